@@ -1,0 +1,42 @@
+"""Every error that the package raises on purpose."""
+
+from typing import Any
+
+
+class ArmNNError(Exception):
+    """The base of all errors of this package."""
+
+
+class InvalidArgumentError(ArmNNError, ValueError):
+    """The caller passed something that cannot be used."""
+
+
+class BackendLoadError(ArmNNError):
+    """A strict load met a backend that is neither loaded nor disabled."""
+
+    def __init__(self, message: str, report: Any = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+
+class BackendUnavailableError(ArmNNError):
+    """A backend cannot be used here: it is unknown or rejected, or its factory failed."""
+
+
+class ModelError(ArmNNError):
+    """The model cannot be read, or is not a valid ONNX model."""
+
+
+class UnsupportedLayerError(ArmNNError):
+    """Every listed backend declined a layer."""
+
+
+class ExecutionError(ArmNNError):
+    """A backend failed while it loaded or ran a network."""
+
+
+def describe(error: BaseException) -> str:
+    """Return an exception as the words of a reason."""
+    if isinstance(error, ArmNNError):
+        return str(error)
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

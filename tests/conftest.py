@@ -1,0 +1,21 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+# Before any test module imports an engine.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ.pop("ARMNN_BACKENDS", None)
+os.environ.pop("ARMNN_DISABLE_BACKENDS", None)
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ARMNN_CACHE_DIR", str(tmp_path_factory.mktemp("armnn-cache")))
+        yield
