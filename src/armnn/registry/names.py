@@ -1,0 +1,19 @@
+"""Names as people type them."""
+
+import os
+from collections.abc import Iterable
+
+
+def environment_list(name: str) -> list[str]:
+    """Return the items of a comma-separated variable, without spaces and empty items."""
+    items = (item.strip() for item in os.environ.get(name, "").split(","))
+    return [item for item in items if item]
+
+
+def nearest(name: str, choices: Iterable[str]) -> str | None:
+    """Return the choice that `name` most likely means, if one is close."""
+    import difflib  # only mistakes pay for it
+
+    by_folded_name = {choice.casefold(): choice for choice in sorted(choices)}
+    matches = difflib.get_close_matches(name.casefold(), by_folded_name, n=1)
+    return by_folded_name[matches[0]] if matches else None
