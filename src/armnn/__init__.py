@@ -14,10 +14,10 @@ _NAMES_BY_MODULE = {
     "registry": "BACKEND_API_VERSION BackendRegistry BackendVersion OperationRegistry "
     "ProfilingService backend_registry operation_registry register_backend",
     "loader": "LoadRecord LoadReport LoadStatus load_dynamic_backends",
-    "graph": "Layer Rewrite SubgraphView TensorInfo",
-    "backend": "Allocator Backend BackendContext BackendProfilingContext HOST_FACTORY_ID "
+    "graph": "Layer SubgraphView TensorInfo",
+    "backend": "Allocate Allocator Backend BackendContext BackendProfilingContext HOST_FACTORY_ID "
     "LayerSupport MemoryBlock MemoryManager MemoryOptimizerStrategy NetworkEvent "
-    "OptimizationViews Support TensorHandleFactory TensorHandleFactoryRegistry "
+    "OptimizationViews Rewrite Support TensorHandleFactory TensorHandleFactoryRegistry "
     "WorkloadFactory WorkloadFactoryArguments operation",
     "formats": "Model load_model",
     "optimizer": "OptimizedNetwork PackingStrategy Placement SeparateStrategy Transfer optimize",

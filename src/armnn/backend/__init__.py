@@ -1,0 +1,44 @@
+"""What the author of a backend implements. Importing this package does not import onnx."""
+
+from armnn.backend.base import Backend
+from armnn.backend.contexts import BackendContext, BackendProfilingContext, NetworkEvent
+from armnn.backend.handles import (
+    HOST_FACTORY_ID,
+    TensorHandleFactory,
+    TensorHandleFactoryRegistry,
+)
+from armnn.backend.kernels import operation
+from armnn.backend.memory import Allocator, MemoryBlock, MemoryManager, MemoryOptimizerStrategy
+from armnn.backend.subgraphs import Optimization, OptimizationViews, Rewrite
+from armnn.backend.workloads import (
+    Allocate,
+    LayerSupport,
+    Support,
+    Workload,
+    WorkloadFactory,
+    WorkloadFactoryArguments,
+)
+
+__all__ = [
+    "HOST_FACTORY_ID",
+    "Allocate",
+    "Allocator",
+    "Backend",
+    "BackendContext",
+    "BackendProfilingContext",
+    "LayerSupport",
+    "MemoryBlock",
+    "MemoryManager",
+    "MemoryOptimizerStrategy",
+    "NetworkEvent",
+    "Optimization",
+    "OptimizationViews",
+    "Rewrite",
+    "Support",
+    "TensorHandleFactory",
+    "TensorHandleFactoryRegistry",
+    "Workload",
+    "WorkloadFactory",
+    "WorkloadFactoryArguments",
+    "operation",
+]

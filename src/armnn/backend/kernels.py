@@ -1,0 +1,105 @@
+"""`@operation`: one table that gives both what a backend claims and what it runs."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from armnn.backend.binding import Constraints, bind_kernel, find_objection, read_parameters
+from armnn.backend.workloads import Support, Workload
+from armnn.errors import ExecutionError, InvalidArgumentError, describe
+from armnn.graph import Layer
+from armnn.registry import declare_operation, operation_registry
+
+_Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
+
+
+def operation(
+    name: str,
+    *,
+    target: str,
+    dtypes: Iterable[DTypeLike] | None = None,
+    opsets: range | None = None,
+    domain: str = "",
+    supports: Callable[[Layer], str | None] | None = None,
+    optional_outputs: bool = False,
+) -> Callable[[_Kernel], _Kernel]:
+    """Register a function as the backend `target`'s kernel for the operator `name`.
+
+    The kernel takes the layer's inputs by position and its attributes by keyword. With a
+    keyword-only parameter `backend`, `layer` or `allocate`, it is given that too.
+
+    Args:
+        dtypes: The types that the first input may have.
+        opsets: The model opsets that the kernel is right for. Without it, the kernel is offered
+            only layers whose operator means what it did in opset 17.
+        domain: The custom operator set that `name` belongs to.
+        supports: A function of the layer that returns `None`, or the reason to decline it.
+        optional_outputs: Whether the kernel makes the operator's optional outputs.
+    """
+    if not isinstance(name, str) or not isinstance(target, str):
+        raise InvalidArgumentError(
+            'Write @operation("Relu", target="Foo"), with the operator and the backend id as text'
+        )
+    if opsets is not None and not isinstance(opsets, range):
+        raise InvalidArgumentError(f"opsets is a range, such as range(13, 22), not {opsets!r}")
+    constraints = Constraints(
+        dtypes=None if dtypes is None else _read_dtypes(dtypes),
+        opsets=opsets,
+        domain="" if domain == "ai.onnx" else domain,
+        supports=supports,
+        optional_outputs=optional_outputs,
+    )
+
+    def register(kernel: _Kernel) -> _Kernel:
+        declare_operation(name, target, kernel, constraints)
+        return kernel
+
+    return register
+
+
+def _read_dtypes(dtypes: Iterable[DTypeLike]) -> tuple[str, ...]:
+    # Text stays as it is: NumPy knows "bfloat16" only once onnx has been imported.
+    listed = [dtypes] if isinstance(dtypes, str) else dtypes
+    return tuple(dtype if isinstance(dtype, str) else np.dtype(dtype).name for dtype in listed)
+
+
+class _Owner(Protocol):
+    id: str
+
+
+class KernelTable:
+    """The default layer support and workload factory: the kernels registered for `target`."""
+
+    def __init__(self, backend: _Owner, target: str | None = None) -> None:
+        self._backend = backend
+        self._target = target or backend.id
+
+    def is_layer_supported(self, layer: Layer) -> Support:
+        found = self._find(layer)
+        return Support.no(found) if isinstance(found, str) else Support.yes()
+
+    def create_workload(self, layer: Layer) -> Workload:
+        found = self._find(layer)
+        if isinstance(found, str):
+            raise ExecutionError(
+                f"it claimed the layer and left it untouched, but {found}; substitute the layer "
+                "in optimize_subgraph_view, add a kernel, or override create_workload_factory"
+            )
+        kernel, constraints = found
+        return bind_kernel(kernel, constraints, layer, self._backend)
+
+    def _find(self, layer: Layer) -> tuple[Workload, Constraints] | str:
+        """Return the first kernel that accepts the layer, or why none does."""
+        objections = []
+        for kernel, declared in operation_registry().find_operations(layer.op, self._target):
+            constraints = declared if isinstance(declared, Constraints) else Constraints()
+            try:
+                objection = find_objection(read_parameters(kernel), constraints, layer)
+            except Exception as error:
+                objection = f"its support query raised {describe(error)}"
+            if objection is None:
+                return kernel, constraints
+            objections.append(objection)
+        return "; ".join(dict.fromkeys(objections)) or f"it has no kernel for {layer.op}"

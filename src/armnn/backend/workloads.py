@@ -1,0 +1,60 @@
+"""Claiming layers, and running them one by one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+from numpy.typing import DTypeLike
+
+from armnn.backend.memory import MemoryManager
+from armnn.graph import Layer
+
+Workload: TypeAlias = Callable[..., Any]
+"""Takes its inputs by position, and returns its output or a tuple of them.
+
+If it has a keyword-only parameter `allocate`, it is given an `Allocate` for its outputs.
+"""
+
+
+class Allocate(Protocol):
+    """Gives a workload a handle in memory that the runtime has planned."""
+
+    def __call__(self, shape: Sequence[int], dtype: DTypeLike, *, output: int | None = 0) -> Any:
+        """Return an unfilled handle for that output, or with `None`, scratch for this call."""
+
+
+@dataclass(frozen=True, slots=True)
+class Support:
+    """The answer to whether a backend takes a layer. It is true if so."""
+
+    reason: str | None = None
+
+    @classmethod
+    def yes(cls) -> "Support":
+        return cls()
+
+    @classmethod
+    def no(cls, reason: str) -> "Support":
+        return cls(reason)
+
+    def __bool__(self) -> bool:
+        return self.reason is None
+
+
+class LayerSupport(Protocol):
+    """Decides which layers a backend takes."""
+
+    def is_layer_supported(self, layer: Layer) -> Support: ...
+
+
+class WorkloadFactory(Protocol):
+    """Makes what runs a claimed layer."""
+
+    def create_workload(self, layer: Layer) -> Workload: ...
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorkloadFactoryArguments:
+    """What `create_workload_factory` is given. Later versions may add fields."""
+
+    memory_manager: MemoryManager | None

@@ -1,0 +1,104 @@
+"""`load_model`: from what the user has to a model that is ready to be optimized."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Integral
+from pathlib import Path
+from types import MappingProxyType
+from typing import TypeAlias
+
+import onnx
+
+from armnn.errors import InvalidArgumentError, ModelError, describe
+from armnn.formats import files
+from armnn.formats.build import build_graph
+from armnn.formats.convert import convert_to_baseline
+from armnn.formats.limits import check_limits
+from armnn.formats.repair import inline_functions, repair
+from armnn.formats.skeleton import embed_small_weights, split_weights
+from armnn.formats.types import forget_doubtful_shapes, infer_types, read_value
+from armnn.graph import Array, Graph, TensorInfo
+
+
+class Model:
+    """A checked model with its weights in memory. It never changes, and can be pickled."""
+
+    def __init__(self, proto: onnx.ModelProto, path: Path | None, label: str) -> None:
+        check_limits(proto)
+        skeleton, self._weights = split_weights(proto, path)
+        self._label = label
+        self._inputs = _by_name(v for v in skeleton.graph.input if v.name not in self._weights)
+        self._outputs = _by_name(iter(skeleton.graph.output))
+        skeleton = inline_functions(skeleton)
+        embed_small_weights(skeleton, path)
+        repair(skeleton)
+        forget_doubtful_shapes(skeleton)
+        self._skeleton = convert_to_baseline(skeleton)
+
+    @property
+    def inputs(self) -> Mapping[str, TensorInfo]:
+        """What a run needs, as the file declares it. Weights are not among them."""
+        return MappingProxyType(self._inputs)
+
+    @property
+    def outputs(self) -> Mapping[str, TensorInfo]:
+        """What a run gives, as the file declares it."""
+        return MappingProxyType(self._outputs)
+
+
+ModelSource: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto | Model
+
+
+def load_model(source: ModelSource) -> Model:
+    """Read and check an ONNX model, given as a path, as bytes or as a `ModelProto`."""
+    if isinstance(source, Model):
+        return source
+    if isinstance(source, str | os.PathLike):
+        label = repr(os.fspath(source))
+        with _blaming(label):
+            return Model(files.read_file(Path(source)), Path(source), label)
+    label = "The model"
+    with _blaming(label):
+        if isinstance(source, onnx.ModelProto):
+            return Model(source, None, label)
+        if isinstance(source, bytes | bytearray | memoryview):
+            return Model(files.parse(bytes(source)), None, label)
+    raise InvalidArgumentError(
+        f"A model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}"
+    )
+
+
+def graph_of(model: Model, dims: Mapping[str, int]) -> Graph:
+    """Return the model's graph, with these symbolic dimensions fixed."""
+    symbols = {s for t in model.inputs.values() for s in t.shape or () if isinstance(s, str)}
+    for name, size in dims.items():
+        if name not in symbols:
+            raise InvalidArgumentError(
+                f"dims names {name!r}, and the inputs' symbolic dimensions are: "
+                f"{', '.join(sorted(symbols)) or 'none'}"
+            )
+        if not isinstance(size, Integral) or not 0 <= int(size) < 2**63:
+            raise InvalidArgumentError(f"dims[{name!r}] is a size of 0 or more, not {size!r}")
+    weights: dict[str, Array] = model._weights
+    for weight in weights.values():
+        weight.flags.writeable = False  # pickle does not keep this
+    with _blaming(model._label):
+        inferred = infer_types(model._skeleton, {name: int(size) for name, size in dims.items()})
+        return build_graph(inferred, weights)
+
+
+def _by_name(values: Iterator[onnx.ValueInfoProto]) -> dict[str, TensorInfo]:
+    return {value.name: read_value(value) for value in values}
+
+
+@contextmanager
+def _blaming(label: str) -> Iterator[None]:
+    """Complete each complaint with its subject. Whatever else a damaged file causes is one too."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{label} {error}.") from error.__cause__
+    except Exception as error:
+        cause = describe(error).splitlines()[0]
+        raise ModelError(f"{label} is damaged ({cause}). Download or export it again.") from error

@@ -1,0 +1,130 @@
+"""What ONNX's operator definitions say about a node."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import onnx
+from onnx import AttributeProto, defs, numpy_helper
+
+from armnn.graph.structure import Node
+
+BASELINE_OPSET = 17
+
+# Revisions whose text changed while their meaning did not, beyond added types. Every other
+# change of text counts as a change of meaning, so a revision newer than this list is safe.
+_REWORDED = {
+    ("DequantizeLinear", 19),
+    ("Dropout", 22),
+    ("EyeLike", 22),
+    ("GatherND", 29),
+    ("LSTM", 22),
+    ("QuantizeLinear", 24),
+    ("QuantizeLinear", 25),
+    ("QuantizeLinear", 28),
+    ("ReduceMax", 20),
+    ("ReduceMin", 20),
+    ("Squeeze", 23),
+    ("Transpose", 21),
+    ("Transpose", 25),
+    ("Unsqueeze", 23),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Schema:
+    """The parts of an `OpSchema` that are asked for once for each layer, as plain values."""
+
+    since_version: int
+    attribute_names: frozenset[str]
+    defaults: Mapping[str, Any]
+    optional_outputs: frozenset[int]
+    infers_types: bool
+    deprecated: bool
+
+
+@lru_cache(maxsize=4096)
+def find_schema(op: str, domain: str, opset: int) -> Schema | None:
+    if not defs.has(op, opset, domain):
+        return None
+    schema = defs.get_schema(op, opset, domain)
+    optional = defs.OpSchema.FormalParameterOption.Optional
+    return Schema(
+        since_version=schema.since_version,
+        attribute_names=frozenset(schema.attributes),
+        defaults={
+            name: _attribute_value(attribute.default_value)
+            for name, attribute in schema.attributes.items()
+            if attribute.default_value.type != AttributeProto.UNDEFINED
+        },
+        optional_outputs=frozenset(
+            index for index, output in enumerate(schema.outputs) if output.option == optional
+        ),
+        infers_types=schema.has_type_and_shape_inference_function or schema.has_function,
+        deprecated=schema.deprecated,
+    )
+
+
+def read_attributes(node: Node) -> dict[str, Any]:
+    """Return the node's attributes other than graphs, over the schema's defaults."""
+    schema = find_schema(node.op, node.domain, node.opset)
+    attributes = dict(schema.defaults) if schema else {}
+    for attribute in node.proto.attribute:
+        if attribute.type != AttributeProto.GRAPH:
+            attributes[attribute.name] = _attribute_value(attribute)
+    return attributes
+
+
+def _attribute_value(attribute: AttributeProto) -> Any:
+    return _plain(onnx.helper.get_attribute_value(attribute))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return tuple(_plain(item) for item in value)
+    if isinstance(value, bytes):
+        # Custom operators keep binary data in string attributes; this loses none of it.
+        return value.decode(errors="surrogateescape")
+    if isinstance(value, onnx.TensorProto):
+        array = numpy_helper.to_array(value)
+        array.flags.writeable = False
+        return array
+    return value
+
+
+@lru_cache(maxsize=4096)
+def changed_meaning(op: str, domain: str, opset: int) -> int | None:
+    """Return an opset that sets this definition apart from the baseline one, if there is one.
+
+    The baseline is the definition in opset 17, or the first one if that came later. In other
+    domains it is the first one.
+    """
+    if not defs.has(op, opset, domain):
+        return None
+    baseline = BASELINE_OPSET if domain == "" else 1
+    revisions = [
+        defs.get_schema(op, version, domain)
+        for version in range(min(opset, baseline), max(opset, baseline) + 1)
+        if defs.has(op, version, domain)
+    ]
+    for older, newer in pairwise(revisions):
+        reworded = domain == "" and (op, newer.since_version) in _REWORDED
+        if _signature(older) != _signature(newer) or not (reworded or _text(older) == _text(newer)):
+            return newer.since_version
+    return None
+
+
+def _signature(schema: defs.OpSchema) -> object:
+    attributes = {
+        name: (attribute.type, attribute.required, attribute.default_value.SerializeToString())
+        for name, attribute in schema.attributes.items()
+    }
+    return attributes, [p.option for p in schema.inputs], [p.option for p in schema.outputs]
+
+
+def _text(schema: defs.OpSchema) -> list[str]:
+    described = [schema.attributes[name].description for name in sorted(schema.attributes)]
+    described += [parameter.description for parameter in (*schema.inputs, *schema.outputs)]
+    return " ".join([schema.doc or "", *described]).split()

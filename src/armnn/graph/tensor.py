@@ -1,0 +1,56 @@
+"""The description of one value in a model."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+
+@dataclass(frozen=True, slots=True)
+class TensorInfo:
+    """A value's name, and as much of its type as is known before a run.
+
+    A dimension is a size, the name of a symbolic dimension, or `None` if unknown. `dtype` and
+    `shape` are `None` if unknown, and whenever `kind` is not "tensor" but "sequence", "optional"
+    or "map".
+    """
+
+    name: str
+    dtype: np.dtype[Any] | None = None
+    shape: tuple[int | str | None, ...] | None = None
+    kind: str = "tensor"
+    # The serialized ONNX type of a value that is no tensor.
+    _onnx_type: bytes = field(default=b"", repr=False, compare=False)
+
+    @property
+    def fixed_shape(self) -> tuple[int, ...] | None:
+        """The shape if every size is known, else `None`."""
+        if self.shape is None:
+            return None
+        sizes = tuple([size for size in self.shape if isinstance(size, int)])
+        return sizes if len(sizes) == len(self.shape) else None
+
+    def __str__(self) -> str:
+        if self.kind != "tensor":
+            return self.kind
+        dtype = "unknown type" if self.dtype is None else self.dtype
+        return f"{dtype} {'of any shape' if self.shape is None else format_shape(self.shape)}"
+
+
+def format_shape(shape: Iterable[int | str | None]) -> str:
+    return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
+
+
+def shape_fits(shape: Sequence[int], known: Sequence[int | str | None] | None) -> bool:
+    """Tell whether an actual shape has the known rank and the known sizes."""
+    if known is None:
+        return True
+    if len(shape) != len(known):
+        return False
+    for size, expected in zip(shape, known, strict=True):
+        if size != expected and type(expected) is int:
+            return False
+    return True

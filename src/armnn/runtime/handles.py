@@ -1,0 +1,121 @@
+"""The calls that make tensor handles during a run: allocating workloads, and crossings."""
+
+import math
+import operator
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from armnn.backend import TensorHandleFactory, Workload
+from armnn.errors import ExecutionError
+from armnn.graph import Array
+from armnn.optimizer.transfers import HOST, HOST_MEMORY
+from armnn.runtime.memory import Key, Lease, MemoryPool
+
+Leases: TypeAlias = Mapping[MemoryPool, Lease]
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    """Where a tensor lives. Only a tensor that the runtime allocates has a pool."""
+
+    factory: TensorHandleFactory
+    pool: MemoryPool | None = None
+    key: Key = (0, 0)
+
+    def create(self, leases: Leases, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+        size = math.prod(shape) * dtype.itemsize
+        buffer, offset = leases[self.pool].place(self.key, size) if self.pool else (None, 0)
+        return self.factory.create_handle(shape, dtype, buffer, offset)
+
+
+@dataclass(frozen=True, slots=True)
+class AllocatingWorkload:
+    """Gives a workload its `allocate`, and holds it to what that returned."""
+
+    workload: Workload
+    outputs: Sequence[Home]
+    scratch: Home
+
+    def __call__(self, leases: Leases, *inputs: Any) -> Any:
+        given: dict[int, Any] = {}
+        scratch_numbers = count(-1, -1)
+
+        def allocate(shape: Sequence[int], dtype: DTypeLike, *, output: int | None = 0) -> Any:
+            if output in given:
+                raise ExecutionError(
+                    f"it allocated output {output} twice; pass output=1 for the second output, "
+                    "or output=None for scratch memory"
+                )
+            if output is not None and 0 <= output < len(self.outputs):
+                home = self.outputs[output]
+            else:
+                key = (self.scratch.key[0], next(scratch_numbers))
+                home = Home(self.scratch.factory, self.scratch.pool, key)
+            handle = home.create(leases, tuple(map(operator.index, shape)), np.dtype(dtype))
+            if output is not None:
+                given[output] = handle
+            return handle
+
+        result = self.workload(*inputs, allocate=allocate)
+        # Any other handle might lie in memory that the layout gives to a later tensor.
+        for index, handle in enumerate(result if isinstance(result, tuple | list) else [result]):
+            if handle is not None and handle is not given.get(index):
+                raise ExecutionError(
+                    f"its output {index} is not the handle from allocate(..., output={index})"
+                )
+        return result
+
+
+@dataclass(frozen=True, slots=True)
+class Crossing:
+    """Brings a tensor into another factory: in place if it may and can, else by a copy."""
+
+    source: Home
+    destination: Home
+    may_import: bool
+
+    def __call__(self, leases: Leases, handle: Any) -> Any:
+        if self.may_import and (shared := self._export(leases, handle)) is not None:
+            imported = self.destination.factory.import_tensor(shared)
+            if imported is not None:
+                return imported
+        array = self.source.factory.download(handle)
+        if self.destination.factory is HOST:
+            return array
+        copy = self.destination.create(leases, array.shape, array.dtype)
+        self.destination.factory.upload(array, copy)
+        return copy
+
+    def _export(self, leases: Leases, handle: Any) -> Any | None:
+        factory, pool = self.source.factory, self.source.pool
+        if factory is HOST:
+            return handle
+        exported = factory.export_tensor(handle)
+        view = None
+        if exported is not None and factory.exports == HOST_MEMORY:
+            try:
+                # A new array, which each further NumPy view of this memory keeps alive.
+                exported = view = np.from_dlpack(exported)
+            except BufferError:  # a type or layout that DLPack cannot describe
+                return None
+        if exported is not None and pool:
+            leases[pool].lend(self.source.key, view)
+        return exported
+
+
+def load_constant(
+    array: Array, factory: TensorHandleFactory, pool: MemoryPool | None, may_import: bool
+) -> Any:
+    """Return a handle on a weight, which lasts until the network is unloaded."""
+    if pool is None:
+        return array
+    handle = factory.import_tensor(array) if may_import else None
+    if handle is None:
+        handle = factory.create_handle(array.shape, array.dtype, pool.take(array.nbytes), 0)
+        factory.upload(array, handle)
+    return handle

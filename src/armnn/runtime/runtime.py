@@ -1,0 +1,49 @@
+"""`Runtime`: the owner of loaded networks."""
+
+import threading
+from contextlib import ExitStack
+from typing import Self
+
+from armnn.errors import InvalidArgumentError
+from armnn.optimizer import OptimizedNetwork, take_plan
+from armnn.registry import ProfilingService
+from armnn.runtime.contexts import ContextManager
+from armnn.runtime.network import LoadedNetwork
+
+
+class Runtime:
+    """Loads networks, and unloads those that are left when it closes."""
+
+    def __init__(self, *, profiling_service: ProfilingService | None = None) -> None:
+        """Without a `profiling_service`, each network uses its registry's, if that has one."""
+        self._profiling_service = profiling_service
+        self._context_manager = ContextManager()
+        self._lock = threading.Lock()
+        self._networks: list[LoadedNetwork] = []
+
+    def load_network(self, network: OptimizedNetwork, *, profile: bool = False) -> LoadedNetwork:
+        """Acquire the backends' memory, make the workloads and move the weights."""
+        if not isinstance(network, OptimizedNetwork):
+            raise InvalidArgumentError(
+                f"load_network() takes what optimize() returns, not {type(network).__name__}"
+            )
+        plan = take_plan(network)
+        service = self._profiling_service or plan.registry.get_profiling_service()
+        loaded = LoadedNetwork(plan, self._context_manager, service, profile)
+        with self._lock:
+            self._networks = [other for other in self._networks if other._program] + [loaded]
+        return loaded
+
+    def close(self) -> None:
+        """Unload this runtime's networks."""
+        with self._lock:
+            networks, self._networks = self._networks, []
+        with ExitStack() as unloads:  # one that raises does not stop the others
+            for network in networks:
+                unloads.callback(network.unload)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
