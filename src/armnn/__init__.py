@@ -8,33 +8,129 @@ from typing import TYPE_CHECKING
 
 from armnn.registry.version import __version__ as __version__
 
-_NAMES_BY_MODULE = {
-    "errors": "ArmNNError BackendLoadError BackendUnavailableError ExecutionError "
-    "InvalidArgumentError ModelError UnsupportedLayerError",
-    "registry": "BACKEND_API_VERSION BackendRegistry BackendVersion OperationRegistry "
-    "ProfilingService backend_registry operation_registry register_backend",
-    "loader": "LoadRecord LoadReport LoadStatus load_dynamic_backends",
-    "graph": "Layer SubgraphView TensorInfo",
-    "backend": "Allocate Allocator Backend BackendContext BackendProfilingContext HOST_FACTORY_ID "
-    "LayerSupport MemoryBlock MemoryManager MemoryOptimizerStrategy NetworkEvent "
-    "OptimizationViews Rewrite Support TensorHandleFactory TensorHandleFactoryRegistry "
-    "WorkloadFactory WorkloadFactoryArguments operation",
-    "formats": "Model load_model",
-    "optimizer": "OptimizedNetwork PackingStrategy Placement SeparateStrategy Transfer optimize",
-    "runtime": "LoadedNetwork Profile ProfileEvent Runtime Session",
-}
-_MODULE_BY_NAME = {
-    name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()
-}
-__all__ = sorted(_MODULE_BY_NAME)
+__all__ = [
+    "BACKEND_API_VERSION",
+    "HOST_FACTORY_ID",
+    "Allocate",
+    "Allocator",
+    "ArmNNError",
+    "Backend",
+    "BackendContext",
+    "BackendLoadError",
+    "BackendProfilingContext",
+    "BackendRegistry",
+    "BackendUnavailableError",
+    "BackendVersion",
+    "ExecutionError",
+    "InvalidArgumentError",
+    "Layer",
+    "LayerSupport",
+    "LoadRecord",
+    "LoadReport",
+    "LoadStatus",
+    "LoadedNetwork",
+    "MemoryBlock",
+    "MemoryManager",
+    "MemoryOptimizerStrategy",
+    "Model",
+    "ModelError",
+    "NetworkEvent",
+    "OperationRegistry",
+    "OptimizationViews",
+    "OptimizedNetwork",
+    "PackingStrategy",
+    "Placement",
+    "Profile",
+    "ProfileEvent",
+    "ProfilingService",
+    "Rewrite",
+    "Runtime",
+    "SeparateStrategy",
+    "Session",
+    "SubgraphView",
+    "Support",
+    "TensorHandleFactory",
+    "TensorHandleFactoryRegistry",
+    "TensorInfo",
+    "Transfer",
+    "UnsupportedLayerError",
+    "WorkloadFactory",
+    "WorkloadFactoryArguments",
+    "backend_registry",
+    "load_dynamic_backends",
+    "load_model",
+    "operation",
+    "operation_registry",
+    "optimize",
+    "register_backend",
+]
 
-if not TYPE_CHECKING:
+# Cheapest first. Each needs only those before it, so the search imports nothing heavy in vain.
+_HOMES = ("errors", "registry", "loader", "graph", "backend", "formats", "optimizer", "runtime")
+
+if TYPE_CHECKING:
+    from armnn.backend import (
+        HOST_FACTORY_ID,
+        Allocate,
+        Allocator,
+        Backend,
+        BackendContext,
+        BackendProfilingContext,
+        LayerSupport,
+        MemoryBlock,
+        MemoryManager,
+        MemoryOptimizerStrategy,
+        NetworkEvent,
+        OptimizationViews,
+        Rewrite,
+        Support,
+        TensorHandleFactory,
+        TensorHandleFactoryRegistry,
+        WorkloadFactory,
+        WorkloadFactoryArguments,
+        operation,
+    )
+    from armnn.errors import (
+        ArmNNError,
+        BackendLoadError,
+        BackendUnavailableError,
+        ExecutionError,
+        InvalidArgumentError,
+        ModelError,
+        UnsupportedLayerError,
+    )
+    from armnn.formats import Model, load_model
+    from armnn.graph import Layer, SubgraphView, TensorInfo
+    from armnn.loader import LoadRecord, LoadReport, LoadStatus, load_dynamic_backends
+    from armnn.optimizer import (
+        OptimizedNetwork,
+        PackingStrategy,
+        Placement,
+        SeparateStrategy,
+        Transfer,
+        optimize,
+    )
+    from armnn.registry import (
+        BACKEND_API_VERSION,
+        BackendRegistry,
+        BackendVersion,
+        OperationRegistry,
+        ProfilingService,
+        backend_registry,
+        operation_registry,
+        register_backend,
+    )
+    from armnn.runtime import LoadedNetwork, Profile, ProfileEvent, Runtime, Session
+else:
 
     def __getattr__(name: str) -> object:
-        if name not in _MODULE_BY_NAME:
-            raise AttributeError(f"module 'armnn' has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"armnn.{_MODULE_BY_NAME[name]}"), name)
-        return value
+        if name in __all__:
+            for home in _HOMES:
+                members = vars(import_module(f"armnn.{home}"))
+                if name in members:
+                    globals()[name] = members[name]
+                    return members[name]
+        raise AttributeError(f"module 'armnn' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]
