@@ -1,0 +1,132 @@
+"""Seeded inputs that real models accept.
+
+A model does not say what its inputs mean, so this goes by the names that exporters give them.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+
+import numpy as np
+
+from armnn.errors import InvalidArgumentError
+from armnn.formats import Model
+from armnn.formats.model import graph_of
+from armnn.graph import Array, Graph, TensorInfo, format_shape
+
+_MOST_VALUES = 2**28
+_SIZE_BY_WORD = {"batch": 1, "channels": 3, "height": 224, "width": 224}
+_USUAL_SIZE = 32
+# The noise, length and duration-noise scales of a VITS voice such as Piper's. Without noise
+# every run gives the same sound.
+_VOICE_SCALES = (0, 1, 0)
+
+
+def make_up_inputs(
+    model: Model, given: Mapping[str, Array], dims: Mapping[str, int], seed: int
+) -> dict[str, Array]:
+    """Return an array for each input that is not given, in sizes that fit the given ones."""
+    missing = [tensor for name, tensor in model.inputs.items() if name not in given]
+    if not missing:
+        return {}
+    graph = graph_of(model, dims)
+    shapes = _choose_shapes(model.inputs, given, dims)
+    length = _sequence_length(model.inputs, shapes)
+    random = np.random.default_rng(seed)
+    inputs = {}
+    for tensor in missing:
+        if tensor.dtype is None or tensor.shape is None:
+            raise InvalidArgumentError(
+                f"The input {tensor.name!r} ({tensor}) cannot be made up: "
+                "only a tensor of known type and rank can."
+            )
+        shape = shapes[tensor.name]
+        if math.prod(shape) > _MOST_VALUES:
+            raise InvalidArgumentError(
+                f"The input {tensor.name!r} would have the shape {format_shape(shape)}, "
+                f"and a made-up one has at most {_MOST_VALUES:,} values."
+            )
+        if tensor.dtype.kind in "iub":
+            values = _integers(tensor, shape, length, graph, random)
+        elif tensor.dtype.hasobject:
+            values = random.choice(["one", "two", "three"], shape)
+        else:
+            values = _reals(tensor, shape, random)
+        inputs[tensor.name] = np.asarray(values).astype(tensor.dtype, copy=False)
+    return inputs
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall("[a-z]+", name.lower()))
+
+
+def _choose_shapes(
+    tensors: Mapping[str, TensorInfo], given: Mapping[str, Array], dims: Mapping[str, int]
+) -> dict[str, tuple[int, ...]]:
+    sizes = dict(dims)
+    for name, array in given.items():
+        for symbol, size in zip(tensors[name].shape or (), array.shape, strict=False):
+            if isinstance(symbol, str):
+                sizes.setdefault(symbol, size)
+
+    shapes = {name: array.shape for name, array in given.items()}
+    # Highest rank first: only there does the place of a dimension show that it is a batch.
+    for tensor in sorted(tensors.values(), key=lambda tensor: -len(tensor.shape or ())):
+        declared = tensor.shape or ()
+        shape = []
+        for axis, dimension in enumerate(declared):
+            size = 1 if axis == 0 and len(declared) > 1 else _USUAL_SIZE
+            if isinstance(dimension, str):
+                named = (size for word, size in _SIZE_BY_WORD.items() if word in _words(dimension))
+                size = sizes.setdefault(dimension, next(named, size))
+            shape.append(dimension if isinstance(dimension, int) else size)
+        shapes.setdefault(tensor.name, tuple(shape))
+    return shapes
+
+
+def _sequence_length(
+    tensors: Mapping[str, TensorInfo], shapes: Mapping[str, tuple[int, ...]]
+) -> int:
+    """Return what an input of lengths should hold: the first size that varies, batches aside."""
+    for name, tensor in tensors.items():
+        for dimension, size in zip((tensor.shape or ())[1:], shapes[name][1:], strict=False):
+            if not isinstance(dimension, int):
+                return size
+    return next((shape[1] for shape in shapes.values() if len(shape) > 1), 1)
+
+
+def _integers(
+    tensor: TensorInfo,
+    shape: tuple[int, ...],
+    length: int,
+    graph: Graph,
+    random: np.random.Generator,
+) -> Array:
+    words = _words(tensor.name)
+    if "mask" in words:
+        return np.ones(shape, int)
+    if words & {"len", "lens", "length", "lengths"}:
+        return np.full(shape, length)
+    if words & {"position", "positions"} and shape:
+        return np.broadcast_to(np.arange(shape[-1]), shape).copy()
+    usual_end = 256 if tensor.dtype == np.uint8 else 2  # pixels; 0 and 1 suit most other uses
+    return random.integers(0, _rows_looked_up(tensor.name, graph) or usual_end, shape)
+
+
+def _rows_looked_up(name: str, graph: Graph) -> int | None:
+    """Return the size of the smallest table that the input indexes, such as a vocabulary."""
+    sizes = []
+    for node in graph.consumers.get(name, ()):
+        table = node.inputs[0]
+        if node.op == "Gather" and table and table.name != name and table.shape:
+            axis = next((a.i for a in node.proto.attribute if a.name == "axis"), 0)
+            sizes.append(table.shape[axis])
+    return min((size for size in sizes if isinstance(size, int)), default=None)
+
+
+def _reals(tensor: TensorInfo, shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    if tensor.name == "scales" and shape == (len(_VOICE_SCALES),):
+        return np.array(_VOICE_SCALES)
+    if _words(tensor.name) & {"mask", "scale", "scales"}:
+        return np.ones(shape, np.float32)
+    return random.random(shape, np.float32)  # from 0 to 1, where Log and Sqrt are defined too
