@@ -1,7 +1,6 @@
 """`CpuRef`, the built-in fallback."""
 
-from armnn.backend import Backend
+from armnn.reference import kernels  # noqa: F401  (importing them registers them)
+from armnn.reference.backend import CpuRefBackend
 
-
-class CpuRefBackend(Backend):
-    id = "CpuRef"
+__all__ = ["CpuRefBackend"]
