@@ -1,7 +1,7 @@
 """Arrays in NumPy's .npy and .npz files. Nothing is ever pickled or unpickled."""
 
 import zipfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -73,9 +73,33 @@ def _read_file(path: Path) -> dict[str, Array]:
     return arrays
 
 
-def write_outputs(path: Path, outputs: Mapping[str, Any]) -> None:
-    """Write a .npz file. `numpy.savez` would take an output called "file" for its own argument."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, array in outputs.items():
+def as_plain_arrays(outputs: Mapping[str, Any]) -> dict[str, Array]:
+    """Return the outputs as arrays that NumPy can store. A sequence gives NAME/0, NAME/1..."""
+    arrays: dict[str, Array] = {}
+    for output_name, output in outputs.items():
+        for name, array in _flatten(output_name.replace("\0", r"\x00"), output):
+            if name in arrays:
+                raise InvalidArgumentError(f"Two outputs of the model would be called {name!r}.")
+            arrays[name] = array
+    return arrays
+
+
+def _flatten(name: str, value: Any) -> Iterator[tuple[str, Array]]:
+    if isinstance(value, list | tuple | dict):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flatten(f"{name}/{key}", item)
+    elif value is not None:  # an optional without a value
+        array = np.asarray(value)
+        if array.dtype.hasobject:
+            array = array.astype(str)
+        elif array.dtype.type.__module__ != "numpy":  # bfloat16, int4 and their like
+            array = array.astype(np.float32 if "float" in array.dtype.name else np.int8)
+        yield name, array
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
+    """Write a .npz file. `numpy.savez` would take an array called "file" for its own argument."""
+    with path.open("wb") as file, zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,6 +57,18 @@ class ModelRequest:
                 "Add --input NAME=FILE.npy for each, or --seed to have them made up."
             )
         return given | make_up_inputs(model, given, self.dims, self.seed or 0)
+
+    def files_read(self) -> Iterator[Path]:
+        """Yield the model, the input files and the model's external weights."""
+        from armnn.cli.array_files import split_input
+        from armnn.formats.files import read_file
+
+        yield self.path
+        yield from (split_input(entry)[1] for entry in self.input_files)
+        if self.path.is_file():  # a pipe cannot be read again
+            weights = read_file(self.path).graph.initializer
+            locations = {e.value for w in weights for e in w.external_data if e.key == "location"}
+            yield from (self.path.parent / location for location in locations)
 
     def open_session(
         self, model: Model, backends: Iterable[str] | None = None, **keywords: Any

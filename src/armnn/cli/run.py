@@ -1,0 +1,85 @@
+"""`armnn run`: one run of a model, from files to a file."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from armnn.cli.model_options import ModelRequest, model_options
+from armnn.cli.output_files import FILE_TO_WRITE, replacing
+from armnn.cli.terminal import print_table, printable
+from armnn.errors import InvalidArgumentError
+
+if TYPE_CHECKING:
+    from armnn.graph import Array
+
+_VALUES_SHOWN = 6
+
+
+@click.command()
+@model_options
+@click.option("-o", "--output", type=FILE_TO_WRITE, help="Write the outputs to this .npz file.")
+@click.option(
+    "--trace", type=FILE_TO_WRITE, help="Write the run's timings to this Chrome trace (JSON)."
+)
+def command(request: ModelRequest, output: Path | None, trace: Path | None) -> None:
+    """Run an ONNX model once.
+
+    The inputs come from .npy or .npz files, or are made up from a seed. A summary of the outputs
+    is printed.
+    """
+    from armnn.cli.array_files import as_plain_arrays, write_arrays
+    from armnn.graph import format_shape
+
+    if output and trace and output.resolve() == trace.resolve():
+        raise InvalidArgumentError(f"--output and --trace both name {str(output)!r}.")
+    model = request.load_model()
+    inputs = request.make_inputs(model)
+    with ExitStack() as stack:
+        drafts = {
+            target: stack.enter_context(replacing(target, request.files_read()))
+            for target in (output, trace)
+            if target
+        }
+        with request.open_session(model, profile=trace is not None) as session:
+            outputs = as_plain_arrays(session.run(inputs))
+        if output:
+            write_arrays(drafts[output], outputs)
+        if trace and session.profile:
+            session.profile.save_chrome_trace(drafts[trace])
+
+    print_table(
+        ["Tensor", "Name", "Type", "Shape", "Values"],
+        [
+            (role, name, array.dtype, format_shape(array.shape), _summarize(array))
+            for role, arrays in (("input", as_plain_arrays(inputs)), ("output", outputs))
+            for name, array in arrays.items()
+        ],
+    )
+    layers = Counter(placed.backend for placed in session.placement)
+    shares = ", ".join(f"{count:,} on {backend}" for backend, count in layers.most_common())
+    click.echo(f"\nLayers: {printable(shares) or 'none'}.")
+    for target in drafts:
+        click.echo(f"Wrote {printable(target)}.")
+
+
+def _summarize(array: Array) -> str:
+    """Return all values of a small array, and the range of a large one."""
+    import numpy as np
+
+    if array.size > _VALUES_SHOWN and array.dtype.kind in "iufb":
+        numbers = array[~np.isnan(array)]
+        spread = [f"{_value(numbers.min())} to {_value(numbers.max())}"] if numbers.size else []
+        not_numbers = [f"{array.size - numbers.size:,} NaN"] if numbers.size < array.size else []
+        return ", ".join(spread + not_numbers)
+    shown = ", ".join(_value(value) for value in array.flat[:_VALUES_SHOWN])
+    return f"{shown}, ..." if array.size > _VALUES_SHOWN else shown
+
+
+def _value(scalar: Array) -> str:
+    value = scalar.item()
+    return f"{value:.6g}" if isinstance(value, float | complex) else repr(value)
