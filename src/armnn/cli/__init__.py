@@ -1,5 +1,7 @@
 """The `armnn` command. Each subcommand is the `command` of the module with its name."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -37,4 +39,6 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="armnn")
 def main() -> None:
     """Find, run, check and write neural-network backends."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that its encoding lacks
     log_warnings()
