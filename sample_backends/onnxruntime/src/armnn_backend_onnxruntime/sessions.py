@@ -1,0 +1,77 @@
+"""Makes ONNX Runtime's sessions, quietly, and turns its errors into short reasons."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxruntime
+from numpy.typing import NDArray
+
+from .settings import CPU, Providers, Settings
+
+_FATAL_ONLY = 4  # errors reach the caller as exceptions, and need not be printed as well
+
+# Graph optimizations that change results by more than rounding.
+_WRONG_OPTIMIZERS: frozenset[str] = frozenset()
+
+# The status code, and the C++ file and function that raised.
+_NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h):\d+ .*?\)(?: const)? ")
+
+
+class RefusedError(Exception):
+    """ONNX Runtime does not load a model. The text is its reason."""
+
+
+def trial_session(
+    model: onnx.ModelProto,
+    constants: Mapping[str, NDArray[Any]] | None = None,
+    providers: Providers | None = None,
+) -> onnxruntime.InferenceSession:
+    """Return a session that is quick to make, and only shows that the model loads."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    return _create(model, constants or {}, options, providers or [(CPU, {})])
+
+
+def working_session(
+    model: onnx.ModelProto, constants: Mapping[str, NDArray[Any]], settings: Settings
+) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = settings.threads
+    options.graph_optimization_level = settings.optimization_level
+    # Otherwise its threads spin on after a run, against those of the part that runs next.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    for key, value in settings.session_config.items():
+        options.add_session_config_entry(key, value)
+    return _create(model, constants, options, settings.providers)
+
+
+def _create(
+    model: onnx.ModelProto,
+    constants: Mapping[str, NDArray[Any]],
+    options: onnxruntime.SessionOptions,
+    providers: Providers,
+) -> onnxruntime.InferenceSession:
+    options.log_severity_level = _FATAL_ONLY
+    names = [tensor.name for tensor in model.graph.initializer if tensor.external_data]
+    try:
+        # These are copied while the session is made, so they need not outlive this call.
+        weights = [
+            onnxruntime.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(constants[name]))
+            for name in names
+        ]
+        if weights:
+            options.add_external_initializers(names, weights)
+        return onnxruntime.InferenceSession(
+            model.SerializeToString(),
+            options,
+            providers,
+            enable_fallback=False,  # it would print, and move to the CPU unasked
+            disabled_optimizers=_WRONG_OPTIMIZERS,
+        )
+    except Exception as error:  # its exceptions have no common base
+        raise RefusedError(" ".join(_NOISE.sub("", str(error)).split()).rstrip(".")) from error

@@ -1,0 +1,109 @@
+"""Which layers the backend claims: those that no rule forbids, and that load on their own."""
+
+from collections.abc import Hashable
+from contextlib import suppress
+
+import numpy as np
+import onnx
+
+import armnn
+
+from .engine import Engine
+from .rules import known_fault
+from .sessions import RefusedError
+from .versions import too_new
+
+
+class OnnxRuntimeLayerSupport:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        # Refusals are not kept: one may come from a shape or a constant, which the key leaves out.
+        self._kinds_that_load: set[Hashable] = set()
+        self._traced: set[str] = set()
+
+    def is_layer_supported(self, layer: armnn.Layer) -> armnn.Support:
+        self._trace_types(layer)
+        reason = self._untyped_input(layer) or self._forbidden(layer) or self._refusal(layer)
+        return armnn.Support.yes() if reason is None else armnn.Support.no(reason)
+
+    def _forbidden(self, layer: armnn.Layer) -> str | None:
+        dtypes = [self._engine.dtype_of(tensor) if tensor else None for tensor in layer.inputs]
+        if reason := too_new(layer) or known_fault(layer, dtypes):
+            return reason
+        for name, body in layer.bodies.items():
+            for inner in body:
+                if reason := self._forbidden(inner):
+                    return f"{name} holds the layer {inner.name!r} ({inner.op}), and {reason}"
+        return None
+
+    def _refusal(self, layer: armnn.Layer) -> str | None:
+        kind = _kind_of(layer)
+        if kind not in self._kinds_that_load:
+            try:
+                self._engine.try_layer(layer)
+            except RefusedError as error:
+                return f"ONNX Runtime refuses it: {error}"
+            if kind is not None:
+                self._kinds_that_load.add(kind)
+        return None
+
+    def _untyped_input(self, layer: armnn.Layer) -> str | None:
+        for tensor in (*layer.inputs, *layer.captured):
+            if tensor and self._is_untyped(tensor):
+                return (
+                    f"the type of its input {tensor.name!r} is unknown; "
+                    "declare it in the model's value_info"
+                )
+        return None
+
+    def _trace_types(self, layer: armnn.Layer) -> None:
+        """Find the types of the layer's inputs, also through layers that other backends took."""
+        if not self._untyped_input(layer):
+            return
+        waiting = [layer]
+        while waiting:
+            current = waiting[-1]
+            makers = [
+                maker
+                for tensor, maker in zip(current.inputs, current.producers, strict=True)
+                if tensor and maker and self._is_untyped(tensor) and maker.name not in self._traced
+            ]
+            if makers:
+                waiting += makers
+                continue
+            self._traced.add(waiting.pop().name)
+            self._copy_types_among_inputs(current)
+            if current is not layer and not self._untyped_input(current):
+                with suppress(RefusedError):  # its outputs stay untyped, which is the reason given
+                    self._engine.try_layer(current)
+
+    def _copy_types_among_inputs(self, layer: armnn.Layer) -> None:
+        """Use that some inputs must agree: what is multiplied by float32 weights is float32."""
+        if layer.since_version is None:
+            return
+        schema = onnx.defs.get_schema(layer.op, layer.opset, layer.domain)
+        named = [
+            (parameter.type_str, tensor)
+            for parameter, tensor in zip(schema.inputs, layer.inputs, strict=False)
+            if tensor and parameter.is_homogeneous
+        ]
+        known = {name: d for name, t in named if (d := self._engine.dtype_of(t)) is not None}
+        for name, tensor in named:
+            if self._is_untyped(tensor) and name in known:
+                self._engine.found_dtypes[tensor.name] = known[name]
+
+    def _is_untyped(self, tensor: armnn.TensorInfo) -> bool:
+        return tensor.kind == "tensor" and self._engine.dtype_of(tensor) is None
+
+
+def _kind_of(layer: armnn.Layer) -> Hashable | None:
+    """Return what ONNX Runtime chooses a kernel by, or `None` if the layer is one of a kind."""
+    tensors = (*layer.inputs, *layer.outputs)
+    if layer.bodies or any(tensor and tensor.dtype is None for tensor in tensors):
+        return None
+    dtypes = tuple([tensor.dtype if tensor else "omitted" for tensor in tensors])
+    attributes = [
+        (name, value.dtype if isinstance(value, np.ndarray) else value)
+        for name, value in layer.attributes.items()
+    ]
+    return layer.domain, layer.op, len(layer.inputs), dtypes, repr(attributes)
