@@ -19,3 +19,12 @@ def private_cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ARMNN_CACHE_DIR", str(tmp_path_factory.mktemp("armnn-cache")))
         yield
+
+
+@pytest.fixture(params=["CpuRef", "SampleDynamic", "OpenCl", "OnnxRuntime", "OpenVino"])
+def each_backend(request):
+    if request.param == "OpenCl":
+        from tests.support.opencl import require_opencl
+
+        require_opencl()
+    return request.param
