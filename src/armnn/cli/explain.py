@@ -1,0 +1,138 @@
+"""`armnn explain`: which backend runs each layer of a model, and why."""
+
+from __future__ import annotations
+
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from armnn.cli.model_options import ModelRequest, model_options
+from armnn.cli.output_files import FILE_TO_WRITE, replacing
+from armnn.cli.terminal import print_table, printable
+from armnn.errors import UnsupportedLayerError
+
+if TYPE_CHECKING:
+    from armnn.cli.explanation import Explanation
+    from armnn.cli.timings import Timings
+
+_REASONS_SHOWN = 40
+_OPERATORS_IN_A_ROW = 3
+_COSTS_SHOWN = 8
+
+
+@click.command()
+@model_options
+@click.option("--profile", is_flag=True, help="Run the model too, and show where the time goes.")
+@click.option("--html", type=FILE_TO_WRITE, help="Write a self-contained page with a picture.")
+def command(request: ModelRequest, profile: bool, html: Path | None) -> None:
+    """Show how a model is split over backends, and why.
+
+    It prints each backend's share of the layers, its refusals by reason and operator, and the
+    tensors that cross between backends. The exit status is 1 if a layer has no backend.
+    """
+    from armnn.cli.explain_page import render_page
+    from armnn.cli.explanation import explain
+
+    model = request.load_model()
+    with replacing(html, request.files_read()) if html else nullcontext() as draft:
+        explanation = explain(request, model, profile)
+        if draft:
+            draft.write_text(render_page(explanation), encoding="utf-8")
+
+    _print_shares(explanation)
+    _print_refusals(explanation)
+    if explanation.homeless:
+        _print_homeless(explanation)
+    else:
+        _print_crossings(explanation)
+    if explanation.timings:
+        _print_timings(explanation.timings)
+    if explanation.notes or html:
+        click.echo()
+    for note in explanation.notes:
+        click.echo(printable(note))
+    if html:
+        click.echo(f"Wrote {printable(html)}.")
+    if left_over := sum(map(len, explanation.homeless.values())):
+        raise UnsupportedLayerError(
+            f"The model cannot run: no listed backend takes {left_over:,} of its layers."
+        )
+
+
+def _heading(text: str) -> None:
+    click.secho(f"\n{printable(text)}", bold=True)
+
+
+def _print_shares(explanation: Explanation) -> None:
+    for reason in explanation.skipped:
+        click.echo(f"Warning: {printable(reason)} It is skipped.", err=True)
+    click.secho(f"Layers of {printable(explanation.title)}", bold=True)
+    print_table(
+        ["Backend", "Layers", "Share", "Declined"],
+        [
+            (share.backend, f"{share.layers:,}", f"{share.fraction:.1%}", f"{share.declined:,}")
+            for share in explanation.shares
+        ],
+    )
+
+
+def _print_refusals(explanation: Explanation) -> None:
+    for backend_id, refusals in explanation.refusals.items():
+        _heading(f"Declined by {backend_id}")
+        rows = []
+        for refusal in refusals[:_REASONS_SHOWN]:
+            operators = [f"{op} ({len(layers):,})" for op, layers in refusal.layers_by_op.items()]
+            first_cells = (f"{refusal.count:,}", refusal.reason)
+            for start in range(0, len(operators), _OPERATORS_IN_A_ROW):
+                some = ", ".join(operators[start : start + _OPERATORS_IN_A_ROW])
+                rows.append(("", "", some) if start else (*first_cells, some))
+        print_table(["Layers", "Reason", "Operators"], rows)
+        if len(refusals) > _REASONS_SHOWN:
+            click.echo(f"These are the commonest of {len(refusals):,} reasons. --html shows all.")
+
+
+def _print_homeless(explanation: Explanation) -> None:
+    _heading("Layers without a backend")
+    print_table(
+        ["Operator", "Layers", "First layer"],
+        [
+            (op, f"{len(layers):,}", explanation.placement[layers[0]].layer)
+            for op, layers in explanation.homeless.items()
+        ],
+    )
+
+
+def _print_crossings(explanation: Explanation) -> None:
+    _heading(f"Crossings: {len(explanation.transfers):,}")
+    if explanation.transfers:
+        print_table(
+            ["From", "To", "Kind", "Tensors", "First tensor"],
+            [
+                (*route, f"{len(transfers):,}", transfers[0].tensor)
+                for route, transfers in explanation.crossings.items()
+            ],
+        )
+
+
+def _print_timings(timings: Timings) -> None:
+    from armnn.cli.timings import format_duration
+
+    _heading(f"Time: {format_duration(timings.total_ns)} (median of {timings.runs} warm runs)")
+    print_table(
+        ["Backend", "Calls", "Time", "Share"],
+        [
+            (id, f"{len(cost.events):,}", format_duration(cost.duration_ns), f"{cost.fraction:.1%}")
+            for id, cost in timings.by_backend.items()
+        ],
+    )
+    for title, costs in (("Operator", timings.by_operator), ("Step", timings.by_step)):
+        _heading(f"Slowest {title.lower()}s")
+        print_table(
+            [title, "Backend", "Time", "Share"],
+            [
+                (c.label, c.backend, format_duration(c.duration_ns), f"{c.fraction:.1%}")
+                for c in costs[:_COSTS_SHOWN]
+            ],
+        )

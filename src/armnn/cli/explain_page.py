@@ -1,0 +1,109 @@
+"""The page of `armnn explain --html`: one file that loads nothing."""
+
+import base64
+import hashlib
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
+
+from armnn.cli.explanation import NO_BACKEND, REFERENCE, Explanation
+from armnn.cli.pictures import Section, divide_into_sections, lay_out_flow
+from armnn.cli.terminal import printable
+from armnn.cli.timings import format_duration
+from armnn.runtime import ProfileEvent
+
+_PALETTE_SIZE = 6  # the classes c0 to c5 of the style sheet
+
+
+def render_page(explanation: Explanation) -> str:
+    """Return the HTML. Names are escaped by Jinja, or reach the script as JSON."""
+    environment = Environment(
+        autoescape=True,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(value),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "number": "{:,}".format,
+        "percent": "{:.1%}".format,
+        "duration": format_duration,
+    }
+    script = _read("explain.js")
+    names = [placed.layer for placed in explanation.placement]
+    events = explanation.timings.events if explanation.timings else ()
+    step_by_layer = {layer: event for event in events for layer in event.layers}
+    sections = divide_into_sections(names)
+    return environment.from_string(_read("explain.html.jinja")).render(
+        explanation=explanation,
+        timings=explanation.timings,
+        colours=_colours(explanation),
+        flow=lay_out_flow(explanation),
+        sections=[(s, _time_of(s, names, step_by_layer)) for s in sections],
+        step_by_layer=step_by_layer,
+        positions={name: index for index, name in enumerate(names)},
+        layers=_describe_layers(explanation, step_by_layer),
+        style=Markup(_read("explain.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+
+
+def _read(name: str) -> str:
+    return (files("armnn.cli") / "page" / name).read_text(encoding="utf-8")
+
+
+def _colours(explanation: Explanation) -> dict[str, str]:
+    """Return each backend's class. The fallback is grey, so that the others stand out."""
+    others = [id for id in explanation.backends if id != REFERENCE]
+    colours = {id: f"c{number % _PALETTE_SIZE}" for number, id in enumerate(others)}
+    return colours | {REFERENCE: "reference", NO_BACKEND: "homeless"}
+
+
+def _time_of(
+    section: Section, names: Sequence[str], step_by_layer: Mapping[str, ProfileEvent]
+) -> int | None:
+    """Return the section's time, unless it shares a compiled step with another section."""
+    timed = [step_by_layer[names[i]] for i in section.layers if names[i] in step_by_layer]
+    steps = {step.name: step for step in timed}.values()
+    if sum(len(step.layers) for step in steps) != len(section.layers):
+        return None
+    return sum(step.duration_ns for step in steps)
+
+
+def _describe_layers(
+    explanation: Explanation, step_by_layer: Mapping[str, ProfileEvent]
+) -> list[dict[str, Any]]:
+    """Return what the script shows of each layer."""
+    graph, colours = explanation.graph, _colours(explanation)
+    kinds = {(t.tensor, t.destination): t.kind for t in explanation.transfers}
+    layers = []
+    for node, placed in zip(graph.nodes, explanation.placement, strict=True):
+        reads = []
+        for tensor in node.reads:
+            producer = graph.producers.get(tensor.name)
+            origin = "constant" if tensor.name in graph.constants else "model input"
+            reads.append(
+                {
+                    "type": printable(tensor),
+                    "from": graph.positions[producer] if producer else origin,
+                    "crossing": kinds.get((tensor.name, placed.backend)),
+                }
+            )
+        layer: dict[str, Any] = {
+            "name": printable(placed.layer),
+            "op": printable(placed.op),
+            "backend": printable(placed.backend),
+            "colour": colours[placed.backend],
+            "declined": [[printable(id), printable(why)] for id, why in placed.declined.items()],
+            "reads": reads,
+            "makes": [printable(tensor) for tensor in node.outputs if tensor],
+        }
+        if step := step_by_layer.get(placed.layer):
+            shared = f" for {len(step.layers):,} layers compiled as one" * (len(step.layers) > 1)
+            layer |= {"ns": step.duration_ns, "time": format_duration(step.duration_ns) + shared}
+        layers.append(layer)
+    return layers
