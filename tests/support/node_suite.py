@@ -14,6 +14,8 @@ def find_difference(actual, expected, rtol, atol):
             return f"it is not a list of {len(expected)}"
         pairs = zip(actual, expected, strict=True)
         return next(filter(None, (find_difference(a, e, rtol, atol) for a, e in pairs)), None)
+    if not isinstance(actual, np.ndarray):
+        return f"a {type(actual).__name__} is not an array"
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         return f"{actual.dtype} {actual.shape} is not {expected.dtype} {expected.shape}"
     if "float" in expected.dtype.name or expected.dtype.kind == "c":

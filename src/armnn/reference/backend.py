@@ -3,7 +3,7 @@
 from armnn.backend import Backend, Support, Workload, WorkloadFactoryArguments
 from armnn.backend.kernels import KernelTable
 from armnn.graph import Layer
-from armnn.reference import control_flow
+from armnn.reference import containers, control_flow
 from armnn.reference.bodies import Body
 
 
@@ -20,23 +20,32 @@ class CpuRefBackend(Backend):
 
 
 class _Table:
+    """The layer support and the workload factory, so that the two cannot disagree."""
+
     def __init__(self, backend: Backend) -> None:
         self._kernels = KernelTable(backend, target=CpuRefBackend.id)
 
     def is_layer_supported(self, layer: Layer) -> Support:
-        if _is_control_flow(layer):
+        operator = (layer.domain, layer.op)
+        if operator in containers.BUILDERS:
+            return Support.yes()
+        if operator in control_flow.BUILDERS and layer.bodies:
             return self._are_bodies_supported(layer)
         own = self._kernels.is_layer_supported(layer)
         if own or layer.since_version is None:
             return own
         from armnn.reference import fallback  # takes a while, and most models do without it
 
-        return Support(fallback.find_objection(layer))
+        objection = fallback.find_objection(layer)
+        return Support.no(f"{own.reason}, and {objection}") if objection else Support.yes()
 
     def create_workload(self, layer: Layer) -> Workload:
-        if _is_control_flow(layer):
+        operator = (layer.domain, layer.op)
+        if operator in containers.BUILDERS:
+            return containers.BUILDERS[operator](layer)
+        if operator in control_flow.BUILDERS and layer.bodies:
             bodies = {name: Body(view, self) for name, view in layer.bodies.items()}
-            return control_flow.BUILDERS[layer.op](layer, **bodies)
+            return control_flow.BUILDERS[operator](layer, **bodies)
         if self._kernels.is_layer_supported(layer):
             return self._kernels.create_workload(layer)
         from armnn.reference import fallback
@@ -48,9 +57,7 @@ class _Table:
             for inner in body:
                 support = self.is_layer_supported(inner)
                 if not support:
-                    return Support.no(f"its {name} has {inner!r}, and {support.reason}")
+                    return Support.no(
+                        f"for layer {inner.name!r} ({inner.op}) in its {name}, {support.reason}"
+                    )
         return Support.yes()
-
-
-def _is_control_flow(layer: Layer) -> bool:
-    return layer.domain == "" and layer.op in control_flow.BUILDERS

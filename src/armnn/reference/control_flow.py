@@ -138,10 +138,10 @@ def _stack(items: Sequence[Array], element: TensorInfo) -> Array:
     return np.empty((0, *sizes), element.dtype)
 
 
-BUILDERS: dict[str, Callable[..., Workload]] = {
-    "If": _if,
-    "Loop": _loop,
-    "Scan": _scan,
-    "SequenceMap": _sequence_map,
+BUILDERS: dict[tuple[str, str], Callable[..., Workload]] = {
+    ("", "If"): _if,
+    ("", "Loop"): _loop,
+    ("", "Scan"): _scan,
+    ("", "SequenceMap"): _sequence_map,
 }
-"""For each operator, what makes its workload from the layer and its bodies, by name."""
+"""For each domain and operator, what makes a workload from the layer and its bodies, by name."""

@@ -1,7 +1,21 @@
-"""CpuRef's own kernels."""
+"""CpuRef's own kernels: the common operators, and those that `onnx.reference` gets wrong.
 
-import numpy as np
+Each is right for every opset that it is registered for, since a model may resist conversion.
+A parameter that is an attribute in old opsets and an input in new ones has the attribute's name.
+"""
 
-from armnn.backend import operation
-
-operation("Add", target="CpuRef", opsets=range(7, 30))(np.add)
+from armnn.reference.kernels import (  # noqa: F401  (importing a kernel registers it)
+    activations,
+    convolution,
+    elementwise,
+    indexing,
+    matrices,
+    normalization,
+    pooling,
+    quantization,
+    recurrent,
+    reductions,
+    resize,
+    sampling,
+    shapes,
+)

@@ -1,0 +1,95 @@
+"""How CpuRef's kernels are registered, and how they treat narrow types."""
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+from onnx import helper
+
+from armnn.backend import operation
+from armnn.graph import Array, Layer
+
+OLDEST_OPSET = 7
+NEWEST_OPSET = 29  # the last one whose definitions the kernels were checked against
+
+Result: TypeAlias = Any
+"""An array, or the scalar that NumPy returns in place of an array without axes."""
+
+Ints: TypeAlias = tuple[int, ...]
+
+_Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
+
+
+def kernel(
+    op: str,
+    *,
+    since: int = OLDEST_OPSET,
+    before: int = sys.maxsize,
+    supports: Callable[[Layer], str | None] | None = None,
+    optional_outputs: bool = False,
+) -> Callable[[_Kernel], _Kernel]:
+    """Register a kernel for these opsets, and for future ones until one revises the operator."""
+
+    def find_objection(layer: Layer) -> str | None:
+        if layer.opset > NEWEST_OPSET and (layer.since_version or 0) > NEWEST_OPSET:
+            return f"its kernel is older than the {op} of opset {layer.since_version}"
+        return supports(layer) if supports else None
+
+    return operation(
+        op,
+        target="CpuRef",
+        opsets=range(since, before),
+        supports=find_objection,
+        optional_outputs=optional_outputs,
+    )
+
+
+def numpy_type(element_type: int) -> np.dtype[Any]:
+    return helper.tensor_dtype_to_np_dtype(element_type)
+
+
+def is_integer(x: Array) -> bool:
+    return x.dtype.kind in "iu"
+
+
+def widened(value: Any) -> Any:
+    """Return a 16-bit float array as float32, and anything else as it is."""
+    is_half = isinstance(value, np.ndarray) and value.itemsize == 2 and not is_integer(value)
+    return value.astype(np.float32) if is_half else value
+
+
+def rounds_once(function: _Kernel) -> _Kernel:
+    """Make a kernel compute 16-bit floats in float32, and return the type of its first input."""
+
+    @wraps(function)
+    def wrapper(x: Array, *others: Any, **attributes: Any) -> Any:
+        result = function(widened(x), *map(widened, others), **attributes)
+        return result.astype(x.dtype, copy=False)
+
+    return cast(_Kernel, wrapper)
+
+
+def as_ints(values: Array | Ints) -> Ints:
+    """Read what is an attribute in older opsets and an input in newer ones."""
+    return values if isinstance(values, tuple) else tuple(values.reshape(-1).tolist())
+
+
+def along(values: Array, axis: int, rank: int) -> Array:
+    """Shape a vector so that it broadcasts along one axis."""
+    return values.reshape(values.size, *(1,) * (rank - 1 - axis % rank))
+
+
+def lowest(dtype: np.dtype[Any]) -> Any:
+    """Return the value that a maximum starts from."""
+    if dtype.kind == "b":
+        return False
+    return np.iinfo(dtype).min if dtype.kind in "iu" else -np.inf
+
+
+def highest(dtype: np.dtype[Any]) -> Any:
+    """Return the value that a minimum starts from."""
+    if dtype.kind == "b":
+        return True
+    return np.iinfo(dtype).max if dtype.kind in "iu" else np.inf
