@@ -1,0 +1,203 @@
+"""The rules that are particular to one operator. Each returns why it declines a layer, or `None`."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+import armnn
+
+from .ranges import EXACT_INTEGERS, is_integer, is_wide_integer
+
+
+def attributes_among(**allowed: Sequence[object]) -> Callable[[armnn.Layer], str | None]:
+    return lambda layer: _attribute_objection(layer, **allowed)
+
+
+def _attribute_objection(layer: armnn.Layer, **allowed: Sequence[object]) -> str | None:
+    """An attribute that is absent passes."""
+    for name, values in allowed.items():
+        if name in layer.attributes and layer.attributes[name] not in values:
+            return f"OpenVINO is not reliable for {layer.op} with {name}={layer.attributes[name]!r}"
+    return None
+
+
+def input_of(layer: armnn.Layer, index: int) -> armnn.TensorInfo | None:
+    return layer.inputs[index] if index < len(layer.inputs) else None
+
+
+def shape_of(layer: armnn.Layer, index: int) -> tuple[int | str | None, ...] | None:
+    tensor = input_of(layer, index)
+    return tensor.shape if tensor else None
+
+
+def _rank_objection(layer: armnn.Layer, *ranks: int) -> str | None:
+    shape = shape_of(layer, 0)
+    if shape is None or len(shape) not in ranks:
+        return f"OpenVINO runs {layer.op} on inputs of rank {' or '.join(map(str, ranks))}"
+    return None
+
+
+def has_axes(layer: armnn.Layer) -> str | None:
+    return None if shape_of(layer, 0) else f"OpenVINO needs a known rank above 0 for {layer.op}"
+
+
+def cast(layer: armnn.Layer) -> str | None:
+    source, target = (t.dtype for t in (layer.inputs[0], layer.outputs[0]) if t)
+    if source == np.float16 and target != np.float32:
+        return "OpenVINO only widens float16, to float32"
+    return None
+
+
+def power(layer: armnn.Layer) -> str | None:
+    return None
+
+
+def prelu(layer: armnn.Layer) -> str | None:
+    data, slope = shape_of(layer, 0), shape_of(layer, 1)
+    if data is None or slope is None or (len(data) > 2 and len(slope) == 1 and slope != (1,)):
+        return "OpenVINO may apply a slope of rank 1 along the channels, and not the last axis"
+    return None
+
+
+def dequantize(layer: armnn.Layer) -> str | None:
+    return _attribute_objection(layer, block_size=[0])
+
+
+def reshape(layer: armnn.Layer) -> str | None:
+    return None
+
+
+def squeeze(layer: armnn.Layer) -> str | None:
+    data = layer.inputs[0]
+    if input_of(layer, 1) is None and data and data.fixed_shape is None:
+        return "OpenVINO needs the axes of Squeeze, or a fixed shape"
+    return None
+
+
+def split(layer: armnn.Layer) -> str | None:
+    return None
+
+
+def pad(layer: armnn.Layer) -> str | None:
+    pads = layer.constant(1)
+    if pads is not None and (pads < 0).any():
+        return "a negative Pad can crash OpenVINO"
+    return _attribute_objection(layer, mode=["constant", "edge", "reflect"])
+
+
+def constant_of_shape(layer: armnn.Layer) -> str | None:
+    value = layer.attributes.get("value")
+    if value is not None and is_wide_integer(value.dtype) and not EXACT_INTEGERS.holds(value):
+        return f"OpenVINO is exact for integers from {EXACT_INTEGERS}, not for {value.item()}"
+    return None
+
+
+def range_step(layer: armnn.Layer) -> str | None:
+    step = layer.constant(2)
+    if step is None or not step.all():
+        return "OpenVINO needs the step of Range to be a constant other than 0"
+    return None
+
+
+def dropout(layer: armnn.Layer) -> str | None:
+    training = layer.constant(2)
+    if input_of(layer, 2) and (training is None or training.any()):
+        return "OpenVINO has no Dropout for training"
+    return None
+
+
+def random(layer: armnn.Layer) -> str | None:
+    return _attribute_objection(layer, seed=[])
+
+
+def reduction(layer: armnn.Layer) -> str | None:
+    if layer.attributes.get("noop_with_empty_axes") and input_of(layer, 1) is None:
+        return "OpenVINO is not reliable for a reduction over no axes"
+    return None
+
+
+def normalization(layer: armnn.Layer) -> str | None:
+    return _attribute_objection(layer, stash_type=[1])
+
+
+def local_response(layer: armnn.Layer) -> str | None:
+    if layer.attributes["size"] % 2 == 0:
+        return "OpenVINO places an LRN window of even size differently"
+    return _rank_objection(layer, 4)
+
+
+def gemm(layer: armnn.Layer) -> str | None:
+    if layer.attributes["beta"] == 0 and input_of(layer, 2):
+        return "OpenVINO reads C even where beta is 0"
+    return _rank_objection(layer, 2)
+
+
+def spatial(layer: armnn.Layer) -> str | None:
+    return _rank_objection(layer, 3, 4, 5)
+
+
+def convolution(layer: armnn.Layer) -> str | None:
+    return spatial(layer)
+
+
+def transposed_convolution(layer: armnn.Layer) -> str | None:
+    return spatial(layer) or _attribute_objection(
+        layer, output_shape=[], auto_pad=["NOTSET", "VALID"]
+    )
+
+
+def pooling(layer: armnn.Layer) -> str | None:
+    return spatial(layer) or _attribute_objection(layer, ceil_mode=[0])
+
+
+def resize(layer: armnn.Layer) -> str | None:
+    return _rank_objection(layer, 3, 4, 5) or _attribute_objection(
+        layer,
+        antialias=[0],
+        axes=[],
+        exclude_outside=[0],
+        keep_aspect_ratio_policy=["stretch"],
+        mode=["nearest", "linear"],
+        coordinate_transformation_mode=[
+            "align_corners",
+            "asymmetric",
+            "half_pixel",
+            "pytorch_half_pixel",
+        ],
+    )
+
+
+def recurrent(layer: armnn.Layer) -> str | None:
+    if input_of(layer, 4) or input_of(layer, 7):
+        return "OpenVINO is not reliable with sequence_lens or peepholes"
+    return _attribute_objection(
+        layer,
+        activations=[],
+        activation_alpha=[],
+        activation_beta=[],
+        clip=[],
+        input_forget=[0],
+        layout=[0],
+    )
+
+
+def loop(layer: armnn.Layer) -> str | None:
+    if input_of(layer, 1) is None and not _keeps_going(layer.bodies["body"]):
+        return "OpenVINO obeys the body's condition even in a Loop that has none"
+    return None
+
+
+def _keeps_going(body: armnn.SubgraphView) -> bool:
+    condition = body.outputs[0].name
+    if condition in body.constants:
+        return bool(body.constants[condition].all())
+    copies = [
+        layer.outputs[0]
+        for layer in body
+        if layer.op == "Identity" and layer.inputs[0] is body.inputs[1]
+    ]
+    return body.outputs[0] in (body.inputs[1], *copies)
+
+
+def scan(layer: armnn.Layer) -> str | None:
+    return None

@@ -1,0 +1,69 @@
+"""Adds nodes to an ONNX graph, among them those that check its values while it runs."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import ArrayLike, DTypeLike
+from onnx import helper, numpy_helper
+
+from .ranges import Range
+
+
+class Editor:
+    """Collects the nodes of one graph, in running order."""
+
+    def __init__(self, names: Iterator[str]) -> None:
+        self.names = names
+        self.nodes: list[onnx.NodeProto] = []
+        self._checked: dict[tuple[np.dtype[Any], Range], dict[str, None]] = {}
+        self._verdicts: list[str] = []
+        self._made: dict[object, str] = {}
+
+    def add(self, op: str, *inputs: str, **attributes: Any) -> str:
+        """Return the result of a node. One that is asked for twice is added once."""
+        key = (op, inputs, repr(attributes))
+        if key not in self._made:
+            name = self._made[key] = next(self.names)
+            self.nodes.append(helper.make_node(op, inputs, [name], **attributes))
+        return self._made[key]
+
+    def add_like(self, node: onnx.NodeProto, *inputs: str) -> str:
+        name = next(self.names)
+        self.nodes.append(helper.make_node(node.op_type, inputs, [name]))
+        self.nodes[-1].attribute.extend(node.attribute)
+        return name
+
+    def constant(self, value: ArrayLike, dtype: DTypeLike = np.int64) -> str:
+        return self.add("Constant", value=numpy_helper.from_array(np.asarray(value, dtype)))
+
+    def cast(self, name: str, dtype: DTypeLike) -> str:
+        return self.add("Cast", name, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def sizes(self, name: str, axes: Sequence[int]) -> str:
+        return self.add("Gather", self.add("Shape", name), self.constant(axes))
+
+    def require(self, name: str, dtype: DTypeLike, limits: Range, *, is_flat: bool = False) -> None:
+        """Let a run count only if all these values lie within the limits."""
+        flat = name if is_flat else self.add("Reshape", name, self.constant([-1]))
+        self._checked.setdefault((np.dtype(dtype), limits), {})[flat] = None
+
+    def require_verdict(self, name: str) -> None:
+        """Let a run count only if a body's verdict is good."""
+        self._verdicts.append(name)
+
+    @property
+    def has_checks(self) -> bool:
+        return bool(self._checked or self._verdicts)
+
+    def verdict(self) -> str:
+        """Return a float32 [1] that is 1 if every check holds, else 0."""
+        # Values with the same limits are checked together, since each node costs microseconds.
+        passed = [self.constant([1], np.float32), *self._verdicts]
+        for (dtype, limits), names in self._checked.items():
+            values = self.add("Concat", *names, axis=0)
+            above = self.add("LessOrEqual", self.constant(limits.low, dtype), values)
+            below = self.add("LessOrEqual", values, self.constant(limits.high, dtype))
+            passed.append(self.cast(self.add("And", above, below), np.float32))
+        return self.add("ReduceMin", self.add("Concat", *passed, axis=0))

@@ -1,0 +1,104 @@
+"""OpenVINO itself, set up from the user's options."""
+
+from collections.abc import Mapping
+from functools import cache
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import onnx
+import openvino as ov
+from numpy.typing import NDArray
+
+import armnn
+
+DEFAULT_OPTIONS = {"threads": 0, "device": "CPU", "precision": "float32"}
+
+_CONFIG_BY_PRECISION = {
+    "float32": {
+        "INFERENCE_PRECISION_HINT": "f32",
+        # Else a MatMul with quantized weights quantizes its float input too.
+        "EXECUTION_MODE_HINT": "ACCURACY",
+    },
+    "reduced": {"EXECUTION_MODE_HINT": "PERFORMANCE"},
+}
+
+
+class CompileError(Exception):
+    """OpenVINO does not take a model."""
+
+
+@cache
+def shared_core() -> ov.Core:
+    return ov.Core()
+
+
+class Engine:
+    """Compiles models for one device."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        threads, device, precision = options["threads"], options["device"], options["precision"]
+        if type(threads) is not int or not 0 <= threads <= 1024:
+            raise _bad_option(
+                "threads", "a number from 1 to 1024, or 0 for one on each core", threads
+            )
+        if not isinstance(device, str) or device.partition(".")[0] not in ("CPU", "GPU", "NPU"):
+            raise _bad_option("device", "'CPU', 'GPU', 'NPU' or a name such as 'GPU.1'", device)
+        if not isinstance(precision, str) or precision not in _CONFIG_BY_PRECISION:
+            raise _bad_option("precision", "'float32' or 'reduced'", precision)
+        self._device = device
+        self._config: dict[str, Any] = {
+            "PERFORMANCE_HINT": "LATENCY",
+            **_CONFIG_BY_PRECISION[precision],
+        }
+        if device == "CPU":
+            self._config["INFERENCE_NUM_THREADS"] = threads
+            # Pinned, the threads of all networks and processes would crowd the first cores.
+            self._config["ENABLE_CPU_PINNING"] = False
+
+    def check_device(self) -> None:
+        if self._device == "CPU":  # listing the others starts their drivers
+            return
+        found = shared_core().available_devices
+        if not any(self._device in (name, name.partition(".")[0]) for name in found):
+            raise armnn.BackendUnavailableError(
+                f"OpenVINO finds no device {self._device!r}, only {', '.join(found)}. "
+                "Install that device's driver, or choose another device"
+            )
+
+    def compile(self, model: onnx.ModelProto, weights: Mapping[str, NDArray[Any]]) -> Any:
+        """Compile a model whose last inputs stand for `weights`, which are shared and not copied."""
+        try:
+            converted = shared_core().read_model(model.SerializeToString())
+            parameters = converted.get_parameters()
+            for value, parameter in zip(model.graph.input, parameters, strict=True):
+                if value.name in weights:
+                    constant = ov.op.Constant(shareable(weights[value.name]), shared_memory=True)
+                    parameter.output(0).replace(constant.output(0))
+                    converted.remove_parameter(parameter)
+            converted.validate_nodes_and_infer_types()
+            return shared_core().compile_model(converted, self._device, self._config)
+        except Exception as error:  # its front ends raise several types, with no common base
+            raise CompileError(cause_of(error)) from error
+
+
+def shareable(array: NDArray[Any]) -> NDArray[Any]:
+    """Return the array in a form that OpenVINO reads in place. Only a strided one is copied."""
+    if array.flags.carray:
+        return array
+    array = np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
+    # Its bindings insist on the flag, also for memory that it never writes.
+    interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+
+
+def cause_of(error: Exception) -> str:
+    """Return OpenVINO's message in one line, without the C++ call stack before it."""
+    lines = [line.strip() for line in str(error).splitlines()]
+    return " ".join(line for line in lines if line and not line.startswith("Exception from "))
+
+
+def _bad_option(key: str, expected: str, value: object) -> armnn.InvalidArgumentError:
+    return armnn.InvalidArgumentError(
+        f"The option {key!r} of OpenVino is {expected}, not {value!r}."
+    )

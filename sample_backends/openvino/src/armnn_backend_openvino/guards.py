@@ -1,0 +1,188 @@
+"""Rewrites a model so that it survives any values, and tells whether its results can be trusted."""
+
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+import onnx
+from onnx import helper
+
+import armnn
+
+from .analysis import Signs, float_demands, mere_sizes
+from .conditions import input_of, shape_of
+from .editor import Editor
+from .ranges import EXACT_INTEGERS, FINITE, INT32, Range, exact_range, is_integer
+
+_POSITIVE = Range(1, INT32.high)
+_NOT_NEGATIVE = Range(0, INT32.high)
+
+
+def add_guards(model: onnx.ModelProto, part: armnn.SubgraphView) -> bool:
+    """Edit the part's model. Return whether it has gained a last output: `Editor.verdict`."""
+    names = (f"armnn.openvino/{number}" for number in count())
+    editor = _Guard(part, names, None).rewrite(model.graph)
+    if editor.has_checks:
+        model.graph.output.append(_verdict_info(editor.verdict()))
+    _store(editor, model.graph)
+    return editor.has_checks
+
+
+class _Guard:
+    """Guards the layers of one graph or body."""
+
+    def __init__(
+        self, graph: armnn.SubgraphView, names: Iterator[str], at_outputs: Range | None
+    ) -> None:
+        self._graph = graph
+        self._editor = Editor(names)
+        self._demands = float_demands(graph, at_outputs)
+        self._mere_sizes = mere_sizes(graph)
+        self._signs = Signs(graph)
+
+    def rewrite(self, proto: onnx.GraphProto) -> Editor:
+        layers = {layer.name: layer for layer in self._graph}
+        for node in proto.node:
+            if node.op_type == "Constant":
+                self._editor.nodes.append(node)
+                continue
+            layer = layers[node.name]
+            self._before(layer, node)
+            self._editor.nodes.append(node)
+            self._after(layer, node)
+        return self._editor
+
+    def _before(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
+        """Replace the inputs that would crash, hang or mislead OpenVINO."""
+        editor = self._editor
+        match layer.op:
+            case "Pad" if layer.constant(1) is None:
+                editor.require(node.input[1], np.int64, _NOT_NEGATIVE, is_flat=True)
+                node.input[1] = editor.add("Max", node.input[1], editor.constant(0))
+            case "Range":  # it takes the distance from start to limit, whatever its sign
+                op = "Max" if np.all(np.greater(layer.constant(2), 0)) else "Min"
+                node.input[1] = editor.add(op, node.input[0], node.input[1])
+            case "If":
+                self._guard_branches(layer, node)
+            case "Loop":
+                if node.input[0]:  # to OpenVINO a negative count means no limit
+                    node.input[0] = editor.add("Max", node.input[0], editor.constant(0))
+                self._guard_iterations(layer, node)
+            case "Scan":
+                self._guard_iterations(layer, node)
+
+    def _after(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
+        editor, result = self._editor, layer.outputs[0]
+        if result and result.dtype is not None and is_integer(result.dtype):
+            self._check_integers(layer, node, result.dtype)
+        elif result and result.name in self._demands and self._signs.may_leave_domain(layer):
+            editor.require(result.name, np.float32, self._demands[result.name])
+        match layer.op:
+            case "Gather":
+                self._check_indices(layer, node)
+            case "Tile":
+                editor.require(node.input[1], np.int64, _NOT_NEGATIVE, is_flat=True)
+            case "ReduceMax" | "ReduceMin" | "ArgMax" | "ArgMin" | "GlobalMaxPool":
+                data = layer.inputs[0]
+                if data and data.fixed_shape is None:
+                    shape = editor.add("Shape", data.name)
+                    editor.require(shape, np.int64, _POSITIVE, is_flat=True)
+            case "Loop":  # with no iteration, stacked outputs lose their other sizes
+                for tensor in filter(None, layer.outputs[len(layer.inputs[2:]) :]):
+                    editor.require(
+                        editor.sizes(tensor.name, [0]), np.int64, _POSITIVE, is_flat=True
+                    )
+
+    def _check_integers(
+        self, layer: armnn.Layer, node: onnx.NodeProto, dtype: np.dtype[np.generic]
+    ) -> None:
+        """Keep the integers where OpenVINO is exact. An overflow shows in a copy made of floats."""
+        editor, limits = self._editor, exact_range(dtype)
+        is_size = node.output[0] in self._mere_sizes
+
+        def floats(index: int) -> str:
+            return editor.cast(node.input[index], np.float32)
+
+        match layer.op:
+            case "Add" | "Sub" | "Mul" if not is_size:
+                editor.require(editor.add_like(node, floats(0), floats(1)), np.float32, limits)
+            case "CumSum" | "ReduceProd" | "ReduceSum":
+                magnitudes = editor.add("Abs", floats(0))
+                editor.require(
+                    editor.add_like(node, magnitudes, *node.input[1:]), np.float32, limits
+                )
+            case "Div" | "Mod":
+                editor.require(floats(0), np.float32, EXACT_INTEGERS)
+                editor.require(editor.add("Div", floats(0), floats(1)), np.float32, limits)
+            case "ReduceMax" | "ReduceMin" | "Clip":
+                editor.require(floats(0), np.float32, EXACT_INTEGERS)
+            case "Cast" | "CastLike":
+                source = layer.inputs[0]
+                if source and source.dtype is not None and not np.can_cast(source.dtype, dtype):
+                    editor.require(floats(0), np.float32, limits)
+
+    def _check_indices(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
+        """For an index that is out of bounds, Gather gives zeros and no error."""
+        editor, axis = self._editor, layer.attributes["axis"]
+        shape, indices = shape_of(layer, 0), layer.constant(1)
+        size = shape[axis] if shape and -len(shape) <= axis < len(shape) else None
+        if indices is not None:
+            needed = max(int(indices.max()) + 1, -int(indices.min()))
+            if not isinstance(size, int) or size < needed:
+                sizes = editor.sizes(node.input[0], [axis])
+                editor.require(sizes, np.int64, Range(needed, INT32.high), is_flat=True)
+            return
+        wide = editor.cast(node.input[1], np.int64)
+        if isinstance(size, int):
+            editor.require(wide, np.int64, Range(-size, size - 1))
+        else:
+            sizes = editor.sizes(node.input[0], [axis])
+            editor.require(editor.add("Sub", sizes, wide), np.int64, _POSITIVE)
+            editor.require(editor.add("Add", sizes, wide), np.int64, _NOT_NEGATIVE)
+
+    def _guard_branches(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
+        branches = [(self._rewrite_body(layer, a), a.g) for a in node.attribute]
+        is_checked = any(editor.has_checks for editor, _ in branches)
+        for editor, branch in branches:
+            if is_checked:
+                branch.output.append(_verdict_info(editor.verdict()))
+            _store(editor, branch)
+        if is_checked:
+            node.output.append(next(self._editor.names))
+            self._editor.require_verdict(node.output[-1])
+
+    def _guard_iterations(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
+        """Carry the body's verdict from one iteration to the next, as the first state."""
+        outer = self._editor
+        (attribute,) = (a for a in node.attribute if a.name == "body")
+        editor, body = self._rewrite_body(layer, attribute), attribute.g
+        if editor.has_checks:
+            is_loop = layer.op == "Loop"
+            so_far, final = next(outer.names), next(outer.names)
+            editor.require_verdict(so_far)
+            verdict = editor.verdict()
+            if is_loop and input_of(layer, 1):  # with wrong values it might never end
+                is_good = editor.cast(editor.add("Squeeze", verdict), np.bool_)
+                body.output[0].name = editor.add("And", body.output[0].name, is_good)
+            first_state = 2 if is_loop else 0
+            node.input.extend([""] * (first_state - len(node.input)))
+            node.input.insert(first_state, outer.constant([1], np.float32))
+            node.output.insert(0, final)
+            body.input.insert(first_state, _verdict_info(so_far))
+            body.output.insert(1 if is_loop else 0, _verdict_info(verdict))
+            outer.require_verdict(final)
+        _store(editor, body)
+
+    def _rewrite_body(self, layer: armnn.Layer, attribute: onnx.AttributeProto) -> Editor:
+        body = layer.bodies[attribute.name]
+        return _Guard(body, self._editor.names, FINITE).rewrite(attribute.g)
+
+
+def _verdict_info(name: str) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1])
+
+
+def _store(editor: Editor, proto: onnx.GraphProto) -> None:
+    edited = onnx.GraphProto(node=editor.nodes)
+    del proto.node[:]
+    proto.node.extend(edited.node)

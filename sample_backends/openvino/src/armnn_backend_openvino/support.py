@@ -1,0 +1,79 @@
+"""Holds each layer against the allow-list."""
+
+import armnn
+
+from .ranges import EXACT_INTEGERS, is_wide_integer
+from .rules import ANY, OLDEST_OPSET, RULES, Rule
+
+
+class OpenVinoLayerSupport:
+    def is_layer_supported(self, layer: armnn.Layer) -> armnn.Support:
+        objection = _find_objection(layer)
+        return armnn.Support.yes() if objection is None else armnn.Support.no(objection)
+
+
+def _find_objection(layer: armnn.Layer) -> str | None:
+    rule = None if layer.domain else RULES.get(layer.op)
+    if rule is None:
+        name = f"{layer.domain}.{layer.op}".removeprefix(".")
+        return f"{name} is not among the operators that OpenVINO is known to compute rightly"
+    definition = layer.since_version
+    if layer.opset < OLDEST_OPSET or definition is None or definition > rule.newest:
+        return f"OpenVINO is not known to follow {layer.op} as opset {layer.opset} defines it"
+    if any(layer.outputs[rule.outputs :]) and rule.outputs:
+        return f"OpenVINO is known to be right only for the first output of {layer.op}"
+    return (
+        _type_objection(layer, rule)
+        or _constant_objection(layer, rule)
+        or (rule.condition(layer) if rule.condition else None)
+        or _body_objection(layer)
+    )
+
+
+def _type_objection(layer: armnn.Layer, rule: Rule) -> str | None:
+    first = layer.inputs[0] if layer.inputs else None
+    for tensor in filter(None, (*layer.inputs, *layer.outputs, *layer.captured)):
+        if tensor.kind != "tensor":
+            return f"OpenVINO takes tensors, and {tensor.name!r} is of kind {tensor.kind}"
+        if tensor.dtype is None:
+            return f"the type of {tensor.name!r} is unknown"
+        allowed = rule.dtypes if tensor is first else ANY
+        if tensor.dtype not in allowed:
+            names = ", ".join(sorted(map(str, allowed)))
+            return f"OpenVINO is exact here in {names}, and {tensor.name!r} is {tensor.dtype}"
+        if tensor.shape and 0 in tensor.shape:
+            return f"OpenVINO mishandles empty tensors, such as {tensor.name!r}"
+    return None
+
+
+def _constant_objection(layer: armnn.Layer, rule: Rule) -> str | None:
+    for index, tensor in enumerate(layer.inputs):
+        if tensor is None:
+            continue
+        value = layer.constant(index)
+        if value is None:
+            if index in rule.constants:
+                return f"OpenVINO needs input {index} of {layer.op} to be a constant"
+            continue
+        limits = rule.floats if value.dtype.kind == "f" else None
+        if is_wide_integer(value.dtype) and index not in rule.bounds:
+            limits = EXACT_INTEGERS
+        if limits and not limits.holds(value):
+            return f"OpenVINO is right here from {limits}, and {tensor.name!r} holds other values"
+    return None
+
+
+def _body_objection(layer: armnn.Layer) -> str | None:
+    for name, body in layer.bodies.items():
+        for inner in body:
+            if objection := _find_objection(inner):
+                return f"its {name} holds the layer {inner.name!r} ({inner.op}): {objection}"
+        for tensor in body.outputs:
+            value = body.constants.get(tensor.name)
+            if (
+                value is not None
+                and is_wide_integer(value.dtype)
+                and not EXACT_INTEGERS.holds(value)
+            ):
+                return f"its {name} returns {tensor.name!r}, whose integers OpenVINO would narrow"
+    return None
