@@ -55,6 +55,7 @@ class Environment:
         variables = plain_variables() | {
             "PATH": f"{scripts}{os.pathsep}{os.environ['PATH']}",
             "VIRTUAL_ENV": str(self.folder),
+            "PYTHONDONTWRITEBYTECODE": "",  # or an install with --no-compile stays slow
             "ARMNN_CACHE_DIR": str(self.folder / "armnn-cache"),
         }
         return run(
