@@ -20,7 +20,15 @@ def max_pool(
     return _pool(backend.commands, "max_pool", x, Window(**window), allocate)
 
 
-@claim("AveragePool", since=11, objection=window_objection)
+def _average_objection(layer: armnn.Layer) -> str | None:
+    window = Window.of(layer)
+    is_dilated = any(dilation > 1 for dilation in window.dilations or ())
+    if is_dilated and window.ceil_mode and layer.attributes["count_include_pad"]:
+        return "ONNX leaves the divisor unclear with dilations, ceil_mode and count_include_pad"
+    return window_objection(layer)
+
+
+@claim("AveragePool", since=11, objection=_average_objection)
 def average_pool(
     x: Tensor, *, backend: Owner, allocate: armnn.Allocate, count_include_pad: int, **window: Any
 ) -> Tensor:

@@ -11,8 +11,8 @@
     if (item >= items) return
 
 // Unlike fmax and fmin, these keep a NaN.
-#define MAXIMUM(a, b) ((a) > (b) || (a) != (a) ? (a) : (b))
-#define MINIMUM(a, b) ((a) < (b) || (a) != (a) ? (a) : (b))
+#define MAXIMUM(a, b) ((b) != (b) ? (b) : (b) > (a) ? (b) : (a))
+#define MINIMUM(a, b) ((b) != (b) ? (b) : (b) < (a) ? (b) : (a))
 
 // An int4 holds spatial values: width in x, height in y, depth in z.
 int volume(int4 size) { return size.x * size.y * size.z; }

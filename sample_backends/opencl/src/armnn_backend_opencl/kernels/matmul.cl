@@ -2,13 +2,13 @@
 #define ROWS 4
 #define COLUMNS 16
 
-// y = alpha * a @ b + beta * c. The steps say how far apart an operand's rows and columns lie,
-// and the strides, in whole matrices, how the batch broadcasts.
+// y = alpha * a @ b + beta * c. The steps say how far apart an operand's rows and columns lie.
+// The strides of `a` and `b` count whole matrices.
 kernel void matmul(int items, TENSOR(a), TENSOR(b), TENSOR(c), TENSOR(y),
                    int rows, int depth, int columns,
                    int a_row_step, int a_column_step, int b_row_step, int b_column_step,
-                   int c_row_step, int c_column_step, float alpha, float beta,
-                   int8 batch, int8 a_strides, int8 b_strides) {
+                   float alpha, float beta, int8 batch, int8 a_strides, int8 b_strides,
+                   int8 y_sizes, int8 c_strides) {
     TAKE_ITEM(item);
     OPEN(a); OPEN(b); OPEN(c); OPEN(y);
     const int4 tiles = (int4)((rows + ROWS - 1) / ROWS, (columns + COLUMNS - 1) / COLUMNS, 1, 0);
@@ -18,7 +18,6 @@ kernel void matmul(int items, TENSOR(a), TENSOR(b), TENSOR(c), TENSOR(y),
     const int2 matrix = locate(tile.w, batch, a_strides, b_strides);
     a += matrix.x * rows * depth;
     b += matrix.y * depth * columns + first_column * b_column_step;
-    y += tile.w * rows * columns;
 
     // A tile that overhangs the matrix repeats its last row or column, and does not store it.
     float16 sum[ROWS];
@@ -35,7 +34,8 @@ kernel void matmul(int items, TENSOR(a), TENSOR(b), TENSOR(c), TENSOR(y),
 #undef B
         }
 #pragma unroll
-        for (int r = 0; r < ROWS; r++) sum[r] += b_row * a[min(first_row + r, rows - 1) * a_row_step];
+        for (int r = 0; r < ROWS; r++)
+            sum[r] += b_row * a[min(first_row + r, rows - 1) * a_row_step];
     }
 
     float results[ROWS][COLUMNS];
@@ -43,7 +43,8 @@ kernel void matmul(int items, TENSOR(a), TENSOR(b), TENSOR(c), TENSOR(y),
     for (int r = 0; r < ROWS; r++) vstore16(alpha * sum[r], 0, results[r]);
     for (int row = first_row; row < min(first_row + ROWS, rows); row++)
         for (int column = first_column; column < first_column + width; column++) {
-            const float addend = c_buffer ? beta * c[row * c_row_step + column * c_column_step] : 0.0f;
-            y[row * columns + column] = results[row - first_row][column - first_column] + addend;
+            const int i = (tile.w * rows + row) * columns + column;
+            const float addend = c_buffer ? beta * c[locate(i, y_sizes, c_strides, 0).x] : 0.0f;
+            y[i] = results[row - first_row][column - first_column] + addend;
         }
 }

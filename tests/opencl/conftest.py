@@ -1,0 +1,8 @@
+import pytest
+
+from tests.support.opencl import require_opencl
+
+
+@pytest.fixture(scope="package", autouse=True)
+def opencl(private_cache_folder):
+    require_opencl()
