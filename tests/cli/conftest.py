@@ -1,0 +1,64 @@
+import logging
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from click.testing import CliRunner
+
+from armnn.cli import main
+from tests.support.models import model_from
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Run `armnn` in this process, in a scratch folder. A traceback fails the test."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ARMNN_BACKENDS", "SampleDynamic,CpuRef")
+    monkeypatch.setattr(logging.getLogger("armnn"), "handlers", [])
+
+    def invoke(*arguments, status=0):
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return invoke
+
+
+@pytest.fixture
+def refused(cli):
+    """Run `armnn`, expect an error of one line, and return it."""
+
+    def invoke(*arguments):
+        (line,) = cli(*arguments, status=1).stderr.splitlines()
+        assert line.startswith("Error: ")
+        return line
+
+    return invoke
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Save a model, given as a proto or as text, and return its path."""
+
+    def save_model(model, **keywords) -> Path:
+        proto = model_from(model, **keywords) if isinstance(model, str) else model
+        onnx.save(proto, tmp_path / "model.onnx")
+        return tmp_path / "model.onnx"
+
+    return save_model
+
+
+@pytest.fixture
+def five_layers(save):
+    """SampleDynamic runs `shift` and `double`, and declines the rest for two reasons."""
+    return save(
+        """(float[batch, 4] x, int64[1] n) => (float[batch, 4] y, int64[1] m) {
+            [shift] a = Add(x, one)
+            [clip] b = Relu(a)
+            [double] c = Add(b, b)
+            [flip] y = Neg(c)
+            [count] m = Add(n, n)
+        }""",
+        weights={"one": np.ones(4, np.float32)},
+    )

@@ -1,0 +1,105 @@
+import re
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import armnn
+from armnn.cli.pictures import divide_into_sections
+from tests.support.backends import Claims, compile_on_cpu_ref
+from tests.support.hostile import SPELLED_OUT, hostile_backend, hostile_model
+from tests.support.models import new_backend
+
+
+def table(printed, heading):
+    """Return the cells of the table under a heading."""
+    block = next(block for block in printed.split("\n\n") if block.startswith(heading))
+    return [re.split(" {3,}", line) for line in block.splitlines()[3:]]
+
+
+def test_shares_refusals_and_crossings(cli, five_layers):
+    printed = cli("explain", five_layers).stdout
+    assert table(printed, "Layers of model.onnx") == [
+        ["SampleDynamic", "2", "40.0%", "3"],
+        ["CpuRef", "3", "60.0%", "0"],
+    ]
+    assert table(printed, "Declined by SampleDynamic") == [
+        ["2", "it runs Add alone", "Relu (1), Neg (1)"],
+        ["1", "it adds float32, not int64", "Add (1)"],
+    ]
+    assert table(printed, "Crossings: 3") == [
+        ["SampleDynamic", "CpuRef", "import", "2", "a"],
+        ["CpuRef", "SampleDynamic", "import", "1", "b"],
+    ]
+    assert "Time" not in printed
+
+
+def test_it_says_why_a_backend_was_not_asked(cli, five_layers):
+    result = cli("explain", five_layers, "-b", "sampledynamic,CpuRef", "--html", "page.html")
+    (warning,) = result.stderr.splitlines()
+    assert "Did you mean 'SampleDynamic'?" in warning
+    assert re.search(r"Not listed, and so never asked: .*SampleDynamic", result.stdout)
+    assert "Did you mean" in Path("page.html").read_text()
+
+
+def test_it_goes_on_when_no_listed_backend_takes_a_layer(cli, save):
+    model = save(
+        """(float[2] x) => (float[2] y) {
+            [add] a = Add(x, x) [relu] b = Relu(a) [odd] y = my.Odd(b)
+        }""",
+        domains=["my"],
+    )
+    result = cli("explain", model, "-b", "SampleDynamic", "--html", "page.html", status=1)
+    assert table(result.stdout, "Layers of")[1][:2] == ["no backend", "2"]
+    assert table(result.stdout, "Layers without") == [["Relu", "1", "relu"], ["Odd", "1", "odd"]]
+    assert "Declined by CpuRef" not in result.stdout
+    assert "List CpuRef last: it runs 1 of the layers left over." in result.stdout
+    assert "no listed backend takes 2 of its layers" in result.stderr
+    assert "This model cannot run" in Path("page.html").read_text()
+    assert "no backend" not in armnn.backend_registry()
+
+
+def test_the_profile_finds_the_slow_step(cli, save):
+    def compile_slowly(self, subgraph):
+        workload = compile_on_cpu_ref(subgraph)
+        views = armnn.OptimizationViews()
+        return views.substitute(subgraph, lambda *inputs: time.sleep(0.03) or workload(*inputs))
+
+    backend = new_backend(
+        get_layer_support=lambda self: Claims("Relu", "Neg"), optimize_subgraph_view=compile_slowly
+    )
+    model = save("(float[2] x) => (float[2] y) { a = Abs(x) [first] b = Relu(a) y = Neg(b) }")
+    with armnn.backend_registry().registered(backend.id, backend):
+        printed = cli("explain", model, "-b", f"{backend.id},CpuRef", "--profile").stdout
+    step, ran_on, duration, _ = table(printed, "Slowest steps")[0]
+    assert (step, ran_on) == ("2 layers from first", backend.id)
+    assert float(duration.removesuffix(" ms")) >= 30
+    assert [row[:2] for row in table(printed, "Time")] == [[backend.id, "1"], ["CpuRef", "1"]]
+
+
+def test_a_model_without_layers(cli, save):
+    model = save("(float[2] x) => (float[2] x) { }")
+    printed = cli("explain", model, "--profile", "--html", "page.html").stdout
+    assert [row[1] for row in table(printed, "Layers of")] == ["0", "0"]
+
+
+@pytest.mark.parametrize("command", [["explain", "--profile"], ["run"]])
+def test_names_stay_text_in_the_terminal(command, cli, save):
+    with hostile_backend() as backend_id:
+        printed = cli(*command, save(hostile_model(2)), "-b", f"{backend_id},CpuRef").output
+    assert SPELLED_OUT in printed
+    assert printed.replace("\n", "").isprintable()
+
+
+def test_the_page_never_replaces_the_model(refused, five_layers):
+    before = five_layers.read_bytes()
+    assert "is read by this command" in refused("explain", five_layers, "--html", "model.onnx")
+    assert five_layers.read_bytes() == before
+
+
+@given(st.lists(st.lists(st.sampled_from(["", "a", "b", "c"]), max_size=5).map("/".join)))
+def test_each_layer_is_in_one_section_of_the_map(names):
+    sections = divide_into_sections(names * 20)
+    assert sorted(i for section in sections for i in section.layers) == [*range(len(names) * 20)]

@@ -1,0 +1,67 @@
+import numpy as np
+import pytest
+
+import armnn
+from armnn.cli.made_up_inputs import make_up_inputs
+from tests.support.models import model_from
+from tests.support.real_models import REAL_MODELS, onnxruntime_outputs, relative_error
+
+
+def made_up(declared, body="", given=None, dims=None, **keywords):
+    text = f"({declared}) => (float y) {{ {body} y = Constant<value_float = 1.0>() }}"
+    model = armnn.load_model(model_from(text, **keywords))
+    return make_up_inputs(model, given or {}, dims or {}, seed=0)
+
+
+def test_sizes_follow_the_place_and_the_name_of_a_dimension():
+    inputs = made_up("float[N] weight, float[N, T, 5] x, uint8[?, num_channels, height, ?] image")
+    shapes = {name: array.shape for name, array in inputs.items()}
+    assert shapes == {"weight": (1,), "x": (1, 32, 5), "image": (1, 3, 224, 32)}
+    assert inputs["image"].max() == 255
+
+
+def test_masks_lengths_and_positions_fit_the_given_input():
+    inputs = made_up(
+        "int64[N, T] ids, bool[N, T] attention_mask, int32[N] lengths, int64[N, T] position_ids",
+        given={"ids": np.zeros((2, 3), np.int64)},
+    )
+    assert {name: array.tolist() for name, array in inputs.items()} == {
+        "attention_mask": [[True] * 3] * 2,
+        "lengths": [3, 3],
+        "position_ids": [[0, 1, 2]] * 2,
+    }
+
+
+def test_ids_cover_their_table_and_stay_inside_it():
+    inputs = made_up(
+        "int64[T] ids",
+        "found = Gather<axis = 1>(table, ids)",
+        dims={"T": 500},
+        weights={"table": np.zeros((99, 7), np.float32)},
+    )
+    assert set(inputs["ids"]) == set(range(7))
+
+
+@pytest.mark.parametrize("element", ["float16", "bfloat16", "double", "int8", "bool", "string"])
+def test_every_type_is_made_as_declared(element):
+    text = f"({element}[2] x, {element} s) => ({element}[2] y) {{ y = Identity(x) }}"
+    model = armnn.load_model(model_from(text))
+    inputs = make_up_inputs(model, {}, {}, seed=0)
+    declared = [(tensor.dtype, tensor.shape) for tensor in model.inputs.values()]
+    assert [(array.dtype, array.shape) for array in inputs.values()] == declared
+
+
+@pytest.mark.parametrize("declared", ["seq(float) x", "float[] x"])
+def test_what_cannot_be_made_up_is_refused(declared):
+    with pytest.raises(armnn.InvalidArgumentError, match=r"'x'.*cannot be made up"):
+        made_up(declared)
+
+
+@pytest.mark.parametrize("name", ["minilm", pytest.param("piper", marks=pytest.mark.slow)])
+def test_a_real_model_runs_on_them_and_agrees_with_onnx_runtime(name, cli):
+    path = REAL_MODELS[name].path()
+    cli("run", path, "--seed", 3, "-o", "out.npz")
+    expected = onnxruntime_outputs(path, make_up_inputs(armnn.load_model(path), {}, {}, seed=3))
+    with np.load("out.npz") as outputs:
+        for output, value in expected.items():
+            assert relative_error(outputs[output], value) < 1e-3
