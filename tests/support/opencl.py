@@ -1,6 +1,7 @@
-"""What a test does on a machine without an OpenCL driver."""
+"""Helpers for tests that need an OpenCL driver."""
 
 import os
+import threading
 
 import pytest
 
@@ -25,3 +26,34 @@ def _why_unavailable():
     except (armnn.BackendUnavailableError, armnn.InvalidArgumentError) as error:
         return str(error)
     return None
+
+
+class CountingAllocator:
+    """Device buffers, of which the one numbered `fail_at` cannot be had."""
+
+    def __init__(self, fail_at=None):
+        self.fail_at = fail_at
+        self.taken = 0
+        self._live = {}
+        self._lock = threading.Lock()
+
+    @property
+    def live_sizes(self):
+        return list(self._live.values())
+
+    def allocate(self, size, alignment):
+        import pyopencl as cl
+
+        from armnn_backend_opencl import get_queue
+
+        with self._lock:
+            if self.taken == self.fail_at:
+                raise MemoryError("the device is full")
+            self.taken += 1
+        buffer = cl.Buffer(get_queue().context, cl.mem_flags.READ_WRITE, size)
+        self._live[id(buffer)] = size
+        return buffer
+
+    def free(self, buffer):
+        del self._live[id(buffer)]
+        buffer.release()

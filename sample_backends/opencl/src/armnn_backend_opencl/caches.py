@@ -1,15 +1,17 @@
 """Keeps the driver and pyopencl working when the user's cache folder is read-only."""
 
-import atexit
 import os
-import shutil
+import stat
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import platformdirs
+
+import armnn
 
 # PoCL lists no device without its cache, and pyopencl makes no kernel without that of pytools.
 _CACHES = ("pocl/kcache", "pyopencl", "pytools")
@@ -17,17 +19,22 @@ _CACHES = ("pocl/kcache", "pyopencl", "pytools")
 
 @cache
 def spare_cache_folder() -> str | None:
-    """Return a temporary folder if the usual ones cannot be written, else `None`."""
-    if all(_is_writable(platformdirs.user_cache_path() / name) for name in _CACHES):
+    """Return a folder among the temporary files if the usual ones cannot be written."""
+    usual = [platformdirs.user_cache_path() / name for name in _CACHES]
+    if sys.platform == "win32" or all(map(_is_writable, usual)):
         return None
-    folder, owner = tempfile.mkdtemp(prefix="armnn-opencl-"), os.getpid()
-
-    @atexit.register
-    def remove() -> None:
-        if os.getpid() == owner:  # a forked child leaves it to its parent
-            shutil.rmtree(folder, ignore_errors=True)
-
-    return folder
+    # One name for each user, so that kernels are compiled once and folders do not pile up.
+    folder = Path(tempfile.gettempdir(), f"armnn-opencl-{os.getuid()}")
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700)
+    status = folder.lstat()
+    is_shared = status.st_uid != os.getuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    if is_shared or not stat.S_ISDIR(status.st_mode):
+        raise armnn.BackendUnavailableError(  # the driver runs the code that it finds there
+            f"the cache folder is read-only, and {folder} is not a private folder of this user. "
+            "Set XDG_CACHE_HOME to a writable folder"
+        )
+    return str(folder)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import threading
 from importlib.resources import files
+from typing import Any
 
 import pyopencl as cl
 
@@ -40,7 +41,7 @@ class Device:
         self._kernels: dict[str, tuple[cl.Kernel, int]] = {}
         self._launching = threading.Lock()  # a kernel object holds one set of arguments
 
-    def launch(self, name: str, items: int, arguments: list[object]) -> None:
+    def launch(self, name: str, items: int, arguments: list[Any]) -> None:
         """Queue a kernel over at least `items` work-items. The kernel ignores the surplus."""
         with self._launching:
             if name not in self._kernels:

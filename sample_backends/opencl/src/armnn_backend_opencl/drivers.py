@@ -59,8 +59,10 @@ def choose_device(option: object) -> ListedDevice:
 
 
 def build_program(context: cl.Context, source: str) -> cl.Program:
+    program = cl.Program(context, source)
     # "-w": pyopencl turns any remark of the compiler into a Python warning.
-    return cl.Program(context, source).build("-w", cache_dir=spare_cache_folder())
+    program.build("-w", cache_dir=spare_cache_folder())
+    return program
 
 
 def is_forked_process() -> bool:

@@ -47,7 +47,7 @@ class Window:
         strides, dilations = self.strides or (1,) * rank, self.dilations or (1,) * rank
         pads = self.pads or (0,) * (2 * rank)
         lengths = {len(sizes), len(strides), len(dilations), len(pads) / 2}
-        if lengths != {rank} or (self.kernel_shape or kernel) != kernel or 0 in kernel:
+        if lengths != {rank} or (self.kernel_shape or kernel) != kernel or min(kernel) < 1:
             raise armnn.ExecutionError(
                 f"a window of {kernel} does not fit its attributes and an input of {sizes}"
             )

@@ -1,9 +1,14 @@
-// The number of a window's taps that lie before `bound`, on each axis.
-int4 taps_before(int4 bound, int4 corner, int4 taps, int4 dilation) {
-    int4 count = bound - corner;
-    if (any(dilation > 1)) count = (count + dilation - 1) / dilation;  // rare, and slow
-    return clamp(count, (int4)0, taps);
+// Of a window's taps on one axis, those that lie in [low, high): the first one's place, and their
+// number. Counting a few taps is quicker than the two divisions that would find them.
+int2 taps_within(int low, int high, int corner, int taps, int dilation) {
+    int skipped = 0, count = 0;
+    for (; skipped < taps && corner < low; skipped++) corner += dilation;
+    while (skipped + count < taps && corner + count * dilation < high) count++;
+    return (int2)(corner, count);
 }
+
+#define TAPS(axis, low, high) taps_within(low, high, corner.axis, taps.axis, dilation.axis)
+#define PADDED_TAPS(axis) TAPS(axis, -before.axis, x_size.axis + after.axis).y
 
 // One work-item folds one window's taps, of those that lie in the input, into `total`.
 #define POOL(name, start, step, result)                                                    \
@@ -13,25 +18,28 @@ int4 taps_before(int4 bound, int4 corner, int4 taps, int4 dilation) {
         OPEN(x); OPEN(y);                                                                  \
         const int4 place = place_of(i, y_size);                                            \
         const int4 corner = place * stride - before;                                       \
-        const int4 first = taps_before(0, corner, taps, dilation);                         \
-        const int4 end = taps_before(x_size, corner, taps, dilation);                      \
+        const int2 slices = TAPS(z, 0, x_size.z);                                          \
+        const int2 rows = TAPS(y, 0, x_size.y);                                            \
+        const int2 columns = TAPS(x, 0, x_size.x);                                         \
         x += place.w * volume(x_size);                                                     \
         float total = start;                                                               \
-        for (int z = first.z; z < end.z; z++)                                              \
-            for (int row = first.y; row < end.y; row++)                                    \
-                for (int column = first.x; column < end.x; column++) {                     \
-                    const int4 tap = corner + (int4)(column, row, z, 0) * dilation;        \
-                    const float value = x[flat_index(tap, x_size)];                        \
+        for (int slice = 0; slice < slices.y; slice++)                                     \
+            for (int row = 0; row < rows.y; row++) {                                       \
+                const int4 first = (int4)(columns.x, rows.x + row * dilation.y,            \
+                                          slices.x + slice * dilation.z, 0);               \
+                for (int column = 0; column < columns.y; column++) {                       \
+                    const float value = x[flat_index(first, x_size) + column * dilation.x]; \
                     total = step;                                                          \
                 }                                                                          \
+            }                                                                              \
         y[i] = result;                                                                     \
     }
 
 POOL(max_pool, -INFINITY, MAXIMUM(total, value), total)
-POOL(average_pool, 0.0f, total + value, total / volume(end - first))
+POOL(average_pool, 0.0f, total + value, total / (slices.y * rows.y * columns.y))
 // With ceil_mode a window may reach past the padding, and those taps never count.
 POOL(padded_average_pool, 0.0f, total + value,
-     total / volume(taps_before(x_size + after, corner, taps, dilation)))
+     total / ((float)PADDED_TAPS(x) * PADDED_TAPS(y) * PADDED_TAPS(z)))
 
 kernel void global_max_pool(int items, TENSOR(x), TENSOR(y), int plane) {
     TAKE_ITEM(i);
