@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import stat
@@ -181,6 +182,14 @@ def test_a_replaced_file_keeps_its_link_and_its_mode(cli, save):
     cli("run", save(NEGATE), "-o", "out.npz")
     assert list(written("private.npz")) == ["y"]
     assert stat.S_IMODE(Path("private.npz").stat().st_mode) == 0o600
+
+
+def test_a_pipe_is_written_to_and_not_replaced(cli, save):
+    os.mkfifo("pipe")
+    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        cli("run", save(NEGATE), "-o", "pipe")
+        assert list(written(io.BytesIO(pipe.read()))) == ["y"]
+    assert Path("pipe").is_fifo()
 
 
 class MakesAFolder:

@@ -99,7 +99,7 @@ def _flatten(name: str, value: Any) -> Iterator[tuple[str, Array]]:
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     """Write a .npz file. `numpy.savez` would take an array called "file" for its own argument."""
-    with path.open("wb") as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
@@ -35,7 +36,7 @@ def command(request: ModelRequest, output: Path | None, trace: Path | None) -> N
     from armnn.cli.array_files import as_plain_arrays, write_arrays
     from armnn.graph import format_shape
 
-    if output and trace and output.resolve() == trace.resolve():
+    if output and trace and os.path.realpath(output) == os.path.realpath(trace):
         raise InvalidArgumentError(f"--output and --trace both name {str(output)!r}.")
     model = request.load_model()
     inputs = request.make_inputs(model)
