@@ -144,7 +144,7 @@ class Inspection:
         except BaseException as error:  # SystemExit above all
             raise Refusal(
                 LoadStatus.FAILED,
-                f"{activity} raised {describe_safely(error).rstrip('.')}. {self._remedy(error)}",
+                f"{activity} raised {_describe_safely(error).rstrip('.')}. {self._remedy(error)}",
                 traceback.format_exc(),
             ) from error
 
@@ -160,7 +160,7 @@ class Inspection:
         )
 
 
-def describe_safely(error: BaseException) -> str:
+def _describe_safely(error: BaseException) -> str:
     """Describe an exception of a backend, whose `__str__` may be broken too."""
     try:
         return describe(error)

@@ -9,7 +9,6 @@ from armnn.errors import BackendUnavailableError
 from armnn.loader.cache import Cache
 from armnn.loader.candidate import Candidate, Refusal
 from armnn.loader.child import FACTORY, PHASE_VARIABLE
-from armnn.loader.contract import describe_safely
 from armnn.loader.vetting import vet
 from armnn.registry import BackendFactory
 
@@ -46,15 +45,7 @@ class GuardedFactory:
             error = BackendUnavailableError(str(refusal))
             error.add_note(refusal.details)
             raise error
-        try:
-            return self._factory()
-        except (Exception, KeyboardInterrupt):
-            raise
-        except BaseException as error:  # SystemExit above all
-            raise BackendUnavailableError(
-                f"Its factory raised {describe_safely(error)}. "
-                f"Reinstall, upgrade or uninstall {self.candidate.distribution}."
-            ) from error
+        return self._factory()
 
     def __repr__(self) -> str:
         return f"<backend_factory of {self.candidate.target}>"

@@ -113,12 +113,13 @@ def _folders(paths: object) -> list[str]:
 
 
 def _warn_of_problems(report: LoadReport) -> list[str]:
-    problems = [
-        f"Backend {record.name} of {record.distribution} is not loaded ({record.status}): "
-        f"{record.reason}"
-        for record in report
-        if record.status not in (LoadStatus.LOADED, LoadStatus.DISABLED)
-    ]
-    for problem in problems:
-        _logger.warning("%s", problem)
+    problems = []
+    for record in report:
+        if record.status not in (LoadStatus.LOADED, LoadStatus.DISABLED):
+            problem = (
+                f"Backend {record.name} of {record.distribution} is not loaded "
+                f"({record.status}): {record.reason}"
+            )
+            _logger.warning("%s", problem, extra={"load_record": record})
+            problems.append(problem)
     return problems

@@ -10,7 +10,7 @@ from armnn.loader.candidate import Refusal
 from armnn.loader.child import FACTORY, IMPORT
 from armnn.loader.report import LoadStatus
 
-_ACTIVITY = {IMPORT: "Loading it", FACTORY: "Its factory"}
+_ACTIVITY = {IMPORT: "Loading it", FACTORY: "its factory"}
 
 
 def vet(

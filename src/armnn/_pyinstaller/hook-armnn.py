@@ -1,0 +1,50 @@
+"""Bundles the modules that armnn imports by name, and the installed backends."""
+
+from PyInstaller import isolated
+from PyInstaller.utils.hooks import (
+    collect_data_files,
+    collect_dynamic_libs,
+    collect_submodules,
+    copy_metadata,
+    is_package,
+)
+
+_TOOLS = ("__main__", "_pyinstaller", "cli", "template", "testing")
+
+
+def _is_library(module: str) -> bool:
+    return module.partition(".")[2].partition(".")[0] not in _TOOLS
+
+
+def _find_backends() -> list[tuple[str, str]]:
+    """Return the distribution and entry module of each backend that loads.
+
+    A frozen application cannot try backends in a child process, so that is done here, and
+    those that do not load stay out. This runs in a process of its own.
+    """
+    from importlib_metadata import distribution
+
+    from armnn.loader import LoadStatus, load_dynamic_backends
+    from armnn.loader.candidate import ENTRY_POINT_GROUP
+
+    return [
+        (record.distribution, entry_point.module)
+        for record in load_dynamic_backends(isolate="always")
+        if record.status is LoadStatus.LOADED
+        for entry_point in distribution(record.distribution).entry_points.select(
+            group=ENTRY_POINT_GROUP, name=record.name
+        )
+    ]
+
+
+hiddenimports = collect_submodules("armnn", filter=_is_library)
+datas = []
+binaries = []
+
+for distribution_name, module in isolated.call(_find_backends):
+    hiddenimports.append(module)
+    datas += copy_metadata(distribution_name)
+    package = module if is_package(module) else module.rpartition(".")[0]
+    if package:  # kernel sources and native libraries
+        datas += collect_data_files(package)
+        binaries += collect_dynamic_libs(package, search_patterns=["*.so", "*.dylib", "*.dll"])
