@@ -93,6 +93,12 @@ def test_names_stay_text_in_the_terminal(command, cli, save):
     assert printed.replace("\n", "").isprintable()
 
 
+@pytest.mark.parametrize("name", [b"shift", b"one"], ids=["layer", "weight"])
+def test_a_name_that_is_not_utf8_is_refused(name, refused, five_layers):
+    five_layers.write_bytes(five_layers.read_bytes().replace(name, name[:-1] + b"\xff"))
+    assert "not UTF-8" in refused("explain", five_layers, "--html", "page.html")
+
+
 def test_the_page_never_replaces_the_model(refused, five_layers):
     before = five_layers.read_bytes()
     assert "is read by this command" in refused("explain", five_layers, "--html", "model.onnx")

@@ -186,7 +186,7 @@ def test_a_replaced_file_keeps_its_link_and_its_mode(cli, save):
 
 def test_a_pipe_is_written_to_and_not_replaced(cli, save):
     os.mkfifo("pipe")
-    with open(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+    with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
         cli("run", save(NEGATE), "-o", "pipe")
         assert list(written(io.BytesIO(pipe.read()))) == ["y"]
     assert Path("pipe").is_fifo()

@@ -28,6 +28,7 @@ def repair(model: onnx.ModelProto) -> None:
     context.ir_version = model.ir_version
     context.opset_imports = opsets
     for graph in all_graphs(model.graph):
+        _check_names(graph)
         name_layers(graph)
         for node in graph.node:
             _check_node(node, opsets, context)
@@ -52,6 +53,15 @@ def name_layers(graph: onnx.GraphProto) -> None:
             node.name = name
             taken.add(name)
         seen.add(node.name)
+
+
+def _check_names(graph: onnx.GraphProto) -> None:
+    names: list[object] = [value.name for value in graph.input]
+    names += (tensor.name for tensor in graph.initializer)
+    names += (name for node in graph.node for name in (node.name, *node.output))
+    for name in names:
+        if isinstance(name, bytes):  # protobuf's form of a string that it cannot decode
+            raise ModelError(f"has a name that is not UTF-8 ({name!r}). Export it again")
 
 
 def _tidy_opsets(model: onnx.ModelProto) -> dict[str, int]:
