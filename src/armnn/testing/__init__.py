@@ -1,5 +1,7 @@
 """Help for those who write and test backends."""
 
+from armnn.testing.cases import Case
 from armnn.testing.mock import mock_import
+from armnn.testing.plugin import conformance_tests
 
-__all__ = ["mock_import"]
+__all__ = ["Case", "conformance_tests", "mock_import"]

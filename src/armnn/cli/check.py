@@ -1,0 +1,131 @@
+"""`armnn check`: the conformance kit."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from armnn.cli.model_options import _option_value
+from armnn.cli.terminal import print_table, printable
+
+if TYPE_CHECKING:
+    from armnn.testing import Case
+    from armnn.testing.campaign import Progress
+
+_CASE_FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
+
+
+def _parse_options(ctx: click.Context, param: object, entries: Iterable[str]) -> dict[str, Any]:
+    options = {}
+    for entry in entries:
+        key, separator, text = entry.partition("=")
+        if not (key and separator):
+            raise click.BadParameter(f"expected KEY=VALUE, got {entry!r}.")
+        options[key] = _option_value(text)
+    return options
+
+
+@click.command()
+@click.argument("backend_id", metavar="ID")
+@click.option(
+    "--case",
+    "case_folders",
+    type=_CASE_FOLDER,
+    multiple=True,
+    help="Add a case: a folder with model.onnx, inputs.npz and perhaps expected.npz. Repeatable.",
+)
+@click.option("--replay", type=_CASE_FOLDER, help="Run only this case, as a failure saved it.")
+@click.option("--operators", metavar="A,B", help="Check these operators only.")
+@click.option(
+    "--option",
+    "options",
+    metavar="KEY=VALUE",
+    multiple=True,
+    callback=_parse_options,
+    help="Set an option of the backend. VALUE is JSON, or else text. Repeatable.",
+)
+@click.option(
+    "--factory", metavar="MODULE:NAME", help="The class of a backend that is not installed."
+)
+@click.option("--rtol", default=0.0, help="The least relative tolerance for floats.")
+@click.option("--atol", default=0.0, help="The least absolute tolerance for floats.")
+@click.option("--seed", default=0, help="Another number gives other generated cases.")
+@click.option("--generated", type=int, metavar="N", help="Generated cases for each operator.")
+@click.option("--timeout", default=60.0, show_default=True, help="Seconds for each case.")
+@click.option("-j", "--jobs", type=int, metavar="N", help="Child processes that run at once.")
+@click.option(
+    "--failures-dir",
+    type=click.Path(path_type=Path, file_okay=False),
+    help="Where to save failing cases. Default: a new temporary folder.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@click.option("--markdown", "as_markdown", is_flag=True, help="Print the report as Markdown.")
+def command(
+    backend_id: str,
+    case_folders: tuple[Path, ...],
+    replay: Path | None,
+    operators: str | None,
+    failures_dir: Path | None,
+    as_json: bool,
+    as_markdown: bool,
+    **settings: Any,
+) -> None:
+    """Check that a backend computes rightly all that it claims.
+
+    The exit status is 1 if it does not, or if it claims nothing.
+    """
+    if as_json and as_markdown:
+        raise click.UsageError("Choose one of --json and --markdown.")
+    from armnn.testing.kit import Settings, check_backend
+    from armnn.testing.report import COLUMNS
+
+    chosen = None if operators is None else operators.replace(",", " ").split()
+    if replay:
+        case_folders, chosen, settings["jobs"] = (replay,), [], 1
+    if settings["factory"]:
+        sys.path.append(str(Path.cwd()))
+    if failures_dir:
+        failures_dir.mkdir(parents=True, exist_ok=True)  # fail now, and not after the work
+    arguments = Settings(cases=list(map(_read_case, case_folders)), operators=chosen, **settings)
+    with _progress_bar() as progress:
+        report = check_backend(backend_id, arguments, failures_dir, progress)
+
+    if as_json or as_markdown:
+        click.echo(report.to_json() if as_json else report.to_markdown())
+    else:
+        if rows := report.rows():
+            print_table(COLUMNS, rows)
+        for line in report.findings():
+            click.echo(printable(line))
+    sys.exit(0 if report.passed else 1)
+
+
+def _read_case(folder: Path) -> Case:
+    from armnn.cli.array_files import _read_file as read_arrays
+    from armnn.testing import Case, reproduction
+
+    expected, next_inputs = (
+        read_arrays(folder / name) if (folder / name).exists() else None
+        for name in (reproduction.EXPECTED_FILE, reproduction.NEXT_INPUTS_FILE)
+    )
+    inputs = read_arrays(folder / reproduction.INPUTS_FILE)
+    model = folder / reproduction.MODEL_FILE
+    return Case(model, inputs, expected, name=folder.resolve().name, next_inputs=next_inputs)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Progress]:
+    from rich.console import Console
+    from rich.progress import Progress as Bar
+
+    console = Console(stderr=True)
+    with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("")
+        yield lambda stage, done, total: bar.update(
+            task, description=stage, completed=done, total=total
+        )

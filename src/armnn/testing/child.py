@@ -1,0 +1,106 @@
+"""The child process: it loads the backend, and then serves one case after another."""
+
+import faulthandler
+import logging
+import os
+import pickle
+import pkgutil
+import sys
+import traceback
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentError, describe
+from armnn.loader import LoadRecord, LoadStatus, load_dynamic_backends
+from armnn.optimizer import create_backend
+from armnn.optimizer.selection import prepare_backends
+from armnn.registry import BackendRegistry, backend_registry
+from armnn.testing.mock import MockImportBackend
+from armnn.testing.outcomes import Outcome
+from armnn.testing.trial import Subject, Trial
+
+
+@dataclass(frozen=True)
+class Greeting:
+    """What the child found when it loaded the backend."""
+
+    records: list[LoadRecord] = field(default_factory=list)  # the entry points that bear the id
+    bad_argument: str = ""  # the caller's mistake, and no fault of the backend
+    unusable: str = ""
+    details: str = ""
+
+
+@dataclass(frozen=True)
+class Foreseen:
+    """The outcome that holds if the child dies before it says more."""
+
+    outcome: Outcome
+
+
+def send(pipe: IO[bytes], message: object) -> None:
+    pipe.write(pickle.dumps(message))
+    pipe.flush()
+
+
+def serve() -> None:
+    """Answer the parent's messages until it closes the pipe."""
+    # What a backend reads or prints must not touch the messages.
+    with os.fdopen(os.dup(0), "rb") as requests, os.fdopen(os.dup(1), "wb") as answers:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        faulthandler.enable()
+        logging.getLogger("armnn").addHandler(logging.NullHandler())
+
+        subject, factory = pickle.load(requests)
+        registry, greeting = _load(subject, factory)
+        send(answers, greeting)
+        while requests.peek(1):
+            job = pickle.load(requests)
+            trial = Trial(subject, registry, job, lambda outcome: send(answers, Foreseen(outcome)))
+            send(answers, trial.run())
+
+
+def _load(subject: Subject, factory: bytes | None) -> tuple[BackendRegistry, Greeting]:
+    registry, id = backend_registry(), subject.id
+    records = []
+    try:
+        if factory is not None:
+            imported = _import_factory(factory)
+            registry.deregister(id)  # its module may have registered it
+            registry.register(id, imported)
+        elif id == MockImportBackend.id:
+            registry.register(id, MockImportBackend)
+        elif id not in registry:
+            records = [r for r in load_dynamic_backends() if id in (r.backend_id, r.name)]
+            _check_not_merely_named(id, records)
+        prepare_backends([id], registry, {id: subject.options}, strict=True)
+        if create_backend(registry, id) is create_backend(registry, id):
+            raise BackendUnavailableError(
+                "Its factory returns the same object each time. Each network needs its own."
+            )
+    except InvalidArgumentError as error:
+        return registry, Greeting(records, bad_argument=str(error))
+    except ArmNNError as error:
+        details = "".join(traceback.format_exception(error)) if error.__cause__ else ""
+        return registry, Greeting(records, unusable=str(error), details=details)
+    return registry, Greeting(records)
+
+
+def _check_not_merely_named(id: str, records: list[LoadRecord]) -> None:
+    loaded = [record for record in records if record.status is LoadStatus.LOADED]
+    if loaded and all(record.backend_id != id for record in loaded):
+        raise BackendUnavailableError(
+            f"The entry point {id!r} gives the id {loaded[0].backend_id!r}. "
+            "Make the entry point's name and the id the same."
+        )
+
+
+def _import_factory(pickled: bytes) -> Any:
+    try:
+        factory = pickle.loads(pickled)
+        return pkgutil.resolve_name(factory) if isinstance(factory, str) else factory
+    except Exception as error:
+        raise InvalidArgumentError(
+            f"Cases run in a child process, which cannot import the factory ({describe(error)}). "
+            f"Define it at the top level of a module that {sys.executable} can import."
+        ) from error

@@ -1,0 +1,113 @@
+"""The checks of a backend's packaging."""
+
+import json
+import subprocess
+from collections.abc import Iterator, Sequence
+
+import importlib_metadata
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from armnn.loader import LoadRecord, LoadStatus
+from armnn.loader.candidate import ENTRY_POINT_GROUP
+from armnn.registry import BACKEND_API_VERSION
+from armnn.testing.outcomes import Outcome, Rule, Status
+from armnn.testing.worker import python_command
+
+_MOST_MODULES = 50
+_MOST_SECONDS = 1.0
+
+# Runs in a fresh interpreter, where nothing is imported yet.
+_WATCH_IMPORT = """
+import importlib.machinery, os, pkgutil, time
+import armnn, armnn.loader, armnn.registry, armnn.registry.version
+
+answer = os.fdopen(os.dup(1), "w")
+os.dup2(2, 1)
+# A version that follows this one is not the backend's own.
+shifted = armnn.BackendVersion(armnn.BACKEND_API_VERSION.major, 999)
+for module in (armnn, armnn.registry, armnn.registry.version):
+    module.BACKEND_API_VERSION = shifted
+before, start = set(sys.modules), time.perf_counter()
+entry = pkgutil.resolve_name(sys.argv[1])
+version, _ = entry.get_version(), entry.get_backend_id()
+seconds = time.perf_counter() - start
+modules = [
+    name for name in sys.modules
+    if name not in before and name.partition(".")[0] not in sys.stdlib_module_names
+]
+suffixes = tuple(importlib.machinery.EXTENSION_SUFFIXES)
+native = [n for n in modules if str(getattr(sys.modules[n], "__file__", "")).endswith(suffixes)]
+found = {"modules": modules, "native": native, "seconds": seconds, "follows": version == shifted}
+json.dump(found, answer)
+answer.close()
+"""
+
+
+def check_packaging(
+    records: Sequence[LoadRecord], timeout: float
+) -> tuple[list[Outcome], list[str]]:
+    """Return the failures and the advice for the entry points that bear a backend's id."""
+    failures, advice = [], []
+    for record in records:
+        if record.status is LoadStatus.LOADED:
+            distribution = importlib_metadata.distribution(record.distribution)
+            failures += _check_entry_point(record, distribution, timeout)
+            advice += _advise_on_requirements(distribution)
+        elif record.status is LoadStatus.DUPLICATE:
+            advice.append(f"{record.distribution} claims the id too, and was not checked.")
+    return failures, advice
+
+
+def _check_entry_point(
+    record: LoadRecord, distribution: importlib_metadata.Distribution, timeout: float
+) -> Iterator[Outcome]:
+    if record.name != record.backend_id:
+        yield _failure(
+            Rule.ENTRY_POINT_NAME,
+            f"its entry point is named {record.name!r}, and its id is {record.backend_id!r}; users "
+            "disable it by the first and list it by the second, so make them the same",
+        )
+    entry_point = distribution.entry_points.select(group=ENTRY_POINT_GROUP)[record.name]
+    command = python_command(_WATCH_IMPORT, f"{entry_point.module}:{entry_point.attr or ''}")
+    try:
+        watched = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, check=True
+        )
+    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+        text = f"{entry_point.module} cannot be imported on its own"
+        yield _failure(Rule.LOADER_CONTRACT, text, (error.stderr or b"").decode(errors="replace"))
+        return
+    found = json.loads(watched.stdout)
+    if found["follows"]:
+        yield _failure(
+            Rule.LITERAL_VERSION,
+            "get_version() returns the host's own version, which passes every check; "
+            f"return the literal {tuple(BACKEND_API_VERSION)}",
+        )
+    remedy = "it is imported at every start, so leave that to backend_factory()"
+    if found["native"] or len(found["modules"]) > _MOST_MODULES:
+        heavy = found["native"] or found["modules"]
+        packages = ", ".join(sorted({name.partition(".")[0] for name in heavy}))
+        yield _failure(Rule.LIGHT_IMPORT, f"{entry_point.module} imports {packages}; {remedy}")
+    elif found["seconds"] > _MOST_SECONDS:
+        text = f"{entry_point.module} works for {found['seconds']:.1f} s; {remedy}"
+        yield _failure(Rule.LIGHT_IMPORT, text)
+
+
+def _advise_on_requirements(distribution: importlib_metadata.Distribution) -> Iterator[str]:
+    major, minor = BACKEND_API_VERSION
+    on_core = [
+        Requirement(text).specifier
+        for text in distribution.requires or ()
+        if canonicalize_name(text).startswith("armnn-core")
+    ]
+    if all(specifier.contains(f"{major + 1}.0") for specifier in on_core):
+        yield (
+            f"Let {distribution.name} require armnn-core>={major}.{minor},<{major + 1}, "
+            "so that a host with another Backend API refuses it without importing it."
+        )
+
+
+def _failure(rule: Rule, text: str, details: str = "") -> Outcome:
+    return Outcome(Status.WRONG, (), rule, text, details)

@@ -1,0 +1,9 @@
+"""Seeded cases that can be replayed and shrunk."""
+
+# Importing these fills the table of recipes.
+from armnn.testing.generation import elementwise, movement, neural, reductions  # noqa: F401
+from armnn.testing.generation.generated import Generated, shrink
+from armnn.testing.generation.graphs import GRAPH_OPERATORS
+from armnn.testing.generation.recipes import RECIPES
+
+__all__ = ["GRAPH_OPERATORS", "RECIPES", "Generated", "shrink"]

@@ -1,0 +1,88 @@
+"""A generated case as a few numbers, which any process can turn into the same model."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from armnn.graph import Array
+from armnn.testing.cases import Case
+from armnn.testing.generation.graphs import write_graph
+from armnn.testing.generation.recipes import RECIPES, dtypes_of, opsets_of
+from armnn.testing.generation.sketch import Sketch
+
+_SIZES_TRIED = 3
+
+
+@dataclass(frozen=True)
+class Generated:
+    """One layer of `op`, or if that is `None`, a graph mostly of the `favoured` operators."""
+
+    op: str | None
+    seed: int
+    number: int
+    favoured: tuple[str, ...] = ()
+    avoided: tuple[str, ...] = ()
+    choices: tuple[int, ...] | None = None  # replace the random ones, once it is shrunk
+
+    @property
+    def name(self) -> str:
+        return f"generated_{self.op or 'graph'}_{self.number}"
+
+    def build(self) -> Case:
+        sketch = self.sketch(self.choices)
+        return Case(sketch.to_model(), sketch.inputs, name=self.name)
+
+    def other_inputs(self) -> dict[str, Array]:
+        """Return other values for the same model, in other shapes too where it allows them."""
+        original = self.sketch(self.choices)
+        model = original.to_model()
+        for position in original.size_positions[:_SIZES_TRIED] if original.is_symbolic else ():
+            choices = original.choices.copy()
+            choices[position] += 1
+            grown = self.sketch(choices, values_seed=1)
+            grown.take_weights(original.operands)
+            if grown.choices != original.choices and grown.to_model() == model:
+                return grown.inputs
+        return self.sketch(original.choices, values_seed=1).inputs
+
+    def sketch(self, choices: Sequence[int] | None, values_seed: int = 0) -> Sketch:
+        draw = Sketch(self.op or "", f"{self.seed} {self.name}", choices, values_seed)
+        if self.op is None:
+            write_graph(draw, self.favoured, self.avoided)
+            return draw
+        recipe = RECIPES[self.op]
+        draw.opset = draw.choice(opsets_of(self.op))
+        # Every other case has the first type, and the rest go through all types in turn.
+        dtypes = dtypes_of(self.op, draw.opset, recipe.typed_input)
+        draw.dtype = draw.choice(dtypes, proposed=(self.number + 1) // 2 if self.number % 2 else 0)
+        recipe.write(draw)
+        return draw
+
+
+def shrink(case: Generated, still_fails: Callable[[Generated], bool]) -> Generated:
+    """Return the simplest case found that still fails."""
+    best = case.sketch(case.choices).choices
+    tried = {tuple(best)}
+    improved = True
+    while improved:
+        improved = False
+        position = 0
+        while position < len(best):
+            for proposal in _simpler(best, position):
+                choices = case.sketch(proposal).choices
+                if (len(choices), choices) >= (len(best), best) or tuple(choices) in tried:
+                    continue
+                tried.add(tuple(choices))
+                if still_fails(replace(case, choices=tuple(choices))):
+                    best, improved = choices, True
+                    break
+            position += 1
+    return replace(case, choices=tuple(best))
+
+
+def _simpler(choices: list[int], position: int) -> Iterator[list[int]]:
+    before, value, after = choices[:position], choices[position], choices[position + 1 :]
+    for lower in sorted({0, 1, value // 2, value - 1}):
+        if 0 <= lower < value:
+            yield [*before, lower, *after]
+            # A lower count, such as a rank, leaves choices over that would shift the later ones.
+            yield from ([*before, lower, *after[dropped:]] for dropped in (1, 2, 3))

@@ -1,0 +1,168 @@
+"""One check of one backend, from its arguments to its report."""
+
+import os
+import pickle
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from onnx import defs
+
+from armnn.errors import InvalidArgumentError, describe
+from armnn.loader.guard import GuardedFactory
+from armnn.registry import BackendFactory, backend_registry, nearest
+from armnn.testing.campaign import Campaign, Progress, Result
+from armnn.testing.cases import Case, check_tolerance
+from armnn.testing.entry_module import check_packaging
+from armnn.testing.networks import REFERENCE
+from armnn.testing.outcomes import Outcome, Rule, Status
+from armnn.testing.report import Failure, Report
+from armnn.testing.reproduction import save_case
+from armnn.testing.tolerance import Tolerance
+from armnn.testing.trial import Subject
+from armnn.testing.worker import Worker
+
+_MOST_JOBS = 4
+_MOST_NAMED_OPERATORS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """See `conformance_tests`."""
+
+    cases: Sequence[Case] = ()
+    operators: Collection[str] | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+    factory: BackendFactory | str | None = None
+    rtol: float = 0.0
+    atol: float = 0.0
+    seed: int = 0
+    generated: int | None = None
+    timeout: float = 60.0
+    jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        check_tolerance(self.rtol, self.atol)
+        for keyword in ("generated", "timeout", "jobs"):
+            value = getattr(self, keyword)
+            if value is not None and not 0 < value <= 1e6:
+                raise InvalidArgumentError(f"{keyword} is above 0 and at most 1e6, not {value!r}.")
+        for case in self.cases:
+            if not isinstance(case, Case):
+                raise InvalidArgumentError(f"cases holds armnn.testing.Case objects, not {case!r}.")
+        known = {schema.name for schema in defs.get_all_schemas()} if self.operators else set()
+        for name in self.operators or ():
+            if name not in known:
+                meant = nearest(name, known)
+                suggestion = f" Did you mean {meant!r}?" if meant else ""
+                raise InvalidArgumentError(f"ONNX has no operator {name!r}.{suggestion}")
+
+
+def check_backend(
+    backend_id: str,
+    settings: Settings,
+    failures_folder: Path | None = None,
+    progress: Progress = lambda stage, done, total: None,
+) -> Report:
+    """Run the kit. Without a `failures_folder`, failures are saved in a new temporary one."""
+    subject = Subject(backend_id, dict(settings.options), Tolerance(settings.rtol, settings.atol))
+    factory = _pickled_factory(backend_id, settings.factory)
+    cases = [replace(c, name=c.name or f"own_case_{n}") for n, c in enumerate(settings.cases, 1)]
+    jobs = settings.jobs or min(os.cpu_count() or 1, _MOST_JOBS)
+    report = Report(backend_id, settings.seed, settings.rtol, settings.atol)
+
+    with ExitStack() as stack:
+        workers = [
+            stack.enter_context(closing(Worker(subject, factory, settings.timeout)))
+            for _ in range(jobs)
+        ]
+        progress("Loading the backend", 0, 1)
+        greeting = workers[0].greeting()
+        if greeting.bad_argument:
+            raise InvalidArgumentError(greeting.bad_argument)
+        general, report.notes = check_packaging(greeting.records, max(60.0, settings.timeout))
+        if greeting.unusable:
+            text, details = greeting.unusable, greeting.details
+            general.append(Outcome(Status.WRONG, (), Rule.LOADER_CONTRACT, text, details))
+            results = []
+        else:
+            if not greeting.records:
+                report.notes.append("It comes from no entry point, so no packaging was checked.")
+            campaign = Campaign(workers, settings.seed, progress)
+            campaign.run_own(cases)
+            if settings.operators is None or settings.operators:
+                campaign.run_operators(settings.operators, settings.generated)
+            results = campaign.results
+            general += [ending for worker in workers if (ending := worker.finish())][:1]
+
+    report.failures += [Failure(str(o.rule), None, o.text, o.details) for o in general]
+    _count(report, results)
+    _add_failures(report, results, failures_folder)
+    if not (report.cases[Status.PASSED] or report.failures):
+        message = (
+            "it claimed no case, so nothing was tested; for custom operators or patterns, "
+            "add a model of your own as a case"
+        )
+        report.failures.append(Failure(Rule.SOMETHING_TESTED, None, message))
+    return report
+
+
+def _pickled_factory(backend_id: str, factory: BackendFactory | str | None) -> bytes | None:
+    """Return the factory of a backend that the child would not find among the installed ones."""
+    if factory is None and backend_id != REFERENCE and backend_id in backend_registry():
+        registered = backend_registry().get_factory(backend_id)
+        factory = None if isinstance(registered, GuardedFactory) else registered
+    try:
+        return None if factory is None else pickle.dumps(factory)
+    except (pickle.PicklingError, AttributeError, TypeError) as error:
+        raise InvalidArgumentError(
+            f"Cases run in a child process, which cannot be told the factory ({describe(error)}). "
+            "Define it at the top level of a module."
+        ) from error
+
+
+def _label(result: Result) -> str | None:
+    """Return the operator to blame, or the few that ran as one."""
+    operators = result.outcome.operators
+    if len(operators) > _MOST_NAMED_OPERATORS:
+        return result.operator or "(several)"
+    return "+".join(operators) or result.operator
+
+
+def _count(report: Report, results: Iterable[Result]) -> None:
+    for result in results:
+        outcome, source = result.outcome, result.job.source
+        report.cases[outcome.status] += 1
+        if outcome.status is Status.PASSED:
+            rows = list(outcome.operators)
+        else:
+            label = _label(result) if outcome.status is Status.WRONG else result.operator
+            rows = [label] if label else []
+        for operator in rows:
+            report.operators.setdefault(operator, Counter())[outcome.status] += 1
+        if isinstance(source, Case) and outcome.status in (Status.DECLINED, Status.SKIPPED):
+            report.notes.append(f"The case {source.name} was {outcome.status}: {outcome.text}")
+
+
+def _add_failures(report: Report, results: Iterable[Result], folder: Path | None) -> None:
+    """Add one failure for each operator and rule."""
+    failures: dict[tuple[str | None, Rule | None], Failure] = {}
+    for result in results:
+        outcome, label = result.outcome, _label(result)
+        if outcome.status is not Status.WRONG:
+            continue
+        if (label, outcome.rule) in failures:
+            failures[label, outcome.rule].count += 1
+            continue
+        source = result.job.source
+        failure = Failure(str(outcome.rule), label, outcome.text, outcome.details, source.name)
+        if not isinstance(source, Case):  # an author has the files of their own cases
+            folder = folder or Path(tempfile.mkdtemp(prefix="armnn-check-"))
+            saved, failure.model = save_case(result.job, folder)
+            failure.folder = str(saved)
+        failures[label, outcome.rule] = failure
+    report.failures += failures.values()

@@ -1,0 +1,47 @@
+"""Writes the files that reproduce a failure."""
+
+import re
+from collections.abc import Mapping
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from armnn.testing.trial import Job
+
+MODEL_FILE = "model.onnx"
+INPUTS_FILE = "inputs.npz"
+EXPECTED_FILE = "expected.npz"
+NEXT_INPUTS_FILE = "next_inputs.npz"
+
+_LONGEST_TEXT = 1000
+
+
+def save_case(job: Job, parent: Path) -> tuple[Path, str]:
+    """Write the case into a new folder, and return that and the model's text if it is short."""
+    case = job.build()
+    name = re.sub(r"\W", "_", case.name)
+    names = (f"{name}_{number}" if number else name for number in count())
+    folder = next(parent / each for each in names if not (parent / each).exists())
+    folder.mkdir(parents=True)
+    onnx.save(case.model, folder / MODEL_FILE)
+    arrays: dict[str, Mapping[str, Any] | None] = {
+        INPUTS_FILE: case.inputs,
+        EXPECTED_FILE: case.expected,
+        NEXT_INPUTS_FILE: job.next_inputs(case.inputs),
+    }
+    for file_name, values in arrays.items():
+        if values is not None:
+            np.savez(
+                folder / file_name,
+                **{
+                    n: np.asarray(v, object) if isinstance(v, list) else v
+                    for n, v in values.items()
+                },
+            )
+    assert isinstance(case.model, onnx.ModelProto)
+    opsets = ", ".join(str(opset.version) for opset in case.model.opset_import)
+    text = f"opset {opsets}: {onnx.printer.to_text(case.model.graph)}"
+    return folder, text if len(text) <= _LONGEST_TEXT else ""
