@@ -33,6 +33,7 @@ def onnxruntime_outputs(model, inputs):
         model = model.SerializeToString()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # errors are raised too
+    options.intra_op_num_threads = 1  # starting threads takes longer than most tests' models
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, inputs), strict=True))

@@ -3,8 +3,9 @@
 from collections.abc import Container, Mapping
 
 import onnx
-from onnx import helper, shape_inference
+from onnx import helper
 
+from armnn.formats.inference import infer_shapes
 from armnn.formats.walk import all_graphs
 from armnn.graph import TensorInfo
 from armnn.graph.schemas import find_schema
@@ -71,4 +72,4 @@ def infer_types(model: onnx.ModelProto, dims: Mapping[str, int]) -> onnx.ModelPr
             for dimension in value.type.tensor_type.shape.dim:
                 if dimension.dim_param in dims:
                     dimension.dim_value = dims[dimension.dim_param]
-    return shape_inference.infer_shapes(model, data_prop=True)
+    return infer_shapes(model)

@@ -1,5 +1,6 @@
 """Runs the layers that have no kernel of CpuRef's own through `onnx.reference`."""
 
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,16 @@ from armnn.backend import Workload
 from armnn.errors import describe
 from armnn.graph import Layer, TensorInfo
 from armnn.graph.export import value_info
+from armnn.graph.schemas import changed_meaning
+from armnn.reference.kernels.common import OLDEST_OPSET
 
 
 def find_objection(layer: Layer) -> str | None:
     """Return why `onnx.reference` cannot run the layer, or `None` if it can."""
+    if layer.opset < _trusted_since(layer):
+        return f"onnx.reference does not compute it as opset {layer.opset} defines it"
+    if layer.op == "ImageDecoder" and find_spec("PIL") is None:
+        return "onnx.reference needs Pillow for it; install that"
     try:
         _evaluator(layer)
     except Exception as error:  # it has no error type of its own for this
@@ -33,11 +40,22 @@ def create_workload(layer: Layer) -> Workload:
     return run
 
 
+def _trusted_since(layer: Layer) -> int:
+    """Return the first opset in which onnx.reference knows the operator's meaning.
+
+    Before that it takes a later one, silently: it ignores the `axis` of an old `Add`, say.
+    """
+    if layer.domain or changed_meaning(layer.op, layer.domain, layer.opset) is None:
+        return 1
+    return 14 if layer.op == "BatchNormalization" else OLDEST_OPSET
+
+
 def _evaluator(layer: Layer) -> ReferenceEvaluator:
     model = layer.to_subgraph().to_onnx(weights="inputs")
     graph = onnx.GraphProto(
         node=model.graph.node,
-        input=[value_info(tensor) for tensor in layer.inputs if tensor],
+        # Without a type here, an operator that is defined by types is expanded when it runs.
+        input=[value_info(t) for t in layer.inputs if t and t.dtype is not None],
         output=[value_info(tensor) for tensor in layer.outputs if tensor],
     )
     return ReferenceEvaluator(graph, {opset.domain: opset.version for opset in model.opset_import})

@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 from armnn.formats.walk import all_graphs
 
-_RANDOM_OPERATORS = frozenset(
+RANDOM_OPERATORS = frozenset(
     {
         "Bernoulli",
         "Multinomial",
@@ -47,7 +47,7 @@ class NodeCase:
     def random(self) -> bool:
         """Whether the expected values are one draw among many that are right."""
         nodes = (node for graph in all_graphs(self.model.graph) for node in graph.node)
-        return any(node.op_type in _RANDOM_OPERATORS or self._drops(node) for node in nodes)
+        return any(node.op_type in RANDOM_OPERATORS or self._drops(node) for node in nodes)
 
     def _drops(self, node: onnx.NodeProto) -> bool:
         if node.op_type != "Dropout" or len(node.input) < 3:

@@ -7,6 +7,7 @@ A parameter that is an attribute in old opsets and an input in new ones has the 
 from armnn.reference.kernels import (  # noqa: F401  (importing a kernel registers it)
     activations,
     convolution,
+    draws,
     elementwise,
     indexing,
     matrices,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from armnn.graph import Array
-from armnn.reference.kernels.common import Result, kernel, rounds_once
+from armnn.reference.kernels.common import Result, along, kernel, rounds_once
 from armnn.reference.kernels.elementwise import erf
 
 
@@ -26,6 +26,11 @@ def leaky_relu(x: Array, alpha: float) -> Result:
 @kernel("PRelu")
 def parametric_relu(x: Array, slope: Array) -> Result:
     return np.where(x < 0, x * slope, x)
+
+
+@kernel("PRelu", since=1, before=7)
+def parametric_relu_by_channel(x: Array, slope: Array) -> Result:
+    return parametric_relu(x, along(slope, 1, x.ndim) if slope.ndim == 1 else slope)
 
 
 @kernel("ThresholdedRelu")

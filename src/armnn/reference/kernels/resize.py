@@ -147,16 +147,19 @@ def _weigh(
     narrowing = min(stretch.scale, 1) if antialias and stretch.scale else 1
     reach = math.ceil((1 if cubic is None else 2) / narrowing)
     indices = np.floor(positions).astype(np.intp) + np.arange(1 - reach, 1 + reach)[:, None]
-    distance = np.abs(indices - positions) * narrowing
-    if cubic is None:
-        weights = np.maximum(1 - distance, 0)
-    else:
-        near = ((cubic + 2) * distance - (cubic + 3)) * distance**2 + 1
-        far = cubic * (distance - 1) * (distance - 2) ** 2
-        weights = np.select([distance <= 1, distance < 2], [near, far])
+    weights = interpolation_weights(np.abs(indices - positions) * narrowing, cubic)
     if exclude_outside:
         weights[(indices < 0) | (indices >= stretch.size)] = 0
     return indices, weights / weights.sum(axis=0)
+
+
+def interpolation_weights(distance: Array, cubic: float | None) -> Result:
+    """Weigh elements by their distance: linearly, or by the cubic with this coefficient."""
+    if cubic is None:
+        return np.maximum(1 - distance, 0)
+    near = ((cubic + 2) * distance - (cubic + 3)) * distance**2 + 1
+    far = cubic * (distance - 1) * (distance - 2) ** 2
+    return np.select([distance <= 1, distance < 2], [near, far])
 
 
 def _blend(x: Array, stretch: _Stretch, indices: Array, weights: Array) -> Result:

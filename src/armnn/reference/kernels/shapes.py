@@ -153,8 +153,11 @@ def pad(
     sides = zip(chosen, amounts[: len(chosen)], amounts[len(chosen) :], strict=True)
     for axis, before, after in sides:
         axis = normalize_axis_index(axis, x.ndim)
-        kept[axis] = slice(max(-before, 0), after if after < 0 else None)
-        widths[axis] = (max(before, 0), max(after, 0))
+        size = x.shape[axis]
+        new_size = before + size + after
+        kept[axis] = slice(max(-before, 0), max(size + min(after, 0), 0))
+        # A crop of more than the data goes on into the padding on the other side.
+        widths[axis] = (min(max(before, 0), new_size), min(max(after, 0), new_size))
     cropped = x[*kept, ...]
     if mode != "constant":
         return np.pad(cropped, widths, mode) if x.ndim else x

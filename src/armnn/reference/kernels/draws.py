@@ -1,0 +1,30 @@
+"""Random operators. With a seed, every run draws the same numbers."""
+
+import numpy as np
+from onnx import helper
+
+from armnn.graph import Array
+from armnn.reference.kernels.common import Ints, Result, kernel, numpy_type, widened
+
+
+def _generator(seed: float | None) -> np.random.Generator:
+    return np.random.default_rng(None if seed is None else np.float32(seed).view(np.uint32))
+
+
+@kernel("RandomNormal")
+def normal(shape: Ints, dtype: int, mean: float, scale: float, seed: float | None = None) -> Result:
+    return _generator(seed).normal(mean, scale, shape).astype(numpy_type(dtype))
+
+
+@kernel("RandomNormalLike")
+def normal_like(
+    x: Array, mean: float, scale: float, dtype: int = 0, seed: float | None = None
+) -> Result:
+    return normal(x.shape, dtype or helper.np_dtype_to_tensor_dtype(x.dtype), mean, scale, seed)
+
+
+@kernel("Multinomial")
+def multinomial(x: Array, dtype: int, sample_size: int, seed: float | None = None) -> Result:
+    # The largest of the log-probabilities plus Gumbel noise has just that distribution.
+    noise = _generator(seed).gumbel(size=(len(x), sample_size, x.shape[1]))
+    return (widened(x)[:, None] + noise).argmax(axis=2).astype(numpy_type(dtype))
