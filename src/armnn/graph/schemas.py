@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import pairwise
 from typing import Any
 
 import onnx
@@ -12,6 +11,7 @@ from onnx import AttributeProto, defs, numpy_helper
 from armnn.graph.structure import Node
 
 BASELINE_OPSET = 17
+_BASELINES = {"": BASELINE_OPSET, "ai.onnx.ml": 3}
 
 # Revisions whose text changed while their meaning did not, beyond added types. Every other
 # change of text counts as a change of meaning, so a revision newer than this list is safe.
@@ -98,18 +98,17 @@ def _plain(value: Any) -> Any:
 def changed_meaning(op: str, domain: str, opset: int) -> int | None:
     """Return an opset that sets this definition apart from the baseline one, if there is one.
 
-    The baseline is the definition in opset 17, or the first one if that came later. In other
-    domains it is the first one.
+    The baseline is the definition at the time of opset 17, or the first one if that came later.
     """
     if not defs.has(op, opset, domain):
         return None
-    baseline = BASELINE_OPSET if domain == "" else 1
-    revisions = [
-        defs.get_schema(op, version, domain)
-        for version in range(min(opset, baseline), max(opset, baseline) + 1)
-        if defs.has(op, version, domain)
-    ]
-    for older, newer in pairwise(revisions):
+    oldest, version = sorted((opset, _BASELINES.get(domain, 1)))
+    while defs.has(op, version, domain):
+        newer = defs.get_schema(op, version, domain)
+        version = newer.since_version - 1
+        if version < oldest or not defs.has(op, version, domain):
+            break
+        older = defs.get_schema(op, version, domain)
         reworded = domain == "" and (op, newer.since_version) in _REWORDED
         if _signature(older) != _signature(newer) or not (reworded or _text(older) == _text(newer)):
             return newer.since_version
