@@ -144,14 +144,14 @@ class Site:
     def install(self, name, source=None, **options):
         return write_backend(self.folder, name, source, **options)
 
-    def python(self, *arguments, environment=None, **options):
+    def python(self, *arguments, environment=None, timeout=180, **options):
         return subprocess.run(
             [sys.executable, *arguments],
             env={**self.environment, **(environment or {})},
             cwd=self.root,
             capture_output=True,
             text=True,
-            timeout=180,
+            timeout=timeout,
             **options,
         )
 

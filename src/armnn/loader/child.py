@@ -131,6 +131,7 @@ def _end_with_the_host(lifeline: int, journal_path: str) -> None:
     os.read(lifeline, 1)  # nothing is ever sent: this returns when the host is gone
     try:
         os.remove(journal_path)
+        os.rmdir(os.path.dirname(journal_path))
     finally:
         if sys.platform != "win32":
             os.killpg(0, _SIGKILL)
