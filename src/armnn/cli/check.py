@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from armnn.cli.model_options import _option_value
+from armnn.cli.model_options import option_value
 from armnn.cli.terminal import print_table, printable
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def _parse_options(ctx: click.Context, param: object, entries: Iterable[str]) ->
         key, separator, text = entry.partition("=")
         if not (key and separator):
             raise click.BadParameter(f"expected KEY=VALUE, got {entry!r}.")
-        options[key] = _option_value(text)
+        options[key] = option_value(text)
     return options
 
 
@@ -106,7 +106,7 @@ def command(
 
 
 def _read_case(folder: Path) -> Case:
-    from armnn.cli.array_files import _read_file as read_arrays
+    from armnn.formats.array_files import read_arrays
     from armnn.testing import Case, reproduction
 
     expected, next_inputs = (

@@ -46,7 +46,7 @@ class ModelRequest:
 
     def make_inputs(self, model: Model) -> dict[str, Array]:
         """Return the arrays in the files. With no file, or with a seed, the rest is made up."""
-        from armnn.cli.array_files import read_inputs
+        from armnn.cli.input_files import read_inputs
         from armnn.cli.made_up_inputs import make_up_inputs
 
         given = read_inputs(self.input_files, list(model.inputs))
@@ -60,7 +60,7 @@ class ModelRequest:
 
     def files_read(self) -> Iterator[Path]:
         """Yield the model, the input files and the model's external weights."""
-        from armnn.cli.array_files import split_input
+        from armnn.cli.input_files import split_input
         from armnn.formats.files import read_file
 
         yield self.path
@@ -111,11 +111,12 @@ def _parse_options(
         backend_id, _, key = target.rpartition(".")
         if not (backend_id and key and separator):
             raise click.BadParameter(f"expected BACKEND.KEY=VALUE, got {entry!r}.")
-        options.setdefault(backend_id, {})[key] = _option_value(text)
+        options.setdefault(backend_id, {})[key] = option_value(text)
     return options
 
 
-def _option_value(text: str) -> Any:
+def option_value(text: str) -> Any:
+    """Return a backend option's value: JSON if it is that, and else the text."""
     if text in ("True", "False"):  # as text, "False" would count as true
         return text == "True"
     try:

@@ -33,7 +33,7 @@ def command(request: ModelRequest, output: Path | None, trace: Path | None) -> N
     The inputs come from .npy or .npz files, or are made up from a seed. A summary of the outputs
     is printed.
     """
-    from armnn.cli.array_files import as_plain_arrays, write_arrays
+    from armnn.formats.array_files import as_plain_arrays, write_arrays
     from armnn.graph import format_shape
 
     if output and trace and os.path.realpath(output) == os.path.realpath(trace):

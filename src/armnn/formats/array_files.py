@@ -1,7 +1,7 @@
 """Arrays in NumPy's .npy and .npz files. Nothing is ever pickled or unpickled."""
 
 import zipfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,46 +13,7 @@ from armnn.graph import Array
 _SIGNATURES = (np.lib.format.MAGIC_PREFIX, b"PK")
 
 
-def split_input(entry: str) -> tuple[str | None, Path]:
-    """Return the name and the path in `[NAME=]FILE`. A path may hold "=" too."""
-    name, separator, file = entry.partition("=")
-    if separator and not Path(entry).exists():
-        return name, Path(file)
-    return None, Path(entry)
-
-
-def read_inputs(entries: Iterable[str], names: Sequence[str]) -> dict[str, Array]:
-    """Return the arrays that `--input` names, for a model whose inputs have these names."""
-    inputs: dict[str, Array] = {}
-    for entry in entries:
-        for name, array in _read_entry(*split_input(entry), names).items():
-            if name not in names:
-                raise InvalidArgumentError(
-                    f"{entry!r} gives {name!r}, and the model's inputs are {list(names)}."
-                )
-            if name in inputs:
-                raise InvalidArgumentError(f"The input {name!r} is given twice.")
-            inputs[name] = array
-    return inputs
-
-
-def _read_entry(name: str | None, path: Path, names: Sequence[str]) -> dict[str, Array]:
-    arrays = _read_file(path)
-    if name in arrays:
-        return {name: arrays[name]}
-    if len(arrays) != 1:
-        if name is not None:
-            raise InvalidArgumentError(f"{str(path)!r} holds {list(arrays)}, and no {name!r}.")
-        return arrays
-    ((stored_name, array),) = arrays.items()
-    if name is None and stored_name not in names and len(names) != 1:
-        raise InvalidArgumentError(
-            f"Say which of the inputs {list(names)} is in {str(path)!r}: --input NAME=FILE."
-        )
-    return {name or (stored_name if stored_name in names else names[0]): array}
-
-
-def _read_file(path: Path) -> dict[str, Array]:
+def read_arrays(path: Path) -> dict[str, Array]:
     """Return the arrays by name. That of a .npy file is called as the file is."""
     with path.open("rb") as file:
         # NumPy takes any other file for a pickle, and advises to trust it.
