@@ -5,6 +5,7 @@ import sys
 
 import onnx
 
+from tests.support.distributions import write_backend
 from tests.support.models import model_from
 
 ENGINES = ["OnnxRuntime", "OpenVino", "OpenCl"]
@@ -44,3 +45,14 @@ def test_a_name_that_the_terminal_cannot_show_is_spelled_out(tmp_path):
     onnx.save(model, tmp_path / "模型.onnx")
     arguments = ["explain", tmp_path / "模型.onnx", "-b", "CpuRef"]
     assert r"\u6a21\u578b.onnx" in armnn_process(*arguments, disabled=ENGINES, encoding="cp1252")
+
+
+def test_a_broken_backend_is_named_and_the_demo_goes_on(tmp_path, monkeypatch, capfd):
+    write_backend(tmp_path, "Old", api=(2, 0))
+    write_backend(tmp_path, "NoDriver", after="def backend_factory(): raise OSError('no driver')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    printed = armnn_process("demo", disabled=ENGINES)
+    assert re.search(r"Old +incompatible", printed)
+    assert re.search(r"NoDriver +unavailable", printed)
+    assert ("Add", "SampleDynamic") in backends_by_operator(printed)
+    assert "no driver" in capfd.readouterr().err
