@@ -2,6 +2,7 @@
 
 import re
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -88,21 +89,19 @@ def test_a_tensor_crosses_once_as_a_copy_and_the_counters_show_it():
 def test_a_profile_times_the_work_on_the_device_and_not_only_its_launch(monkeypatch):
     import pyopencl as cl
 
-    launch, events = cl.Kernel.__call__, []
-    finished_before_the_download = []
-    copy = cl.enqueue_copy
+    launch, delay = cl.Kernel.__call__, 0.3
 
-    def watched_copy(*arguments, **keywords):
-        complete = cl.command_execution_status.COMPLETE
-        finished_before_the_download.extend(e.command_execution_status == complete for e in events)
-        return copy(*arguments, **keywords)
+    def launch_on_a_busy_device(kernel, queue, *arguments):
+        gate = cl.UserEvent(queue.context)
+        launch(kernel, queue, *arguments, wait_for=[gate])
+        threading.Timer(delay, gate.set_status, [cl.command_execution_status.COMPLETE]).start()
 
-    model = model_from("(float[512, 512] x) => (float[512, 512] y) { y = MatMul(x, x) }")
+    model = model_from("(float[2] x) => (float[2] y) { y = Relu(x) }")
     with armnn.Session(model, ["OpenCl"], profile=True) as session:
-        monkeypatch.setattr(cl.Kernel, "__call__", lambda *a: events.append(launch(*a)))
-        monkeypatch.setattr(cl, "enqueue_copy", watched_copy)
-        session.run(image(512, 512))
-    assert finished_before_the_download == [True]
+        monkeypatch.setattr(cl.Kernel, "__call__", launch_on_a_busy_device)
+        session.run(image(2))
+    (workload,) = [event for event in session.profile.events if event.kind == "workload"]
+    assert workload.duration_ns >= delay * 1e9
 
 
 def test_an_allocator_sees_all_memory_taken_and_given_back(monkeypatch):
