@@ -97,7 +97,7 @@ def test_a_damaged_or_unwritable_cache_only_costs_time(site):
 
 def test_old_files_do_not_pile_up_and_those_of_others_stay(site):
     site.cache.mkdir()
-    for name in ["notes.json", *(f"loader-{number:08x}.json" for number in range(100))]:
+    for name in ["notes.json", *(f"loader-{number:016x}.json" for number in range(100))]:
         (site.cache / name).touch()
         os.utime(site.cache / name, (1, 1))
     site.start()

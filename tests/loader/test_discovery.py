@@ -76,6 +76,7 @@ def test_a_third_party_finder_is_asked_at_every_start(site):
     assert site.run(application) == {"Good": "loaded"}
     write_distribution(site.root / "hidden", "x", entry_points="[armnn.backends]\nFound = found")
     assert site.run(application) == {"Good": "loaded", "Found": "loaded"}
+    assert site.start().statuses == {"Good": "loaded"}
 
 
 def test_the_applications_own_metadata_calls_still_work(site):

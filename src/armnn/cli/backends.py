@@ -123,7 +123,9 @@ def _print_details(findings: list[_Finding], on_stderr: bool) -> None:
 def _stdout_reserved() -> Iterator[TextIO]:
     """Yield standard output, and send whatever backends print to standard error instead."""
     stdout = sys.stdout
-    if stdout is not sys.__stdout__:  # the command runs inside another program
+    if (
+        sys.__stdout__ is None or stdout is not sys.__stdout__
+    ):  # the command runs inside another program
         with redirect_stdout(sys.stderr):
             yield stdout
         return

@@ -10,6 +10,7 @@ from armnn.loader.cache import Cache
 from armnn.loader.candidate import Candidate, Refusal
 from armnn.loader.child import IMPORT
 from armnn.loader.contract import Inspection
+from armnn.loader.fingerprint import third_party_distribution_finders
 from armnn.loader.guard import GuardedFactory
 from armnn.loader.report import LoadRecord, LoadReport, LoadStatus
 from armnn.loader.selection import Selection
@@ -39,19 +40,18 @@ class Admission:
         selection.warn_of_unmatched_names(candidates)
         refusals = {each: _refusal_before_import(each, selection) for each in candidates}
         deadly = self._vet([each.target for each in candidates if not refusals[each]], cache)
-        records, details = [], {}
+        records, details = [], []
         for candidate in candidates:
             inspection = Inspection(candidate, cache)
             refusal = refusals[candidate] or deadly.get(candidate.target)
             refusal = refusal or self._admit(candidate, inspection)
-            record = _record(candidate, inspection, refusal)
-            records.append(record)
-            details[record] = refusal.details if refusal else ""
+            records.append(_record(candidate, inspection, refusal))
+            details.append(refusal.details if refusal else "")
         cache.save()
         return LoadReport(records, self._registry, self._factories, details)
 
     def _find_candidates(self, cache: Cache) -> list[Candidate]:
-        finders = _third_party_distribution_finders()
+        finders = third_party_distribution_finders()
         candidates = cache.candidates
         if candidates is None or _inspected:
             _forget_folder_listings()
@@ -120,15 +120,6 @@ class Admission:
         except InvalidArgumentError:
             return self._registry.get_factory(backend_id)
         return factory
-
-
-def _third_party_distribution_finders() -> list[object]:
-    standard = ("_frozen_importlib_external", "importlib_metadata")  # the latter also vendored
-    return [
-        finder
-        for finder in sys.meta_path
-        if hasattr(finder, "find_distributions") and not finder.__module__.endswith(standard)
-    ]
 
 
 def _forget_folder_listings() -> None:

@@ -14,12 +14,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from zlib import crc32
 
 from armnn.loader.candidate import Candidate
-from armnn.loader.fingerprint import describe_files, files_unchanged, installation_key
+from armnn.loader.fingerprint import checksum, describe_files, files_unchanged, installation_key
 
-_FORMAT = 1
+_FORMAT = 1  # raise it when the contents of the file change their meaning
 _HANG_SECONDS = 600
 _MOST_FILES = 24
 _MOST_GROUPS = 32
@@ -33,7 +32,7 @@ class Cache:
     def __init__(self, paths: Sequence[str] | None) -> None:
         folders = [_absolute(entry) for entry in sys.path if isinstance(entry, str)]
         owner = [_FORMAT, sys.executable, sys.version, folders, paths and list(paths)]
-        self._file = _cache_file(f"loader-{crc32(ascii(owner).encode()):08x}.json")
+        self._file = _cache_file(f"loader-{checksum(ascii(owner).encode()):016x}.json")
         self._key = [owner, installation_key(folders)]
         self._changed = False
         stored = self._read()
@@ -165,7 +164,7 @@ class Cache:
 
 def _seal(results: bytes) -> bytes:
     """Add a checksum, so that damage that is still JSON is noticed too."""
-    return b'{"crc32": %d, "results": %s}' % (crc32(results), results)
+    return b'{"checksum": %d, "results": %s}' % (checksum(results), results)
 
 
 def _absolute(path: str) -> str:
@@ -191,7 +190,7 @@ def _cache_file(name: str) -> str | None:
 
 
 def _remove_old_files(folder: Path) -> None:
-    ours = "loader-" + "[0-9a-f]" * 8
+    ours = "loader-" + "[0-9a-f]" * 16
     files = [*folder.glob(f"{ours}.json"), *folder.glob(f"{ours}.*.tmp")]
     for file in sorted(files, key=lambda file: file.stat().st_mtime_ns)[:-_MOST_FILES]:
         file.unlink(missing_ok=True)

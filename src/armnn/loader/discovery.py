@@ -108,7 +108,10 @@ def _name_on_disk(distribution: Distribution) -> str:
 
 
 def _has_metadata(distribution: Distribution) -> bool:
-    return any((_location(distribution) / name).exists() for name in _METADATA_FILES)
+    try:
+        return any((_location(distribution) / name).exists() for name in _METADATA_FILES)
+    except OSError:  # another user's folder
+        return False
 
 
 def _ask(finder: Any, folders: Sequence[str]) -> Iterator[tuple[str, Distribution]]:

@@ -1,9 +1,9 @@
 """Tells from folder listings and `stat` alone whether anything has changed."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
-from zlib import crc32
 
 from armnn.loader.child import signature
 from armnn.registry.version import __version__
@@ -11,9 +11,14 @@ from armnn.registry.version import __version__
 _METADATA_SUFFIXES = (".dist-info", ".egg-info", "EGG-INFO")
 
 
+def checksum(data: bytes) -> int:
+    """Return the data modulo a large prime. Unlike `zlib` or `hashlib`, this costs no import."""
+    return hash(int.from_bytes(data))
+
+
 def installation_key(folders: Iterable[str]) -> list[object]:
     """Sum up the host's version, the distributions in the folders, and their entry points."""
-    return [__version__, *(_folder_key(folder) for folder in folders)]
+    return [__version__, len(third_party_distribution_finders()), *map(_folder_key, folders)]
 
 
 def _folder_key(folder: str) -> int:
@@ -25,7 +30,17 @@ def _folder_key(folder: str) -> int:
     names.sort()
     prefix, suffix = folder + os.sep, os.sep + "entry_points.txt"
     entry_points = [signature(prefix + name + suffix) for name in names]
-    return hash((crc32(os.fsencode("/".join(names))), *entry_points))
+    return hash((checksum(os.fsencode("/".join(names))), *entry_points))
+
+
+def third_party_distribution_finders() -> list[object]:
+    """Return the finders whose distributions no listing shows."""
+    standard = ("_frozen_importlib_external", "importlib_metadata")  # the latter also vendored
+    return [
+        finder
+        for finder in sys.meta_path
+        if hasattr(finder, "find_distributions") and not finder.__module__.endswith(standard)
+    ]
 
 
 def describe_files(signatures: Mapping[str, int]) -> dict[str, Any]:

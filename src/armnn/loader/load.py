@@ -53,7 +53,7 @@ def load_dynamic_backends(
 
     with turn(timeout) as granted:
         if not granted:
-            return LoadReport((), registry, {}, {})
+            return LoadReport((), registry, {}, ())
         report = _load(registry, folders, selection, isolate, timeout)
     problems = _warn_of_problems(report)
     if strict and problems:

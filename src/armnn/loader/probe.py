@@ -69,7 +69,8 @@ def run_child(phase: str, targets: Sequence[str], timeout: float) -> Outcome:
 
 def _describe_job(phase: str, targets: Sequence[str], timeout: float) -> dict[str, object]:
     locations = {}
-    for package in {target.partition(":")[0].partition(".")[0] for target in targets}:
+    packages = {target.partition(":")[0].partition(".")[0] for target in targets}
+    for package in {"armnn", *packages}:
         # Runs none of the package's code. If it raises, so will the host's import, which reports.
         with suppress(Exception):
             spec = find_spec(package)

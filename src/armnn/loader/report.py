@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
+from types import SimpleNamespace
 
 from armnn.registry import BackendFactory, BackendRegistry, BackendVersion
 
@@ -20,8 +21,9 @@ class LoadStatus(StrEnum):
     TIMED_OUT = "timed_out"
 
 
-@dataclass(frozen=True)
-class LoadRecord:
+# The methods come from SimpleNamespace: generating them would take a tenth of a warm start.
+@dataclass(init=False, repr=False, eq=False)
+class LoadRecord(SimpleNamespace):
     """One entry point. What the loader did not get far enough to learn is None."""
 
     name: str
@@ -42,12 +44,12 @@ class LoadReport:
         records: Iterable[LoadRecord],
         registry: BackendRegistry,
         factories: Mapping[str, BackendFactory],
-        details: Mapping[LoadRecord, str],
+        details: Iterable[str],
     ) -> None:
         self._records = tuple(records)
         self._registry = registry
         self._factories = dict(factories)
-        self._details = dict(details)
+        self._details = tuple(details)
 
     @property
     def loaded(self) -> tuple[str, ...]:
@@ -60,7 +62,7 @@ class LoadReport:
 
     def get_details(self, record: LoadRecord) -> str:
         """Return the traceback or the child's last output behind a record, or an empty string."""
-        return self._details.get(record, "")
+        return self._details[self._records.index(record)]
 
     def unload(self) -> None:
         """Deregister the loaded backends. Live sessions keep working."""
