@@ -106,7 +106,7 @@ def _check_threads(network: Network, runs: list[Run]) -> None:
     def work(number: int) -> None:
         start.wait()
         for turn in range(_RUNS_IN_A_THREAD):
-            with _pausing_in_backend_code():
+            with _pausing_in_backend_code(every=2**turn):
                 run = runs[(number + turn // 2) % len(runs)]
                 run.check(network, Rule.THREADS, f"with {_THREADS} threads in one network")
 
@@ -115,17 +115,19 @@ def _check_threads(network: Network, runs: list[Run]) -> None:
 
 
 @contextmanager
-def _pausing_in_backend_code() -> Iterator[None]:
-    """Let other threads in between a backend's lines. Small runs would hardly ever overlap."""
-    pauses_left = _PAUSES_IN_A_RUN
+def _pausing_in_backend_code(every: int) -> Iterator[None]:
+    """Let other threads in between a backend's instructions: small runs hardly ever overlap."""
+    events = 0
 
     def pause(frame: FrameType, event: str, argument: object) -> Any:
-        nonlocal pauses_left
+        nonlocal events
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package in _NOT_BACKENDS or not pauses_left:
+        if package in _NOT_BACKENDS or events >= every * _PAUSES_IN_A_RUN:
             return None
-        pauses_left -= 1
-        time.sleep(1e-5)
+        frame.f_trace_opcodes = True
+        events += 1
+        if events % every == 0:
+            time.sleep(1e-5)
         return pause
 
     sys.settrace(pause)

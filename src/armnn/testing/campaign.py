@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from typing import TypeAlias
 
 from armnn.testing.cases import Case
-from armnn.testing.generation import GRAPH_OPERATORS, RECIPES, Generated, shrink
+from armnn.testing.generation import ELEMENTWISE, GRAPH_OPERATORS, RECIPES, Generated, shrink
 from armnn.testing.node_cases import NodeCase, node_cases
 from armnn.testing.outcomes import Outcome, Rule, Status
 from armnn.testing.trial import Job
@@ -18,10 +18,13 @@ from armnn.testing.worker import Worker
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Is told a stage, and how many of how many of its parts are done."""
 
-_PROBES = 24  # generated cases that are offered to find out whether an operator is claimed
+_SUCCESSORS = {"Scatter": "ScatterElements", "Upsample": "Resize"}
+
+_PROBES = 20  # generated cases that are offered to find out whether an operator is claimed
 _GENERATED_IN_ALL = 2400
 _FEWEST_GENERATED, _MOST_GENERATED = 16, 200
 _OFFERS_FOR_A_CLAIM = 6
+_FEWEST_FOR_HUGE_CASES = 100
 _THREADED_CASES, _THOROUGH_CASES = 2, 5
 _FAILURES_TO_STOP = 3
 _SHRINKING_STEPS = 200
@@ -54,7 +57,8 @@ class _Series:
         wants_threads = (
             counts["threaded"] < _THREADED_CASES and counts["thorough"] < _THOROUGH_CASES
         )
-        job = Job(source, thorough=wants_threads or isinstance(source, Case))
+        is_special = isinstance(source, Case) or (isinstance(source, Generated) and source.huge)
+        job = Job(source, thorough=wants_threads or is_special)
         if self.is_hopeless:
             outcome = Outcome(Status.SKIPPED, text="cases before it killed the process")
         else:
@@ -104,11 +108,17 @@ def _shrunk(worker: Worker, job: Job, case: Generated, outcome: Outcome) -> tupl
     return replace(job, source=smallest), outcome
 
 
+def _operators_in(case: NodeCase) -> set[str]:
+    """Return the operators that a backend is offered, after the conversion of an old opset."""
+    return {_SUCCESSORS.get(node.op_type, node.op_type) for node in case.model.graph.node}
+
+
 class Campaign:
     """All the cases of one check. Which of them run does not depend on the number of workers."""
 
     def __init__(self, workers: Sequence[Worker], seed: int, progress: Progress) -> None:
         self._workers = workers
+        self._claimable = workers[0].greeting().operators
         self._seed = seed
         self._progress = progress
         self._series: list[_Series] = []
@@ -125,10 +135,9 @@ class Campaign:
         single: dict[str, list[NodeCase]] = {op: [] for op in RECIPES}
         several = []
         for case in node_cases():
-            nodes = case.model.graph.node
-            if len(nodes) == 1:
-                single.setdefault(nodes[0].op_type, []).append(case)
-            elif chosen is None or any(node.op_type in chosen for node in nodes):
+            if len(case.model.graph.node) == 1:
+                single.setdefault(_operators_in(case).pop(), []).append(case)
+            elif chosen is None or not _operators_in(case).isdisjoint(chosen):
                 several.append(case)
         all_series = {op: self._add(op) for op in sorted(single) if chosen is None or op in chosen}
         self._spread(
@@ -149,12 +158,12 @@ class Campaign:
 
         # An operator that is wrong alone would only be found wrong again.
         wrong = {op for op, series in all_series.items() if series.broken}
-        several = [c for c in several if wrong.isdisjoint(n.op_type for n in c.model.graph.node)]
+        several = [c for c in several if wrong.isdisjoint(_operators_in(c))]
         parts = [partial(self._listed, self._add(None), several[i::8]) for i in range(8)]
         sound = [op for op in GRAPH_OPERATORS if op not in wrong]
         # A backend that claims no layer alone may yet claim a pattern.
         favoured = [op for op in sound if op in claimed] or [op for op in sound if op in all_series]
-        if favoured:
+        if favoured and self._may_claim(favoured):
             graphs = Generated(None, self._seed, 0, tuple(favoured), tuple(sorted(wrong)))
             count = per_operator or _MOST_GENERATED // 2
             parts.insert(0, partial(self._generate, self._add(None), graphs, count))
@@ -165,17 +174,26 @@ class Campaign:
         return self._series[-1]
 
     def _probe(self, series: _Series, cases: Sequence[NodeCase], worker: Worker) -> None:
-        if series.operator in RECIPES:
-            template = Generated(series.operator, self._seed, 0)
+        if series.operator in RECIPES and self._may_claim([series.operator]):
+            template = Generated(series.operator, self._seed, 0, recent=True)
             series.generate(worker, template, _THOROUGH_CASES, _PROBES)
         self._listed(series, cases, worker)
 
     def _generate(self, series: _Series, template: Generated, claims: int, worker: Worker) -> None:
         series.generate(worker, template, claims, claims * _OFFERS_FOR_A_CLAIM)
+        if template.op in ELEMENTWISE and claims >= _FEWEST_FOR_HUGE_CASES and not series.broken:
+            huge = replace(template, huge=True)
+            series.generate(worker, huge, series.counts["generated"] + 1, series.offered + _PROBES)
 
     def _listed(self, series: _Series, cases: Sequence[Case | NodeCase], worker: Worker) -> None:
         for case in cases:
-            series.run(worker, case)
+            if isinstance(case, Case) or self._may_claim(_operators_in(case)):
+                series.run(worker, case)
+            else:
+                series.results.append(Result(Job(case), Outcome(Status.DECLINED), series.operator))
+
+    def _may_claim(self, operators: Iterable[str]) -> bool:
+        return self._claimable is None or not self._claimable.isdisjoint(operators)
 
     def _spread(self, stage: str, parts: Sequence[Callable[[Worker], None]]) -> None:
         idle: SimpleQueue[Worker] = SimpleQueue()

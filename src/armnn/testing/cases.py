@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 
 from armnn.errors import InvalidArgumentError
+from armnn.testing.tolerance import stated_tolerance
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +43,4 @@ class Case:
                 raise InvalidArgumentError(
                     f"A Case's {keyword} is a dict of arrays by name, not {type(value).__name__}."
                 )
-        check_tolerance(self.rtol, self.atol)
-
-
-def check_tolerance(*amounts: float | None) -> None:
-    for amount in amounts:
-        if amount is not None and not 0 <= amount < float("inf"):
-            raise InvalidArgumentError(f"A tolerance is a number of 0 or more, not {amount!r}.")
+        stated_tolerance(self.rtol, self.atol)  # refuses bad ones

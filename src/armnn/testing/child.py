@@ -10,11 +10,14 @@ import traceback
 from dataclasses import dataclass, field
 from typing import IO, Any
 
+from onnx import defs
+
+from armnn.backend import Backend
 from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentError, describe
 from armnn.loader import LoadRecord, LoadStatus, load_dynamic_backends
 from armnn.optimizer import create_backend
 from armnn.optimizer.selection import prepare_backends
-from armnn.registry import BackendRegistry, backend_registry
+from armnn.registry import BackendRegistry, backend_registry, operation_registry
 from armnn.testing.mock import MockImportBackend
 from armnn.testing.outcomes import Outcome
 from armnn.testing.trial import Subject, Trial
@@ -25,6 +28,7 @@ class Greeting:
     """What the child found when it loaded the backend."""
 
     records: list[LoadRecord] = field(default_factory=list)  # the entry points that bear the id
+    operators: frozenset[str] | None = None  # if it can claim no others
     bad_argument: str = ""  # the caller's mistake, and no fault of the backend
     unusable: str = ""
     details: str = ""
@@ -73,7 +77,7 @@ def _load(subject: Subject, factory: bytes | None) -> tuple[BackendRegistry, Gre
         elif id not in registry:
             records = [r for r in load_dynamic_backends() if id in (r.backend_id, r.name)]
             _check_not_merely_named(id, records)
-        prepare_backends([id], registry, {id: subject.options}, strict=True)
+        candidate = prepare_backends([id], registry, {id: subject.options}, strict=True)[id]
         if create_backend(registry, id) is create_backend(registry, id):
             raise BackendUnavailableError(
                 "Its factory returns the same object each time. Each network needs its own."
@@ -83,7 +87,15 @@ def _load(subject: Subject, factory: bytes | None) -> tuple[BackendRegistry, Gre
     except ArmNNError as error:
         details = "".join(traceback.format_exception(error)) if error.__cause__ else ""
         return registry, Greeting(records, unusable=str(error), details=details)
-    return registry, Greeting(records)
+    return registry, Greeting(records, _operators_of(candidate.backend))
+
+
+def _operators_of(backend: Backend) -> frozenset[str] | None:
+    """Return the ONNX operators with kernels, if those alone decide what the backend claims."""
+    if type(backend).get_layer_support is not Backend.get_layer_support:
+        return None
+    names = {schema.name for schema in defs.get_all_schemas()}
+    return frozenset(name for name in names if operation_registry().contains(name, backend.id))
 
 
 def _check_not_merely_named(id: str, records: list[LoadRecord]) -> None:

@@ -16,7 +16,7 @@ from armnn.errors import InvalidArgumentError, describe
 from armnn.loader.guard import GuardedFactory
 from armnn.registry import BackendFactory, backend_registry, nearest
 from armnn.testing.campaign import Campaign, Progress, Result
-from armnn.testing.cases import Case, check_tolerance
+from armnn.testing.cases import Case
 from armnn.testing.entry_module import check_packaging
 from armnn.testing.networks import REFERENCE
 from armnn.testing.outcomes import Outcome, Rule, Status
@@ -46,7 +46,6 @@ class Settings:
     jobs: int | None = None
 
     def __post_init__(self) -> None:
-        check_tolerance(self.rtol, self.atol)
         for keyword in ("generated", "timeout", "jobs"):
             value = getattr(self, keyword)
             if value is not None and not 0 < value <= 1e6:

@@ -6,9 +6,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 
+from armnn.formats.array_files import as_plain_arrays, write_arrays
 from armnn.testing.trial import Job
 
 MODEL_FILE = "model.onnx"
@@ -34,13 +34,7 @@ def save_case(job: Job, parent: Path) -> tuple[Path, str]:
     }
     for file_name, values in arrays.items():
         if values is not None:
-            np.savez(
-                folder / file_name,
-                **{
-                    n: np.asarray(v, object) if isinstance(v, list) else v
-                    for n, v in values.items()
-                },
-            )
+            write_arrays(folder / file_name, as_plain_arrays(values))
     assert isinstance(case.model, onnx.ModelProto)
     opsets = ", ".join(str(opset.version) for opset in case.model.opset_import)
     text = f"opset {opsets}: {onnx.printer.to_text(case.model.graph)}"

@@ -8,6 +8,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from armnn.errors import InvalidArgumentError
 from armnn.graph import Array, format_shape
 
 # These only move, pick or compare values.
@@ -59,6 +60,15 @@ class Tolerance:
 
     rtol: float = 0.0
     atol: float = 0.0
+
+    def __post_init__(self) -> None:
+        for amount in (self.rtol, self.atol):
+            if not amount >= 0:
+                raise InvalidArgumentError(f"A tolerance is a number of 0 or more, not {amount!r}.")
+
+
+def stated_tolerance(rtol: float | None, atol: float | None) -> Tolerance | None:
+    return None if rtol is None and atol is None else Tolerance(rtol or 0.0, atol or 0.0)
 
 
 @dataclass(frozen=True)

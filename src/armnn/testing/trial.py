@@ -22,7 +22,7 @@ from armnn.testing.networks import REFERENCE, Network
 from armnn.testing.node_cases import RANDOM_OPERATORS, NodeCase
 from armnn.testing.outcomes import BrokenRuleError, Outcome, Rule, Status
 from armnn.testing.stepwise import compare_steps
-from armnn.testing.tolerance import Judge, Tolerance, is_float
+from armnn.testing.tolerance import Judge, Tolerance, is_float, stated_tolerance
 
 
 @dataclass(frozen=True)
@@ -199,9 +199,7 @@ class Trial:
             judge = replace(judge, least=least, by_value=not source.random)
         else:
             judge = replace(judge, by_value=RANDOM_OPERATORS.isdisjoint(operators))
-        if case.rtol is not None or case.atol is not None:
-            judge = replace(judge, stated=Tolerance(case.rtol or 0.0, case.atol or 0.0))
-        return Run(inputs, expected, judge)
+        return Run(inputs, expected, replace(judge, stated=stated_tolerance(case.rtol, case.atol)))
 
     def _read_expected(self, plan: Plan) -> Values:
         expected = self._case.expected or {}

@@ -6,4 +6,8 @@ from armnn.testing.generation.generated import Generated, shrink
 from armnn.testing.generation.graphs import GRAPH_OPERATORS
 from armnn.testing.generation.recipes import RECIPES
 
-__all__ = ["GRAPH_OPERATORS", "RECIPES", "Generated", "shrink"]
+ELEMENTWISE = frozenset(
+    op for op, recipe in RECIPES.items() if recipe.write.__module__ == elementwise.__name__
+)
+
+__all__ = ["ELEMENTWISE", "GRAPH_OPERATORS", "RECIPES", "Generated", "shrink"]

@@ -21,6 +21,7 @@ _T = TypeVar("_T")
 Shape: TypeAlias = tuple[int, ...]
 
 _MOST_ELEMENTS = 4096
+_HUGE_ELEMENTS = 300_000
 _WORDS = np.array(["", "a", "b", "word", "two words", "ünï"], object)
 
 
@@ -32,6 +33,7 @@ class Draw:
         self.size_positions: list[int] = []  # which of the choices are sizes
         self.dtype: np.dtype[Any] = np.dtype(np.float32)
         self.opset = 0
+        self.is_huge = False  # so that native code runs long enough for threads to meet in it
         self._random = random.Random(seed)
         self._replayed = replayed
         self._values = np.random.default_rng([self._random.getrandbits(32), values_seed])
@@ -74,13 +76,17 @@ class Draw:
         return self.integer(least, max(most if self._sizes == "large" else 0, least + 3))
 
     def shape(self, least_rank: int = 0, most_rank: int = 5, *, may_be_empty: bool = True) -> Shape:
+        if self.is_huge:
+            rank = self.integer(1, most_rank)
+            most = round(_HUGE_ELEMENTS ** (1 / rank))
+            return tuple(1 + self._record(most, most) for _ in range(rank))
         rank = self.integer(least_rank, most_rank)
         most = min(67, round(_MOST_ELEMENTS ** (1 / max(rank, 1))))
         return tuple(self.size(may_be_empty=may_be_empty, most=most) for _ in range(rank))
 
     def broadcastable_to(self, shape: Shape) -> Shape:
         """Return the shape, or one with fewer axes or with axes of length 1."""
-        if not self.chance(0.6):
+        if self.is_huge or not self.chance(0.6):
             return shape
         kept = shape[self.integer(0, len(shape)) :]
         return tuple(1 if self.chance(0.4) else size for size in kept)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from armnn.graph import Array
+from armnn.graph.schemas import BASELINE_OPSET
 from armnn.testing.cases import Case
 from armnn.testing.generation.graphs import write_graph
 from armnn.testing.generation.recipes import RECIPES, dtypes_of, opsets_of
@@ -21,6 +22,8 @@ class Generated:
     number: int
     favoured: tuple[str, ...] = ()
     avoided: tuple[str, ...] = ()
+    recent: bool = False  # in no opset that needs converting, which is slow
+    huge: bool = False
     choices: tuple[int, ...] | None = None  # replace the random ones, once it is shrunk
 
     @property
@@ -46,11 +49,13 @@ class Generated:
 
     def sketch(self, choices: Sequence[int] | None, values_seed: int = 0) -> Sketch:
         draw = Sketch(self.op or "", f"{self.seed} {self.name}", choices, values_seed)
+        draw.is_huge = self.huge
         if self.op is None:
             write_graph(draw, self.favoured, self.avoided)
             return draw
         recipe = RECIPES[self.op]
-        draw.opset = draw.choice(opsets_of(self.op))
+        opsets = opsets_of(self.op)
+        draw.opset = draw.choice([n for n in opsets if n >= BASELINE_OPSET or not self.recent])
         # Every other case has the first type, and the rest go through all types in turn.
         dtypes = dtypes_of(self.op, draw.opset, recipe.typed_input)
         draw.dtype = draw.choice(dtypes, proposed=(self.number + 1) // 2 if self.number % 2 else 0)

@@ -1,0 +1,71 @@
+"""Compares a whole model on some backends with `CpuRef`, step by step and at its outputs."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from armnn.errors import ArmNNError, InvalidArgumentError
+from armnn.formats import Model
+from armnn.loader import ensure_loaded
+from armnn.optimizer import optimize, take_plan
+from armnn.optimizer.selection import list_backends
+from armnn.registry import backend_registry
+from armnn.testing.networks import REFERENCE, Network
+from armnn.testing.stepwise import Comparison, compare_steps
+from armnn.testing.tolerance import Judge, Tolerance, is_float
+
+
+@dataclass(frozen=True)
+class ModelComparison:
+    steps: Comparison
+    outputs: Mapping[str, str]  # words that complete "The output NAME ..."
+
+
+def compare_model(
+    model: Model,
+    inputs: Mapping[str, Any],
+    backends: Sequence[str] | None,
+    options: Mapping[str, Mapping[str, Any]],
+    dims: Mapping[str, int],
+    tolerance: Tolerance | None,
+) -> ModelComparison:
+    """Run the model on the backends, with `CpuRef` for what they decline."""
+    ensure_loaded()
+    listed = [*list_backends(backends, backend_registry()), REFERENCE]
+    # A backend that was named must not be skipped: all would seem well.
+    network = optimize(model, listed, options=options, dims=dims, strict=backends is not None)
+    if all(placement.backend == REFERENCE for placement in network.placement):
+        raise InvalidArgumentError(
+            "CpuRef runs every layer, so there is nothing to compare. "
+            "`armnn explain` shows why the other backends declined."
+        )
+    steps = compare_steps(take_plan(network), copy.deepcopy(inputs), Tolerance(), tolerance)
+    if steps.error:
+        return ModelComparison(steps, {})
+    try:
+        with closing(Network(take_plan(optimize(model, [REFERENCE], dims=dims)))) as reference:
+            expected = reference.run(inputs)
+    except ArmNNError as error:
+        if not steps.compared:
+            raise
+        unknown = f"cannot be compared: {str(error).rstrip('.')}"
+        return ModelComparison(steps, dict.fromkeys(steps.outputs, unknown))
+    return ModelComparison(steps, {n: _distance(steps.outputs[n], expected[n]) for n in expected})
+
+
+def _distance(actual: Any, expected: Any) -> str:
+    difference = Judge((), ()).find_difference(actual, expected)
+    if difference is None:
+        return "is the same"
+    is_numeric = isinstance(expected, np.ndarray) and is_float(expected.dtype)
+    if not is_numeric or actual.shape != expected.shape:
+        return difference
+    got, wanted = actual.astype(np.float64), expected.astype(np.float64)
+    if not (np.isfinite(got).all() and np.isfinite(wanted).all()):
+        return difference
+    error, largest = np.abs(got - wanted).max(), np.abs(wanted).max()
+    return f"differs by up to {error:.3g}, among values up to {largest:.3g}"
