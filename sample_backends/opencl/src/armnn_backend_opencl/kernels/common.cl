@@ -6,8 +6,8 @@
 #define OPEN(name) global float *name = name##_buffer + name##_offset
 
 // Launches are rounded up to whole work-groups.
-#define TAKE_ITEM(item)                  \
-    const int item = get_global_id(0);   \
+#define TAKE_ITEM(item)                \
+    const int item = get_global_id(0); \
     if (item >= items) return
 
 // Unlike fmax and fmin, these keep a NaN.

@@ -1,22 +1,22 @@
 // Each kernel is named after its ONNX operator.
 
-#define UNARY(name, formula)                                                      \
+#define UNARY(name, formula)                                                         \
     kernel void name(int items, TENSOR(input), TENSOR(y), float alpha, float beta) { \
-        TAKE_ITEM(i);                                                             \
-        OPEN(input); OPEN(y);                                                     \
-        const float x = input[i];                                                 \
-        y[i] = formula;                                                           \
+        TAKE_ITEM(i);                                                                \
+        OPEN(input); OPEN(y);                                                        \
+        const float x = input[i];                                                    \
+        y[i] = formula;                                                              \
     }
 
 // `left` may be `y` itself.
-#define BINARY(name, formula)                                                     \
-    kernel void name(int items, TENSOR(left), TENSOR(right), TENSOR(y),           \
-                     int8 sizes, int8 left_strides, int8 right_strides) {         \
-        TAKE_ITEM(i);                                                             \
-        OPEN(left); OPEN(right); OPEN(y);                                         \
-        const int2 at = locate(i, sizes, left_strides, right_strides);            \
-        const float a = left[at.x], b = right[at.y];                              \
-        y[i] = formula;                                                           \
+#define BINARY(name, formula)                                             \
+    kernel void name(int items, TENSOR(left), TENSOR(right), TENSOR(y),   \
+                     int8 sizes, int8 left_strides, int8 right_strides) { \
+        TAKE_ITEM(i);                                                     \
+        OPEN(left); OPEN(right); OPEN(y);                                 \
+        const int2 at = locate(i, sizes, left_strides, right_strides);    \
+        const float a = left[at.x], b = right[at.y];                      \
+        y[i] = formula;                                                   \
     }
 
 float to_unit_range(float x) { return x < 0.0f ? 0.0f : x > 1.0f ? 1.0f : x; }
@@ -60,7 +60,8 @@ kernel void Clip(int items, TENSOR(x), TENSOR(low), TENSOR(high), TENSOR(y)) {
 }
 
 kernel void BatchNormalization(int items, TENSOR(x), TENSOR(scale), TENSOR(bias), TENSOR(mean),
-                               TENSOR(variance), TENSOR(y), int channels, int plane, float epsilon) {
+                               TENSOR(variance), TENSOR(y),
+                               int channels, int plane, float epsilon) {
     TAKE_ITEM(i);
     OPEN(x); OPEN(scale); OPEN(bias); OPEN(mean); OPEN(variance); OPEN(y);
     const int c = i / plane % channels;

@@ -11,28 +11,28 @@ int2 taps_within(int low, int high, int corner, int taps, int dilation) {
 #define PADDED_TAPS(axis) TAPS(axis, -before.axis, x_size.axis + after.axis).y
 
 // One work-item folds one window's taps, of those that lie in the input, into `total`.
-#define POOL(name, start, step, result)                                                    \
-    kernel void name(int items, TENSOR(x), TENSOR(y), int4 x_size, int4 y_size, int4 taps, \
-                     int4 stride, int4 dilation, int4 before, int4 after) {                \
-        TAKE_ITEM(i);                                                                      \
-        OPEN(x); OPEN(y);                                                                  \
-        const int4 place = place_of(i, y_size);                                            \
-        const int4 corner = place * stride - before;                                       \
-        const int2 slices = TAPS(z, 0, x_size.z);                                          \
-        const int2 rows = TAPS(y, 0, x_size.y);                                            \
-        const int2 columns = TAPS(x, 0, x_size.x);                                         \
-        x += place.w * volume(x_size);                                                     \
-        float total = start;                                                               \
-        for (int slice = 0; slice < slices.y; slice++)                                     \
-            for (int row = 0; row < rows.y; row++) {                                       \
-                const int4 first = (int4)(columns.x, rows.x + row * dilation.y,            \
-                                          slices.x + slice * dilation.z, 0);               \
-                for (int column = 0; column < columns.y; column++) {                       \
+#define POOL(name, start, step, result)                                                     \
+    kernel void name(int items, TENSOR(x), TENSOR(y), int4 x_size, int4 y_size, int4 taps,  \
+                     int4 stride, int4 dilation, int4 before, int4 after) {                 \
+        TAKE_ITEM(i);                                                                       \
+        OPEN(x); OPEN(y);                                                                   \
+        const int4 place = place_of(i, y_size);                                             \
+        const int4 corner = place * stride - before;                                        \
+        const int2 slices = TAPS(z, 0, x_size.z);                                           \
+        const int2 rows = TAPS(y, 0, x_size.y);                                             \
+        const int2 columns = TAPS(x, 0, x_size.x);                                          \
+        x += place.w * volume(x_size);                                                      \
+        float total = start;                                                                \
+        for (int slice = 0; slice < slices.y; slice++)                                      \
+            for (int row = 0; row < rows.y; row++) {                                        \
+                const int4 first = (int4)(columns.x, rows.x + row * dilation.y,             \
+                                          slices.x + slice * dilation.z, 0);                \
+                for (int column = 0; column < columns.y; column++) {                        \
                     const float value = x[flat_index(first, x_size) + column * dilation.x]; \
-                    total = step;                                                          \
-                }                                                                          \
-            }                                                                              \
-        y[i] = result;                                                                     \
+                    total = step;                                                           \
+                }                                                                           \
+            }                                                                               \
+        y[i] = result;                                                                      \
     }
 
 POOL(max_pool, -INFINITY, MAXIMUM(total, value), total)
