@@ -1,51 +1,37 @@
 """Finds the values that must be checked in each run, so that all others can go unchecked."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 import armnn
 
-from .ranges import Range, is_integer
+from .conditions import shape_of
+from .ranges import Range, is_float
 from .rules import RULES
 
-# Whose results are sizes or positions, whatever they read.
-_MEASURING = frozenset({"ArgMax", "ArgMin", "NonZero", "Shape", "Size"})
-_NEVER_NEGATIVE = frozenset(
-    {
-        "Abs",
-        "Exp",
-        "ReduceL1",
-        "ReduceL2",
-        "ReduceSumSquare",
-        "Relu",
-        "Sigmoid",
-        "Softmax",
-        "Softplus",
-    }
-)
-_SIGN_KEEPING = frozenset(
-    {"Expand", "Identity", "ReduceMean", "ReduceSum", "Reshape", "Sqrt", "Squeeze", "Unsqueeze"}
-)
+_MEASURING = {"ArgMax", "ArgMin", "NonZero", "Shape", "Size"}
+_NEEDING_VALUES = {
+    *("ArgMax", "ArgMin", "GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMin"),
+    *("ConvTranspose", "GridSample", "GRU", "LSTM", "Resize", "RNN", "Scan"),
+}
+_NEVER_NEGATIVE = {"Abs", "Exp", "ReduceL2", "ReduceSumSquare", "Relu", "Sigmoid", "Softplus"}
+_SIGN_KEEPING = {"Expand", "Identity", "ReduceMean", "ReduceSum", "Reshape", "Sqrt", "Unsqueeze"}
 
 
 def float_demands(graph: armnn.SubgraphView, at_outputs: Range | None) -> dict[str, Range]:
-    """Return the range of each float tensor that reaches a layer which is not right for all floats."""
+    """Return the range of each float tensor that reaches a layer with a limited range."""
     demands = {tensor.name: at_outputs for tensor in graph.outputs if at_outputs}
     for layer in reversed(graph.layers):
         demand = RULES[layer.op].floats
         if demand is None:
-            for name in _float_names(layer.outputs):
+            for name in _names(filter(is_float, layer.outputs)):
                 if name in demands:
                     demand = demands[name] & demand
         if demand:
-            for name in _float_names((*layer.inputs, *layer.captured)):
+            for name in _names(filter(is_float, (*layer.inputs, *layer.captured))):
                 demands[name] = demand & demands.get(name)
     return demands
-
-
-def _float_names(tensors: tuple[armnn.TensorInfo | None, ...]) -> Iterator[str]:
-    return (t.name for t in tensors if t and t.dtype is not None and t.dtype.kind == "f")
 
 
 def mere_sizes(graph: armnn.SubgraphView) -> set[str]:
@@ -55,28 +41,39 @@ def mere_sizes(graph: armnn.SubgraphView) -> set[str]:
     """
     from_shapes = set(graph.constants)
     for layer in graph:
-        read = [tensor.name for tensor in (*layer.inputs, *layer.captured) if tensor]
-        if layer.op in _MEASURING or (from_shapes.issuperset(read) and not layer.bodies):
-            from_shapes.update(tensor.name for tensor in layer.outputs if tensor)
+        if layer.op in _MEASURING or (from_shapes >= _names(layer.inputs) and not layer.bodies):
+            from_shapes |= _names(layer.outputs)
 
-    shown = {tensor.name for tensor in graph.outputs}
+    used_as_numbers = _names(graph.outputs)
     for layer in reversed(graph.layers):
-        makes_floats = any(_float_names(layer.outputs))
-        if (
-            layer.bodies
-            or (makes_floats and layer.op in ("Cast", "CastLike", "Pow", "Where"))
-            or (not makes_floats and any(t.name in shown for t in layer.outputs if t))
-        ) and layer.op not in ("Shape", "Size"):
-            shown.update(tensor.name for tensor in (*layer.inputs, *layer.captured) if tensor)
-    return {
-        tensor.name
-        for layer in graph
-        for tensor in layer.outputs
-        if tensor
-        and tensor.dtype == np.int64
-        and tensor.name in from_shapes
-        and tensor.name not in shown
-    }
+        if is_float(layer.outputs[0]):
+            shows_inputs = layer.op in ("Cast", "CastLike", "Pow", "Where")
+        else:
+            is_used = not used_as_numbers.isdisjoint(_names(layer.outputs))
+            shows_inputs = is_used and layer.op not in ("Shape", "Size")
+        if shows_inputs or layer.bodies:
+            used_as_numbers |= _names((*layer.inputs, *layer.captured))
+    return from_shapes - used_as_numbers
+
+
+def _names(tensors: Iterable[armnn.TensorInfo | None]) -> set[str]:
+    return {tensor.name for tensor in tensors if tensor}
+
+
+def makes_something_of_nothing(layer: armnn.Layer) -> bool:
+    """Tell whether an empty input can give values, which OpenVINO would then leave unset."""
+    attributes = layer.attributes
+    if layer.op in ("AveragePool", "Conv", "MaxPool") and "pads" in attributes:
+        before, after = np.reshape(attributes["pads"], (2, -1))
+        weights = shape_of(layer, 1) or ()
+        kernel = [
+            s if isinstance(s, int) else 1 for s in attributes.get("kernel_shape", weights[2:])
+        ]
+        extent = np.subtract(kernel or 1, 1) * attributes.get("dilations", 1) + 1
+        return bool((before + after >= extent).any())
+    if layer.op == "Pad":
+        return bool(attributes["mode"] != "constant")
+    return layer.op in _NEEDING_VALUES
 
 
 class Signs:
@@ -90,7 +87,7 @@ class Signs:
         self._never_negative: set[str] = set()
         self._positive: set[str] = set()
         for layer in graph:
-            if (result := layer.outputs[0]) and not is_integer(result.dtype):
+            if (result := layer.outputs[0]) and is_float(result):
                 if self._makes_positive(layer):
                     self._positive.add(result.name)
                 if result.name in self._positive or self._makes_no_negative(layer):

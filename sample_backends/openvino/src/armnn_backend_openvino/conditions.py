@@ -1,4 +1,4 @@
-"""The rules that are particular to one operator. Each returns why it declines a layer, or `None`."""
+"""The rules that are particular to an operator. Each returns why it declines, or `None`."""
 
 from collections.abc import Callable, Sequence
 
@@ -42,13 +42,16 @@ def has_axes(layer: armnn.Layer) -> str | None:
 
 
 def cast(layer: armnn.Layer) -> str | None:
-    source, target = (t.dtype for t in (layer.inputs[0], layer.outputs[0]) if t)
-    if source == np.float16 and target != np.float32:
-        return "OpenVINO only widens float16, to float32"
+    source, target = layer.inputs[0], layer.outputs[0]
+    if source and target and source.dtype == np.float16 and target.dtype != np.float32:
+        return "OpenVINO is known to be right for float16 only in a cast to float32"
     return None
 
 
-def power(layer: armnn.Layer) -> str | None:
+def division(layer: armnn.Layer) -> str | None:
+    divisor = layer.constant(1)
+    if divisor is not None and is_integer(divisor.dtype) and not divisor.all():
+        return "an integer division by 0 can crash OpenVINO"
     return None
 
 
@@ -59,22 +62,10 @@ def prelu(layer: armnn.Layer) -> str | None:
     return None
 
 
-def dequantize(layer: armnn.Layer) -> str | None:
-    return _attribute_objection(layer, block_size=[0])
-
-
-def reshape(layer: armnn.Layer) -> str | None:
-    return None
-
-
 def squeeze(layer: armnn.Layer) -> str | None:
     data = layer.inputs[0]
     if input_of(layer, 1) is None and data and data.fixed_shape is None:
         return "OpenVINO needs the axes of Squeeze, or a fixed shape"
-    return None
-
-
-def split(layer: armnn.Layer) -> str | None:
     return None
 
 
@@ -106,24 +97,29 @@ def dropout(layer: armnn.Layer) -> str | None:
     return None
 
 
-def random(layer: armnn.Layer) -> str | None:
-    return _attribute_objection(layer, seed=[])
-
-
 def reduction(layer: armnn.Layer) -> str | None:
-    if layer.attributes.get("noop_with_empty_axes") and input_of(layer, 1) is None:
+    axes = input_of(layer, 1)
+    if axes and axes.fixed_shape is None:
+        return "OpenVINO needs to know how many axes are reduced"
+    if axes is None and layer.attributes.get("noop_with_empty_axes"):
         return "OpenVINO is not reliable for a reduction over no axes"
     return None
 
 
-def normalization(layer: armnn.Layer) -> str | None:
-    return _attribute_objection(layer, stash_type=[1])
+def integer_product(layer: armnn.Layer) -> str | None:
+    weights, zero = layer.constant(1), layer.constant(3) if input_of(layer, 3) else np.array(0)
+    if weights is None or zero is None or weights.ndim != 2:
+        return "OpenVINO needs a constant matrix for MatMulInteger, to rule out rounding"
+    largest_sums = 255 * np.abs(weights.astype(np.int16) - zero).sum(axis=0, dtype=np.int64)
+    if not EXACT_INTEGERS.holds(largest_sums):
+        return "OpenVINO sums in float32, which is not exact for weights this large"
+    return None
 
 
 def local_response(layer: armnn.Layer) -> str | None:
     if layer.attributes["size"] % 2 == 0:
         return "OpenVINO places an LRN window of even size differently"
-    return _rank_objection(layer, 4)
+    return image(layer)
 
 
 def gemm(layer: armnn.Layer) -> str | None:
@@ -132,12 +128,12 @@ def gemm(layer: armnn.Layer) -> str | None:
     return _rank_objection(layer, 2)
 
 
+def image(layer: armnn.Layer) -> str | None:
+    return _rank_objection(layer, 4)
+
+
 def spatial(layer: armnn.Layer) -> str | None:
     return _rank_objection(layer, 3, 4, 5)
-
-
-def convolution(layer: armnn.Layer) -> str | None:
-    return spatial(layer)
 
 
 def transposed_convolution(layer: armnn.Layer) -> str | None:
@@ -151,7 +147,11 @@ def pooling(layer: armnn.Layer) -> str | None:
 
 
 def resize(layer: armnn.Layer) -> str | None:
-    return _rank_objection(layer, 3, 4, 5) or _attribute_objection(
+    scales = layer.constant(2)
+    is_whole = input_of(layer, 3) or (scales is not None and not (scales % 1).any())
+    if layer.attributes["mode"] == "nearest" and not is_whole:
+        return "OpenVINO picks other neighbours unless the scales are constant whole numbers"
+    return spatial(layer) or _attribute_objection(
         layer,
         antialias=[0],
         axes=[],
@@ -188,16 +188,12 @@ def loop(layer: armnn.Layer) -> str | None:
 
 
 def _keeps_going(body: armnn.SubgraphView) -> bool:
-    condition = body.outputs[0].name
-    if condition in body.constants:
-        return bool(body.constants[condition].all())
-    copies = [
-        layer.outputs[0]
-        for layer in body
-        if layer.op == "Identity" and layer.inputs[0] is body.inputs[1]
-    ]
-    return body.outputs[0] in (body.inputs[1], *copies)
+    given, returned = body.inputs[1], body.outputs[0]
+    if returned.name in body.constants:
+        return bool(body.constants[returned.name].all())
+    copies = (layer for layer in body if layer.op == "Identity" and layer.inputs[0] is given)
+    return returned is given or any(layer.outputs[0] is returned for layer in copies)
 
 
 def scan(layer: armnn.Layer) -> str | None:
-    return None
+    return "OpenVINO's Scan cannot read values from outside its body" if layer.captured else None

@@ -29,9 +29,10 @@ class Editor:
             self.nodes.append(helper.make_node(op, inputs, [name], **attributes))
         return self._made[key]
 
-    def add_like(self, node: onnx.NodeProto, *inputs: str) -> str:
+    def add_like(self, node: onnx.NodeProto, *inputs: str, op: str = "") -> str:
+        """Return the result of a node with the same attributes, and by default the same operator."""
         name = next(self.names)
-        self.nodes.append(helper.make_node(node.op_type, inputs, [name]))
+        self.nodes.append(helper.make_node(op or node.op_type, inputs, [name]))
         self.nodes[-1].attribute.extend(node.attribute)
         return name
 

@@ -2,15 +2,15 @@
 
 from collections.abc import Mapping
 from functools import cache
-from types import SimpleNamespace
 from typing import Any
 
-import numpy as np
 import onnx
 import openvino as ov
 from numpy.typing import NDArray
 
 import armnn
+
+from .compiled import CompiledPart, shareable
 
 DEFAULT_OPTIONS = {"threads": 0, "device": "CPU", "precision": "float32"}
 
@@ -66,8 +66,8 @@ class Engine:
                 "Install that device's driver, or choose another device"
             )
 
-    def compile(self, model: onnx.ModelProto, weights: Mapping[str, NDArray[Any]]) -> Any:
-        """Compile a model whose last inputs stand for `weights`, which are shared and not copied."""
+    def compile(self, model: onnx.ModelProto, weights: Mapping[str, NDArray[Any]]) -> CompiledPart:
+        """Compile a model whose last inputs stand for `weights`, which are not copied."""
         try:
             converted = shared_core().read_model(model.SerializeToString())
             parameters = converted.get_parameters()
@@ -77,19 +77,25 @@ class Engine:
                     parameter.output(0).replace(constant.output(0))
                     converted.remove_parameter(parameter)
             converted.validate_nodes_and_infer_types()
-            return shared_core().compile_model(converted, self._device, self._config)
+            _make_exact(converted)
+            return CompiledPart(shared_core().compile_model(converted, self._device, self._config))
         except Exception as error:  # its front ends raise several types, with no common base
             raise CompileError(cause_of(error)) from error
 
 
-def shareable(array: NDArray[Any]) -> NDArray[Any]:
-    """Return the array in a form that OpenVINO reads in place. Only a strided one is copied."""
-    if array.flags.carray:
-        return array
-    array = np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
-    # Its bindings insist on the flag, also for memory that it never writes.
-    interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
-    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
+def _make_exact(model: ov.Model) -> None:
+    """Set the switches that an ONNX model has no way to set."""
+    for node in model.get_ops():
+        match node.get_type_name():
+            case "Divide":  # else it multiplies by the reciprocal, and 41 / 41 is less than 1
+                node.get_rt_info()["nonconvertable_divide_0"] = True
+            case "TopK":  # of equal values, ONNX wants the first
+                node.set_attribute("stable", True)
+            case "If":
+                _make_exact(node.get_then_body())
+                _make_exact(node.get_else_body())
+            case "Loop" | "TensorIterator":
+                _make_exact(node.get_function())
 
 
 def cause_of(error: Exception) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import count
+from random import SystemRandom
 
 import numpy as np
 import onnx
@@ -9,10 +10,10 @@ from onnx import helper
 
 import armnn
 
-from .analysis import Signs, float_demands, mere_sizes
+from .analysis import Signs, float_demands, makes_something_of_nothing, mere_sizes
 from .conditions import input_of, shape_of
 from .editor import Editor
-from .ranges import EXACT_INTEGERS, FINITE, INT32, Range, exact_range, is_integer
+from .ranges import EXACT_INTEGERS, FINITE, INT32, Range, exact_range, is_float, is_integer
 
 _POSITIVE = Range(1, INT32.high)
 _NOT_NEGATIVE = Range(0, INT32.high)
@@ -54,14 +55,28 @@ class _Guard:
 
     def _before(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
         """Replace the inputs that would crash, hang or mislead OpenVINO."""
-        editor = self._editor
+        editor, data = self._editor, layer.inputs[0]
+        if data and data.fixed_shape is None and makes_something_of_nothing(layer):
+            editor.require(editor.add("Shape", data.name), np.int64, _POSITIVE, is_flat=True)
         match layer.op:
+            case "Div" | "Mod" if data and is_integer(data.dtype) and layer.constant(1) is None:
+                magnitudes = editor.add("Abs", editor.cast(node.input[1], np.float32))
+                editor.require(magnitudes, np.float32, _POSITIVE)
+                is_zero = editor.add("Equal", node.input[1], editor.constant(0, data.dtype))
+                one = editor.constant(1, data.dtype)
+                node.input[1] = editor.add("Where", is_zero, one, node.input[1])
             case "Pad" if layer.constant(1) is None:
                 editor.require(node.input[1], np.int64, _NOT_NEGATIVE, is_flat=True)
                 node.input[1] = editor.add("Max", node.input[1], editor.constant(0))
             case "Range":  # it takes the distance from start to limit, whatever its sign
                 op = "Max" if np.all(np.greater(layer.constant(2), 0)) else "Min"
                 node.input[1] = editor.add(op, node.input[0], node.input[1])
+            case "Clip" if is_float(data):  # its own bounds are finite
+                node.input.extend([""] * (3 - len(node.input)))
+                node.input[1] = node.input[1] or editor.constant(-np.inf, np.float32)
+                node.input[2] = node.input[2] or editor.constant(np.inf, np.float32)
+            case "RandomNormalLike" | "RandomUniformLike":  # it merges two that look alike
+                node.attribute.append(helper.make_attribute("seed", SystemRandom().uniform(1, 1e9)))
             case "If":
                 self._guard_branches(layer, node)
             case "Loop":
@@ -75,30 +90,38 @@ class _Guard:
         editor, result = self._editor, layer.outputs[0]
         if result and result.dtype is not None and is_integer(result.dtype):
             self._check_integers(layer, node, result.dtype)
-        elif result and result.name in self._demands and self._signs.may_leave_domain(layer):
-            editor.require(result.name, np.float32, self._demands[result.name])
+        elif result and (demand := self._demands.get(result.name)):
+            if self._signs.may_leave_domain(layer) or not _brings_only(demand, layer):
+                editor.require(result.name, np.float32, demand)
         match layer.op:
+            case "ReduceMax" | "ReduceMin" if is_float(result):
+                self._restore_infinity(node)
             case "Gather":
                 self._check_indices(layer, node)
-            case "Tile":
-                editor.require(node.input[1], np.int64, _NOT_NEGATIVE, is_flat=True)
-            case "ReduceMax" | "ReduceMin" | "ArgMax" | "ArgMin" | "GlobalMaxPool":
-                data = layer.inputs[0]
-                if data and data.fixed_shape is None:
-                    shape = editor.add("Shape", data.name)
-                    editor.require(shape, np.int64, _POSITIVE, is_flat=True)
+            case "DynamicQuantizeLinear":  # for an input of zeros, it divides by a scale of 0
+                editor.require(node.output[1], np.float32, Range(1e-37, FINITE.high))
             case "Loop":  # with no iteration, stacked outputs lose their other sizes
                 for tensor in filter(None, layer.outputs[len(layer.inputs[2:]) :]):
                     editor.require(
                         editor.sizes(tensor.name, [0]), np.int64, _POSITIVE, is_flat=True
                     )
 
+    def _restore_infinity(self, node: onnx.NodeProto) -> None:
+        """OpenVINO starts from the last finite float, which a row of infinities does not beat."""
+        editor, result = self._editor, node.output[0]
+        start = editor.constant(-np.inf if node.op_type == "ReduceMax" else np.inf, np.float32)
+        node.output[0] = next(editor.names)
+        is_start = editor.cast(editor.add("Equal", node.input[0], start), np.float32)
+        all_start = editor.add_like(node, is_start, *node.input[1:], op="ReduceMin")
+        inputs = [editor.cast(all_start, np.bool_), start, node.output[0]]
+        editor.nodes.append(helper.make_node("Where", inputs, [result]))
+
     def _check_integers(
         self, layer: armnn.Layer, node: onnx.NodeProto, dtype: np.dtype[np.generic]
     ) -> None:
         """Keep the integers where OpenVINO is exact. An overflow shows in a copy made of floats."""
         editor, limits = self._editor, exact_range(dtype)
-        is_size = node.output[0] in self._mere_sizes
+        is_size = dtype == np.int64 and node.output[0] in self._mere_sizes
 
         def floats(index: int) -> str:
             return editor.cast(node.input[index], np.float32)
@@ -111,10 +134,9 @@ class _Guard:
                 editor.require(
                     editor.add_like(node, magnitudes, *node.input[1:]), np.float32, limits
                 )
-            case "Div" | "Mod":
-                editor.require(floats(0), np.float32, EXACT_INTEGERS)
-                editor.require(editor.add("Div", floats(0), floats(1)), np.float32, limits)
-            case "ReduceMax" | "ReduceMin" | "Clip":
+            case "Div" if dtype.kind == "i":  # the least number, divided by -1, overflows
+                editor.require(editor.add("Abs", floats(0)), np.float32, limits)
+            case "Clip" | "Mod" | "ReduceMax" | "ReduceMin":  # a size may be past the range
                 editor.require(floats(0), np.float32, EXACT_INTEGERS)
             case "Cast" | "CastLike":
                 source = layer.inputs[0]
@@ -176,6 +198,12 @@ class _Guard:
     def _rewrite_body(self, layer: armnn.Layer, attribute: onnx.AttributeProto) -> Editor:
         body = layer.bodies[attribute.name]
         return _Guard(body, self._editor.names, FINITE).rewrite(attribute.g)
+
+
+def _brings_only(limits: Range, layer: armnn.Layer) -> bool:
+    """Tell whether the layer's own floats, such as the fill of a mask, lie within the limits."""
+    values = [*map(layer.constant, range(len(layer.inputs))), layer.attributes.get("value")]
+    return all(limits.holds(v) for v in values if v is not None and v.dtype.kind == "f")
 
 
 def _verdict_info(name: str) -> onnx.ValueInfoProto:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import armnn
+
 
 @dataclass(frozen=True, slots=True)
 class Range:
@@ -45,6 +47,10 @@ def exact_range(dtype: np.dtype[Any]) -> Range:
     """Return the values of an integer type that OpenVINO neither rounds nor saturates."""
     limits = np.iinfo(dtype)
     return EXACT_INTEGERS & Range(limits.min, limits.max)
+
+
+def is_float(tensor: armnn.TensorInfo | None) -> bool:
+    return tensor is not None and tensor.dtype is not None and tensor.dtype.kind == "f"
 
 
 def is_integer(dtype: np.dtype[Any] | None) -> bool:

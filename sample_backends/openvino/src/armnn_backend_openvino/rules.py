@@ -1,4 +1,4 @@
-"""The allow-list: what OpenVINO was seen to compute rightly. Its own support query says yes to more."""
+"""The allow-list: what OpenVINO is seen to compute rightly. Its own query says yes to more."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from . import conditions
 from .ranges import FINITE, FINITE_OR_MASKED, NUMBERS, Range
 
 OLDEST_OPSET = 13
-NEWEST_DEFINITION = 29
+NEWEST_DEFINITION = 29  # OpenVINO takes any opset number, so a later one is declined until tested
 
 
 def _types(names: str) -> frozenset[np.dtype[np.generic]]:
@@ -44,83 +44,88 @@ class Rule:
     bounds: tuple[int, ...] = ()
     """The inputs in which every number past 32 bits means the same: no bound."""
 
-    outputs: int | None = 1
-    """How many of its outputs it may use."""
+    takes_empty: bool = False
+    """Whether it is right for tensors without elements."""
 
-    newest: int = NEWEST_DEFINITION
-    """The opset of its last definition that OpenVINO follows."""
+    all_outputs: bool = False
+    """Whether it is right for the outputs after the first."""
 
 
 _RULES_BY_OPERATORS = {
     # Element by element
-    "Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Elu Erf Floor HardSwish IsInf IsNaN LeakyRelu "
-    "Log Mean Mish Reciprocal Round Selu Sigmoid Sin Sinh Softplus Softsign Sqrt Sum Tan Tanh": Rule(),
-    "Celu Exp HardSigmoid": Rule(floats=NUMBERS),
+    "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Sin Sinh Tan Tanh": Rule(),
+    "Ceil Erf Floor IsInf IsNaN Log Mean Pow Reciprocal Round Sqrt Sum": Rule(),
+    "Elu HardSwish LeakyRelu Mish Selu Sigmoid Softplus Softsign": Rule(),
+    "Celu Exp HardSigmoid Relu": Rule(floats=NUMBERS),
     "Shrink Swish ThresholdedRelu": Rule(floats=FINITE),
     "Gelu": Rule(floats=Range(-1e38, 1e38)),
     "PRelu": Rule(condition=conditions.prelu),
-    "Pow": Rule(condition=conditions.power),
     "Abs Neg Sign": Rule(SIGNED),
-    "Relu": Rule(floats=NUMBERS),
-    "Clip": Rule(NUMBER, floats=FINITE),
-    "Add Div Mul Sub": Rule(NUMBER),
-    "Mod": Rule(NUMBER - FLOAT),
-    "Max Min": Rule(NUMBER, floats=NUMBERS),
+    "Add Mul Sub": Rule(NUMBER),
+    "Div": Rule(NUMBER, conditions.division),
+    "Mod": Rule(NUMBER - FLOAT, conditions.division),
+    "Clip Max Min": Rule(NUMBER, floats=NUMBERS),
     "Greater GreaterOrEqual Less LessOrEqual": Rule(NUMBER, floats=NUMBERS),
     "Equal": Rule(ANY),
     "And Not Or Where Xor": Rule(BOOL),
     "BitwiseAnd BitwiseOr BitwiseXor": Rule(NUMBER),
     "Cast CastLike": Rule(ANY | _types("float16"), conditions.cast),
-    "DequantizeLinear": Rule(_types("int8 uint8"), conditions.dequantize),
+    "DequantizeLinear": Rule(_types("int8 uint8"), conditions.attributes_among(block_size=[0])),
+    "DynamicQuantizeLinear": Rule(floats=FINITE, all_outputs=True),
     # Shapes and movement
-    "Concat Expand Flatten Identity Shape Size Transpose": Rule(ANY),
-    "Reshape": Rule(ANY, conditions.reshape),
+    "Concat Identity Shape Size": Rule(ANY, takes_empty=True),
+    "Expand Flatten Reshape Transpose": Rule(ANY),
     "Squeeze": Rule(ANY, conditions.squeeze, constants=(1,)),
-    "Unsqueeze Tile": Rule(ANY, constants=(1,)),
-    "Slice": Rule(ANY, bounds=(1, 2)),
-    "Split": Rule(ANY, conditions.split, outputs=None),
-    "Pad": Rule(ANY, conditions.pad, constants=(3,)),
+    "Tile Unsqueeze": Rule(ANY, constants=(1,)),
+    "Slice": Rule(ANY, bounds=(1, 2), takes_empty=True),
+    "Split": Rule(ANY, all_outputs=True),
+    "Pad": Rule(ANY, conditions.pad, constants=(2, 3)),
     "Trilu": Rule(ANY),
     "DepthToSpace": Rule(),
     "SpaceToDepth": Rule(condition=conditions.attributes_among(mode=["DCR"])),
     "Gather GatherElements GatherND": Rule(ANY),
     "ScatterElements ScatterND": Rule(SIGNED, conditions.attributes_among(reduction=["none"])),
     "NonZero": Rule(SIGNED | BOOL, conditions.has_axes, floats=NUMBERS),
-    "ConstantOfShape": Rule(SIGNED, conditions.constant_of_shape),
+    "ConstantOfShape": Rule(SIGNED, conditions.constant_of_shape, takes_empty=True),
     "Range": Rule(SIGNED, conditions.range_step),
     "Dropout": Rule(condition=conditions.dropout),
-    "RandomNormalLike RandomUniformLike": Rule(condition=conditions.random),
+    "RandomNormalLike RandomUniformLike": Rule(condition=conditions.attributes_among(seed=[])),
     # Along axes
-    "ReduceSum ReduceProd": Rule(SIGNED, conditions.reduction, constants=(1,)),
-    "ReduceMax ReduceMin": Rule(SIGNED, conditions.reduction, FINITE, constants=(1,)),
+    "ReduceSum ReduceProd": Rule(SIGNED, conditions.reduction),
+    "ReduceMax ReduceMin": Rule(SIGNED, conditions.reduction, NUMBERS),
     "ReduceL1 ReduceL2 ReduceLogSum ReduceMean ReduceSumSquare": Rule(
-        condition=conditions.reduction, constants=(1,)
+        condition=conditions.reduction
     ),
-    "ArgMax ArgMin": Rule(SIGNED, floats=FINITE),
-    "Hardmax": Rule(floats=FINITE),
+    "ReduceLogSumExp": Rule(condition=conditions.reduction, floats=FINITE),
+    "ArgMax ArgMin": Rule(SIGNED, floats=NUMBERS),
     "CumSum": Rule(SIGNED),
     "Softmax LogSoftmax": Rule(floats=FINITE_OR_MASKED),
-    "TopK": Rule(floats=FINITE, condition=conditions.attributes_among(sorted=[1]), outputs=2),
+    "TopK": Rule(
+        floats=NUMBERS, condition=conditions.attributes_among(sorted=[1]), all_outputs=True
+    ),
     "BatchNormalization": Rule(condition=conditions.attributes_among(training_mode=[0])),
     "InstanceNormalization GroupNormalization": Rule(floats=FINITE),
-    "LayerNormalization": Rule(condition=conditions.normalization, floats=FINITE, outputs=3),
-    "RMSNormalization": Rule(condition=conditions.normalization, floats=FINITE),
+    "LayerNormalization RMSNormalization": Rule(
+        condition=conditions.attributes_among(stash_type=[1]), floats=FINITE
+    ),
     "LRN": Rule(condition=conditions.local_response, floats=FINITE),
     # Products and windows
     "MatMul": Rule(),
+    "MatMulInteger": Rule(_types("int8 uint8"), conditions.integer_product),
     "Gemm": Rule(condition=conditions.gemm),
     "Einsum": Rule(floats=FINITE),
-    "Conv": Rule(condition=conditions.convolution),
+    "Conv": Rule(condition=conditions.spatial),
     "ConvTranspose": Rule(condition=conditions.transposed_convolution),
     "MaxPool": Rule(condition=conditions.pooling, floats=FINITE),
     "AveragePool": Rule(condition=conditions.pooling),
     "GlobalAveragePool": Rule(condition=conditions.spatial),
     "GlobalMaxPool": Rule(condition=conditions.spatial, floats=FINITE),
+    "GridSample": Rule(condition=conditions.image, floats=FINITE),
     "Resize": Rule(condition=conditions.resize, floats=FINITE),
-    "GRU LSTM RNN": Rule(condition=conditions.recurrent, floats=FINITE, outputs=None),
+    "GRU LSTM RNN": Rule(condition=conditions.recurrent, floats=FINITE, all_outputs=True),
     # Control flow: each layer of a body must pass its own rule too.
-    "If": Rule(BOOL, floats=FINITE, outputs=None),
-    "Loop": Rule(SIGNED, conditions.loop, FINITE, bounds=(0,), outputs=None),
-    "Scan": Rule(ANY, conditions.scan, FINITE, outputs=None),
+    "If": Rule(BOOL, floats=FINITE, all_outputs=True),
+    "Loop": Rule(SIGNED, conditions.loop, FINITE, bounds=(0,), all_outputs=True),
+    "Scan": Rule(ANY, conditions.scan, FINITE, all_outputs=True),
 }
 RULES = {op: rule for operators, rule in _RULES_BY_OPERATORS.items() for op in operators.split()}

@@ -3,7 +3,7 @@
 import armnn
 
 from .ranges import EXACT_INTEGERS, is_wide_integer
-from .rules import ANY, OLDEST_OPSET, RULES, Rule
+from .rules import ANY, NEWEST_DEFINITION, OLDEST_OPSET, RULES, Rule
 
 
 class OpenVinoLayerSupport:
@@ -18,9 +18,9 @@ def _find_objection(layer: armnn.Layer) -> str | None:
         name = f"{layer.domain}.{layer.op}".removeprefix(".")
         return f"{name} is not among the operators that OpenVINO is known to compute rightly"
     definition = layer.since_version
-    if layer.opset < OLDEST_OPSET or definition is None or definition > rule.newest:
+    if layer.opset < OLDEST_OPSET or definition is None or definition > NEWEST_DEFINITION:
         return f"OpenVINO is not known to follow {layer.op} as opset {layer.opset} defines it"
-    if any(layer.outputs[rule.outputs :]) and rule.outputs:
+    if len(layer.outputs) > 1 and not rule.all_outputs:
         return f"OpenVINO is known to be right only for the first output of {layer.op}"
     return (
         _type_objection(layer, rule)
@@ -41,7 +41,7 @@ def _type_objection(layer: armnn.Layer, rule: Rule) -> str | None:
         if tensor.dtype not in allowed:
             names = ", ".join(sorted(map(str, allowed)))
             return f"OpenVINO is exact here in {names}, and {tensor.name!r} is {tensor.dtype}"
-        if tensor.shape and 0 in tensor.shape:
+        if tensor.shape and 0 in tensor.shape and not rule.takes_empty:
             return f"OpenVINO mishandles empty tensors, such as {tensor.name!r}"
     return None
 
