@@ -1,9 +1,14 @@
-"""Raises an old model to the baseline opset, so that kernels need not know older meanings."""
+"""Raises an old model to the baseline opset, so that kernels need not know older meanings.
+
+ONNX's converter does the work. What it gets wrong is mended here, or else the model stays as it is.
+"""
 
 import logging
+from collections import Counter
 
+import numpy as np
 import onnx
-from onnx import numpy_helper, version_converter
+from onnx import helper, numpy_helper, version_converter
 
 from armnn.formats.repair import name_layers
 from armnn.formats.types import forget_doubtful_shapes
@@ -12,7 +17,9 @@ from armnn.graph.schemas import BASELINE_OPSET
 
 _log = logging.getLogger("armnn")
 
-_SOFTMAX_FAMILY = ("Softmax", "LogSoftmax", "Hardmax")
+
+class _UnconvertibleError(Exception):
+    """Its text says why."""
 
 
 def convert_to_baseline(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -20,63 +27,143 @@ def convert_to_baseline(model: onnx.ModelProto) -> onnx.ModelProto:
     opset = next((o.version for o in model.opset_import if o.domain == ""), BASELINE_OPSET)
     if opset >= BASELINE_OPSET:
         return model
-    for graph in all_graphs(model.graph):
-        for node in graph.node:
-            if node.domain == "" and _would_change_meaning(node, graph, opset):
-                _log.info("The model stays at opset %d for its layer %r", opset, node.name)
-                return model
+    try:
+        return _convert(model, opset)
+    except _UnconvertibleError as error:
+        _log.info("The model stays at opset %d: %s", opset, error)
+        return model
+
+
+def _convert(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
+    old_graphs = all_graphs(model.graph)
+    _check_meanings(old_graphs, opset)
     try:
         converted = version_converter.convert_version(model, BASELINE_OPSET)
     except Exception as error:  # its C++ raises many types, with no common base
-        _log.info("The model stays at opset %d: %s", opset, error)
-        return model
+        raise _UnconvertibleError(error) from error
+
+    new_graphs = all_graphs(converted.graph)
+    if opset < 11:
+        _retype_operands(new_graphs)
+        _drop_pad_values(new_graphs)
+    taken = {name for graph in old_graphs for name in _defined_names(graph)}
+    for number, (old, new) in enumerate(zip(old_graphs, new_graphs, strict=True)):
+        _restore_names(old, new)
+        invented = Counter(_defined_names(new)) - Counter(_defined_names(old))
+        if not taken.isdisjoint(invented):
+            raise _UnconvertibleError("the converter gave a new value the name of an old one")
+        if number:  # it numbers new values in each graph anew, but a body may not hide a name
+            _rename(new, {name: f"{name}_in_body_{number}" for name in invented})
+        _allow_empty_softmax(old, new)
+        name_layers(new)
 
     # The converter rewrites declared shapes with what it has inferred.
     for field in ("input", "output", "value_info"):
         converted.graph.ClearField(field)
         getattr(converted.graph, field).extend(getattr(model.graph, field))
     forget_doubtful_shapes(converted)
-    for old, new in zip(all_graphs(model.graph), all_graphs(converted.graph), strict=True):
-        _mend_replacements(old, new)
-        name_layers(new)
     return converted
 
 
-def _would_change_meaning(node: onnx.NodeProto, graph: onnx.GraphProto, opset: int) -> bool:
-    """Tell whether the converter would accept the node, and make it compute something else."""
-    match node.op_type:
-        case "PRelu":  # its slopes were for channels, and now broadcast from the last axis
-            return opset < 7
-        case "Scan":  # the converter drops the batch axis
-            return opset < 9
-        case "BatchNormalization":  # further outputs meant training
-            return opset < 14 and any(node.output[1:])
-        case "Resize" if opset < 11:  # "nearest" rounded up when it shrank an axis
-            return _text(node, "mode") != "linear" and not _only_enlarges(node.input[1], graph)
-        case "Resize":  # later opsets lack this mode
-            return _text(node, "coordinate_transformation_mode") == "tf_half_pixel_for_nn"
-    return False
+def _check_meanings(graphs: list[onnx.GraphProto], opset: int) -> None:
+    """Refuse the nodes that the converter accepts, and then makes compute something else."""
+    mentioned = {name for graph in graphs for node in graph.node for name in node.input if name}
+    mentioned |= {value.name for graph in graphs for value in (*graph.output, *graph.value_info)}
+    constants = _constants(graphs)
+
+    def changes(node: onnx.NodeProto) -> bool:
+        match node.op_type:
+            case "PRelu":  # its slopes were for channels, and now broadcast from the last axis
+                return opset < 7
+            case "Scan":  # the converter drops the batch axis
+                return opset < 9
+            case "Dropout":  # its mask was no boolean
+                return opset < 10 and not mentioned.isdisjoint(node.output[1:])
+            case "BatchNormalization":  # further outputs meant training
+                return opset < 14 and any(node.output[1:])
+            case "Resize" if opset < 11 and _text(node, "mode") != "linear":
+                scales = constants.get(node.input[1])  # "nearest" rounded up where it shrank
+                return scales is None or bool((numpy_helper.to_array(scales) < 1).any())
+            case "Resize":  # later opsets lack this mode
+                return _text(node, "coordinate_transformation_mode") == "tf_half_pixel_for_nn"
+        return False
+
+    for node in (node for graph in graphs for node in graph.node):
+        if node.domain == "" and changes(node):
+            raise _UnconvertibleError(f"its layer {node.name!r} would change its meaning")
+
+
+def _retype_operands(graphs: list[onnx.GraphProto]) -> None:
+    """Give the data's type to the float32 inputs that were attributes of a `Clip` or a `Pad`."""
+    types = {
+        value.name: value.type.tensor_type.elem_type
+        for graph in graphs
+        for value in (*graph.input, *graph.value_info, *graph.output)
+    }
+    constants = _constants(graphs)
+    types |= {name: tensor.data_type for name, tensor in constants.items()}
+    for graph in graphs:
+        own_constants = _constants([graph])
+        for node in graph.node:
+            if node.domain == "" and node.op_type in ("Clip", "Pad") and types.get(node.input[0]):
+                dtype = helper.tensor_dtype_to_np_dtype(types[node.input[0]])
+                for name in filter(None, node.input[1 if node.op_type == "Clip" else 2 :]):
+                    tensor = own_constants[name]
+                    with np.errstate(over="ignore"):  # a bound past float16 becomes infinite
+                        value = numpy_helper.to_array(tensor).astype(dtype)
+                    tensor.CopyFrom(numpy_helper.from_array(value, tensor.name))
+
+
+def _drop_pad_values(graphs: list[onnx.GraphProto]) -> None:
+    """Remove the attribute that the converter leaves on a `Pad` whose mode has no use for it."""
+    for node in (node for graph in graphs for node in graph.node):
+        if node.domain == "" and node.op_type == "Pad":
+            for attribute in [a for a in node.attribute if a.name == "value"]:
+                node.attribute.remove(attribute)
+
+
+def _restore_names(old: onnx.GraphProto, new: onnx.GraphProto) -> None:
+    """Name a retired operator's successor, and its result, as before. Hints refer to them."""
+    names = {}
+    for retired, successor in {"Upsample": "Resize", "Scatter": "ScatterElements"}.items():
+        originals = [node for node in old.node if node.op_type == retired and not node.domain]
+        replacements = (node for node in new.node if node.op_type == successor and not node.domain)
+        for original, node in zip(originals, replacements, strict=False):
+            node.name = original.name
+            names[node.output[0]] = original.output[0]
+    for graph in all_graphs(new) if names else ():
+        _rename(graph, names)
+
+
+def _allow_empty_softmax(old: onnx.GraphProto, new: onnx.GraphProto) -> None:
+    """A `Reshape` now restores the input's shape, in which a zero is a size like any other."""
+    family = ("Softmax", "LogSoftmax", "Hardmax")
+    results = {name for node in old.node if node.op_type in family for name in node.output}
+    for node in new.node:
+        if node.op_type == "Reshape" and not results.isdisjoint(node.output):
+            node.attribute.append(helper.make_attribute("allowzero", 1))
+
+
+def _rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
+    for node in graph.node:
+        node.input[:] = [names.get(name, name) for name in node.input]
+        node.output[:] = [names.get(name, name) for name in node.output]
+    for tensor in graph.initializer:
+        tensor.name = names.get(tensor.name, tensor.name)
+
+
+def _defined_names(graph: onnx.GraphProto) -> list[str]:
+    given = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
+    return [*given, *(name for node in graph.node for name in node.output if name)]
+
+
+def _constants(graphs: list[onnx.GraphProto]) -> dict[str, onnx.TensorProto]:
+    constants = {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
+    for node in (node for graph in graphs for node in graph.node if is_constant(node)):
+        if node.attribute[0].name == "value":
+            constants[node.output[0]] = node.attribute[0].t
+    return constants
 
 
 def _text(node: onnx.NodeProto, name: str) -> str | None:
     return next((a.s.decode() for a in node.attribute if a.name == name), None)
-
-
-def _only_enlarges(scales: str, graph: onnx.GraphProto) -> bool:
-    tensors = [tensor for tensor in graph.initializer if tensor.name == scales]
-    tensors += [n.attribute[0].t for n in graph.node if is_constant(n) and n.output[0] == scales]
-    return any((numpy_helper.to_array(tensor) >= 1).all() for tensor in tensors)
-
-
-def _mend_replacements(old: onnx.GraphProto, new: onnx.GraphProto) -> None:
-    """Mend the nodes that the converter has put in the place of others."""
-    originals = {node.output[0]: node for node in old.node if node.output}
-    for node in new.node:
-        original = originals.get(node.output[0]) if node.output else None
-        if original is None or original.op_type == node.op_type:
-            continue
-        if original.op_type in _SOFTMAX_FAMILY:
-            # This Reshape restores the input's shape, in which a zero is a size like any other.
-            node.attribute.append(onnx.helper.make_attribute("allowzero", 1))
-        else:
-            node.name = original.name  # hints and reports refer to it

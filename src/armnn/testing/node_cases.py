@@ -74,12 +74,14 @@ def node_cases() -> tuple[NodeCase, ...]:
 def _read_case(test: Any) -> NodeCase:
     inputs, expected = test.data_sets[0]
     names = [value.name for value in test.model.graph.input]
+    outputs = [_read_value(value) for value in expected]
+    is_coarse = any(isinstance(y, np.ndarray) and y.dtype.name == "bfloat16" for y in outputs)
     return NodeCase(
         name=test.name,
         model=test.model,
         inputs=dict(zip(names, map(_read_value, inputs), strict=True)),
-        expected=[_read_value(value) for value in expected],
-        rtol=test.rtol,
+        expected=outputs,
+        rtol=max(test.rtol, 2**-6) if is_coarse else test.rtol,  # as in ONNX's own runner
         atol=test.atol,
     )
 

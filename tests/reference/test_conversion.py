@@ -1,0 +1,154 @@
+"""What engines get after conversion must mean what the file did."""
+
+import numpy as np
+import pytest
+
+import armnn
+from armnn.formats.convert import convert_to_baseline
+from tests.reference.generation import generate, is_defined
+from tests.reference.test_random_layers import expected_outputs
+from tests.support.models import floats, model_from
+from tests.support.node_suite import find_difference
+from tests.support.real_models import onnxruntime_outputs
+
+REDEFINED = [
+    "BatchNormalization",
+    "Clip",
+    "Dropout",
+    "Hardmax",
+    "LogSoftmax",
+    "Pad",
+    "ReduceSum",
+    "Resize",
+    "RoiAlign",
+    "Scatter",
+    "Slice",
+    "Softmax",
+    "Split",
+    "Squeeze",
+    "TopK",
+    "Unsqueeze",
+    "Upsample",
+]
+
+
+def opset_of(model):
+    return model.opset_import[0].version
+
+
+@pytest.mark.parametrize("op", REDEFINED)
+def test_onnxruntime_computes_the_same_before_and_after(op):
+    compared = 0
+    for opset in (opset for opset in (7, 9, 10, 12) if is_defined(op, opset)):
+        for seed in range(5):
+            case = generate(op, opset, seed)
+            converted = convert_to_baseline(case.model)
+            before = expected_outputs(case.model, case.inputs)
+            if before is not None and opset_of(converted) == 17:
+                after = expected_outputs(converted, case.inputs)
+                assert find_difference(after, before, 1e-3, 1e-6) is None, case
+                compared += 1
+    assert compared
+
+
+@pytest.mark.parametrize(
+    ("layers", "new_opset"),
+    [
+        (
+            """a = ReduceSum <axes = [0]> (x)  b = ReduceSum <axes = [0]> (a)
+            y = If(c) <else_branch = e () => (float[] r) { r = Relu(b) },
+                then_branch = t () => (float[] t4) {
+                    t1 = ReduceSum <axes = [0]> (b)  t2 = ReduceSum <axes = [0]> (t1)
+                    t3 = ReduceSum <axes = [0]> (t2)  t4 = ReduceSum <axes = [0]> (t3)
+                }>""",
+            17,
+        ),
+        (
+            """s = Softmax(x)
+            y = If(c) <then_branch = t () => (float[] n) { n = Neg(s) },
+                       else_branch = e () => (float[] r) { r = Relu(s) }>""",
+            9,
+        ),
+        (
+            """s = Upsample(x, twos)
+            y = If(c) <then_branch = t () => (float[] n) { n = Neg(s) },
+                       else_branch = e () => (float[] r) { r = Relu(s) }>""",
+            17,
+        ),
+        ("y_intermediate = Relu(x)  s = Neg(y_intermediate)  y = Softmax(s)", 9),
+        ("y, unused = Dropout(x)", 17),
+    ],
+    ids=[
+        "new values in a body",
+        "captured Softmax",
+        "captured Upsample",
+        "a name is taken",
+        "an unused mask",
+    ],
+)
+def test_the_values_that_conversion_adds_are_told_apart(run, layers, new_opset):
+    text = f"(float[2, 3, 2] x, bool c) => (float[] y) {{ {layers} }}"
+    model = model_from(text, opset=9, weights={"twos": floats(2, 2, 2)})
+    inputs = {"x": np.arange(12, dtype=np.float32).reshape(2, 3, 2), "c": np.array(True)}
+    converted, expected = convert_to_baseline(model), onnxruntime_outputs(model, inputs)["y"]
+    assert opset_of(converted) == new_opset
+    np.testing.assert_allclose(onnxruntime_outputs(converted, inputs)["y"], expected, rtol=1e-5)
+    np.testing.assert_allclose(run(model, **inputs)[0], expected, rtol=1e-5)
+
+
+def test_the_mask_of_an_old_dropout_has_the_datas_type(run):
+    model = model_from(
+        "(float[2] x) => (float[2] z) { y, mask = Dropout(x) z = Add(y, mask) }", opset=9
+    )
+    assert run(model, x=floats(1, 2))[0].tolist() == [2, 3]
+
+
+def resize_10(scale):
+    text = f"(float[4] x) => (float[N] y) <float[1] s = {{{scale}}}> {{ y = Resize(x, s) }}"
+    return model_from(text, opset=10)
+
+
+def test_a_resize_that_enlarges_is_converted_and_one_that_shrinks_is_not(run):
+    assert opset_of(convert_to_baseline(resize_10(2))) == 17
+    assert opset_of(convert_to_baseline(resize_10(0.6))) == 10
+    assert run(resize_10(0.6), x=floats(1, 2, 3, 4))[0].tolist() == [1, 3]
+
+
+def test_an_old_softmax_takes_an_empty_tensor(run):
+    model = model_from("(float[A, B, C] x) => (float[A, B, C] y) { y = Softmax(x) }", opset=11)
+    assert run(model, x=np.zeros((2, 3, 0), np.float32))[0].shape == (2, 3, 0)
+
+
+def test_a_replaced_layer_keeps_its_name(open_session):
+    text = "(float[2] x) => (float[4] y) { [grow] a = Upsample <scales = [2.0]> (x) y = Neg(a) }"
+    placement, _ = open_session(model_from(text, opset=7)).placement
+    assert (placement.layer, placement.op) == ("grow", "Resize")
+
+
+def test_the_slopes_of_an_old_prelu_are_for_channels(run):
+    text = "(float[1, 2, 2] x, float[2] s) => (float[1, 2, 2] y) { y = PRelu(x, s) }"
+    (y,) = run(model_from(text, opset=6), x=-np.ones((1, 2, 2)), s=floats(2, 3))
+    assert y.tolist() == [[[-2, -2], [-3, -3]]]
+
+
+@pytest.mark.parametrize(
+    ("layer", "opset"),
+    [
+        ("y = Add <broadcast = 1, axis = 1> (x, s)", 6),
+        ("y, a, b, c, d = BatchNormalization(x, s, s, s, s)", 9),
+    ],
+)
+def test_an_old_meaning_that_nothing_computes_is_declined(open_session, layer, opset):
+    model = model_from(
+        f"(float[2, 3, 3] x, float[3] s) => (float[2, 3, 3] y) {{ {layer} }}", opset=opset
+    )
+    with pytest.raises(armnn.UnsupportedLayerError, match=f"as opset {opset} defines it"):
+        open_session(model)
+
+
+@pytest.mark.parametrize("opset", [10, 17, 21, 22])
+def test_a_pool_has_no_window_that_starts_in_the_padding(run, opset):
+    text = """(float[1, 1, 4] x) => (float[1, 1, N] y) {
+        y = MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (x)
+    }"""
+    assert run(model_from(text, opset=opset), x=[[[1, 2, 3, 4]]])[0].tolist() == [[[1, 3]]]
