@@ -8,6 +8,7 @@ import yaml
 from tests.support.venvs import Environment, core_wheel, environment_with_the_wheel, run
 
 AUTHOR = 'Zoë "Z" O\'Neil'
+KINDS = ("kernels", "compiler", "native")
 slow = pytest.mark.slow
 
 
@@ -26,7 +27,7 @@ def new_project(environment, folder, name, kind):
 @pytest.mark.parametrize(
     "kind", ["kernels", pytest.param("compiler", marks=slow), pytest.param("native", marks=slow)]
 )
-def test_it_installs_loads_and_passes_its_tests_and_the_kit(environment, tmp_path, kind):
+def test_it_installs_loads_and_passes_its_own_tests(environment, tmp_path, kind):
     project = new_project(environment, tmp_path, "My-Npu", kind)
 
     environment.install(project)
@@ -34,14 +35,20 @@ def test_it_installs_loads_and_passes_its_tests_and_the_kit(environment, tmp_pat
     assert environment.statuses() == {"My-Npu": "loaded"}
     assert f"Author: {AUTHOR}\n" in environment.run("pip", "show", project.name).stdout
     environment.run("pytest", cwd=project)
-    environment.run("armnn", "check", "My-Npu")
+
+
+@slow
+@pytest.mark.parametrize("kind", KINDS)
+def test_it_passes_armnn_check(environment, tmp_path, kind):
+    environment.install("--editable", new_project(environment, tmp_path, "Foo", kind))
+    assert "Foo passes" in environment.run("armnn", "check", "Foo").stdout
 
 
 @slow
 def test_every_kind_passes_strict_mypy_against_the_installed_core(environment, tmp_path):
     mypy = (sys.executable, "-m", "mypy", "--python-executable", environment.python)
     mypy += ("--cache-dir", tmp_path / "mypy-cache")
-    for kind in ("kernels", "compiler", "native"):
+    for kind in KINDS:
         project = new_project(environment, tmp_path, kind, kind)
         run(*mypy, cwd=project)
 
