@@ -98,6 +98,7 @@ def test_a_session_with_its_own_registry_is_refused(model_path):
         pickle.dumps(session)
 
 
+@pytest.mark.slow
 def test_the_process_pool_example(examples, model_path, rows, tmp_path, monkeypatch):
     np.save(tmp_path / "rows.npy", rows)
     monkeypatch.setenv("ARMNN_BACKENDS", ",".join(BACKENDS))
