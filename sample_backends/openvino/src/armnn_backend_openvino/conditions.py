@@ -55,6 +55,12 @@ def division(layer: armnn.Layer) -> str | None:
     return None
 
 
+def where(layer: armnn.Layer) -> str | None:
+    if layer.inputs[1] is layer.inputs[2]:
+        return "a choice between a value and itself can crash OpenVINO's compiler"
+    return None
+
+
 def prelu(layer: armnn.Layer) -> str | None:
     data, slope = shape_of(layer, 0), shape_of(layer, 1)
     if data is None or slope is None or (len(data) > 2 and len(slope) == 1 and slope != (1,)):

@@ -30,7 +30,7 @@ class Editor:
         return self._made[key]
 
     def add_like(self, node: onnx.NodeProto, *inputs: str, op: str = "") -> str:
-        """Return the result of a node with the same attributes, and by default the same operator."""
+        """Return the result of a node with the same attributes and, by default, operator."""
         name = next(self.names)
         self.nodes.append(helper.make_node(op or node.op_type, inputs, [name]))
         self.nodes[-1].attribute.extend(node.attribute)

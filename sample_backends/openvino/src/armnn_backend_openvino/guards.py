@@ -90,7 +90,8 @@ class _Guard:
         editor, result = self._editor, layer.outputs[0]
         if result and result.dtype is not None and is_integer(result.dtype):
             self._check_integers(layer, node, result.dtype)
-        elif result and (demand := self._demands.get(result.name)):
+        elif result and result.name in self._demands:
+            demand = self._demands[result.name]
             if self._signs.may_leave_domain(layer) or not _brings_only(demand, layer):
                 editor.require(result.name, np.float32, demand)
         match layer.op:

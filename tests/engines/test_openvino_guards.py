@@ -1,0 +1,235 @@
+"""What only shows in a run: OpenVINO alone is wrong, hangs or dies on each of these."""
+
+import logging
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import armnn
+from tests.support.models import floats, model_from
+
+INF, NAN = np.inf, np.nan
+
+
+def ints(*values):
+    return np.array(values, np.int64)
+
+
+@pytest.fixture
+def run(caplog):
+    """Return the first output as a list, and whether OpenVINO computed it."""
+    caplog.set_level(logging.DEBUG, "armnn.openvino")
+
+    def run(session, **inputs):
+        caplog.clear()
+        output, *_ = session.run(inputs).values()
+        return output.tolist(), not any("CpuRef" in message for message in caplog.messages)
+
+    return run
+
+
+def session_of(text, opset=18, **weights):
+    return armnn.Session(model_from(text, opset=opset, weights=weights), ["OpenVino"])
+
+
+def test_a_wide_input_goes_to_cpuref_for_that_run_alone_with_one_warning(run, caplog):
+    session = session_of("(int64[1] a) => (int64[1] y) { y = Add(a, a) }")
+    assert run(session, a=ints(2**40)) == ([2**41], False)
+    assert [record.levelname for record in caplog.records] == ["WARNING"]
+    assert "'a' holds values other than -16777215 to 16777215" in caplog.text
+    assert run(session, a=ints(21)) == ([42], True)
+    assert run(session, a=ints(-(2**63))) == ([0], False)
+    assert [record.levelname for record in caplog.records] == ["DEBUG"]
+
+
+def test_an_overflow_between_small_inputs_and_a_small_output_is_caught(run):
+    session = session_of("(int64[1] a) => (int64[1] y) { s = Mul(a, a)  y = Div(s, a) }")
+    assert run(session, a=ints(4000)) == ([4000], True)
+    assert run(session, a=ints(2**16)) == ([2**16], False)  # the square wraps to 0
+
+
+def test_integer_arithmetic_is_exact_at_every_magnitude():
+    text = """(int64[2] a, int64[2] b, int64[2] c) => (int64[2] y, int64[2] r, int64[1] z) {
+        p = Mul(a, b)
+        d = Sub(p, a)
+        y = Div(d, c)
+        r = Mod(d, c)
+        z = ReduceMax(d)
+    }"""
+    session = session_of(text)
+    number = st.integers(0, 30).flatmap(lambda bits: st.integers(-(2**bits), 2**bits))
+
+    @settings(max_examples=150)
+    @given(*[st.tuples(each, each) for each in (number, number, number.filter(bool))])
+    def check(a, b, c):
+        a, b, c = ints(*a), ints(*b), ints(*c)
+        outputs = session.run({"a": a, "b": b, "c": c})
+        d = a * b - a
+        assert outputs["y"].tolist() == (np.sign(d) * np.sign(c) * (abs(d) // abs(c))).tolist()
+        assert outputs["r"].tolist() == (d % c).tolist()
+        assert outputs["z"].tolist() == [d.max()]
+
+    check()
+
+
+def test_a_product_of_sizes_that_the_caller_sees_is_checked(run):
+    session = session_of("(float[n] x) => (int64[1] y) { n = Shape(x)  y = Mul(n, n) }")
+    assert run(session, x=np.zeros(100, np.float32)) == ([10_000], True)
+    assert run(session, x=np.zeros(2**16, np.float32)) == ([2**32], False)
+
+
+def test_narrow_integers_wrap(run):
+    session = session_of("(uint8[1] a) => (uint8[1] y) { y = Add(a, a) }")
+    assert run(session, a=np.uint8([100])) == ([200], True)
+    assert run(session, a=np.uint8([200])) == ([144], False)
+
+
+def test_a_cast_to_integers_keeps_large_values(run):
+    session = session_of("(float[1] x) => (int64[1] y) { y = Cast<to = 7>(x) }")
+    assert run(session, x=floats(-2.5)) == ([-2], True)
+    assert run(session, x=floats(2**40)) == ([2**40], False)
+
+
+def test_a_slice_to_the_largest_integer_stays_on_the_engine(run):
+    text = "(float[3] x, int64[1] end) => (float[?] y) { y = Slice(x, start, end) }"
+    session = session_of(text, start=ints(1))
+    assert run(session, x=floats(1, 2, 3), end=ints(2**63 - 1)) == ([2, 3], True)
+
+
+@pytest.mark.parametrize("size", ["3", "n"])
+def test_an_index_out_of_bounds_is_an_error_and_not_zeros(run, size):
+    session = session_of(f"(float[{size}] x, int64[2] i) => (float[2] y) {{ y = Gather(x, i) }}")
+    assert run(session, x=floats(1, 2, 3), i=ints(-3, 2)) == ([1, 3], True)
+    for index in (3, -4):
+        with pytest.raises(armnn.ExecutionError, match="Gather"):
+            session.run({"x": floats(1, 2, 3), "i": ints(0, index)})
+
+
+def test_a_range_that_points_away_from_its_limit_is_empty(run):
+    text = "(int64 a, int64 b) => (int64[?] y) { y = Range(a, b, step) }"
+    session = session_of(text, step=np.int64(1))
+    assert run(session, a=np.int64(2), b=np.int64(4)) == ([2, 3], True)
+    assert run(session, a=np.int64(4), b=np.int64(2)) == ([], True)
+
+
+def test_a_quotient_is_exact_before_it_is_rounded(run):
+    text = "(float[2] x) => (float[2] y) { q = Div(x, d)  y = Floor(q) }"
+    assert run(session_of(text, d=np.float32(41)), x=floats(41, 82)) == ([1, 2], True)
+
+
+def test_two_random_layers_differ_from_each_other_and_between_sessions():
+    text = "(float[9] x) => (y, z) { y = RandomNormalLike(x)  z = RandomNormalLike(x) }"
+    inputs = {"x": np.zeros(9, np.float32)}
+    draws = [y.tobytes() for _ in range(2) for y in session_of(text).run(inputs).values()]
+    assert len(set(draws)) == 4
+
+
+def test_of_equal_values_top_k_gives_the_first(run):
+    text = "(float[40] x) => (int64[20] i) { v, i = TopK(x, k) }"
+    x = np.arange(40, dtype=np.float32) % 2
+    assert run(session_of(text, k=ints(20)), x=x) == (list(range(1, 40, 2)), True)
+
+
+@pytest.mark.parametrize(("layers", "x"), [("y = Relu(x)", NAN), ("r = Sqrt(x) y = Relu(r)", -1)])
+def test_nan_is_not_lost(run, layers, x):
+    session = session_of(f"(float[1] x) => (float[1] y) {{ {layers} }}")
+    assert run(session, x=floats(1)) == ([1], True)
+    assert np.isnan(session.run({"x": floats(x)})["y"]).all()
+
+
+def test_masks_of_infinities_stay_on_the_engine(run):
+    text = "(float[2] x, float[2] mask) => (float[2] y) { s = Add(x, mask)  y = Softmax(s) }"
+    assert run(session_of(text), x=floats(1, 2), mask=floats(0, -INF)) == ([1, 0], True)
+    text = "(float[2, 2] x) => (float[2] y) { y = ReduceMax<keepdims = 0>(x, axes) }"
+    x = np.float32([[-INF, -INF], [-INF, 1]])
+    assert run(session_of(text, axes=ints(1)), x=x) == ([-INF, 1], True)
+
+
+def test_an_empty_cache_is_joined_on_the_engine(run):
+    text = "(float[n] past, float[1] x) => (float[?] y) { y = Concat<axis = 0>(past, x) }"
+    assert run(session_of(text), past=floats(), x=floats(7)) == ([7], True)
+
+
+def test_a_convolution_of_a_tensor_that_becomes_empty_gives_zeros(run):
+    text = """(float[1, 1, 2] x, int64[1] end) => (float[1, 1, ?] y) {
+        part = Slice(x, start, end, axes)
+        y = Conv<pads = [1, 1]>(part, w)
+    }"""
+    session = session_of(text, start=ints(0), axes=ints(2), w=np.float32([[[2]]]))
+    x = np.float32([[[3, 4]]])
+    assert run(session, x=x, end=ints(1)) == ([[[0, 6, 0]]], True)
+    assert run(session, x=x, end=ints(0)) == ([[[0, 0]]], False)
+
+
+SQUARING_LOOP = """(int64 n, bool go, int64[1] a) => (int64[1] y) {
+    y = Loop(n, go, a) <
+        body = b (int64 i, bool going, int64[1] old) => (bool on, int64[1] new) {
+            on = Identity(going)
+            new = If(going) <
+                then_branch = t () => (int64[1] square) { square = Mul(old, old) },
+                else_branch = e () => (int64[1] same) { same = Identity(old) }
+            >
+        }
+    >
+}"""
+
+
+def test_an_overflow_in_a_branch_in_a_loop_is_caught(run):
+    session = session_of(SQUARING_LOOP)
+    assert run(session, n=np.int64(0), go=True, a=ints(2)) == ([2], True)
+    assert run(session, n=np.int64(4), go=True, a=ints(2)) == ([2**16], True)
+    assert run(session, n=np.int64(5), go=True, a=ints(2)) == ([2**32], False)
+
+
+def test_an_overflow_in_a_scan_is_caught(run):
+    text = """(int64[1] start, int64[n, 1] x) => (int64[1] y, int64[n, 1] steps) {
+        y, steps = Scan(start, x) <
+            num_scan_inputs = 1,
+            body = b (int64[1] old, int64[1] row) => (int64[1] new, int64[1] step) {
+                new = Mul(old, row)
+                step = Identity(new)
+            }
+        >
+    }"""
+    session = session_of(text)
+    assert run(session, start=ints(1), x=ints(2, 3, 4)[:, None]) == ([24], True)
+    assert run(session, start=ints(1), x=ints(2**16, 2**16, 3)[:, None]) == ([3 * 2**32], False)
+
+
+def test_what_would_kill_or_hang_the_process_does_not(pytestconfig):
+    script = f"""
+import numpy as np
+import armnn
+from tests.support.models import floats, model_from
+
+def show(text, backends=("OpenVino",), **inputs):
+    try:
+        print(armnn.Session(model_from(text), backends).run(inputs)["y"].tolist())
+    except armnn.ExecutionError:
+        print("error")
+
+pad = "(float[2] x, int64[2] p) => (float[?] y) {{ y = Pad(x, p) }}"
+show(pad, x=floats(1, 2), p=np.int64([-1, 1]))
+show(pad, x=floats(1, 2), p=np.int64([-9, 0]))
+show({SQUARING_LOOP!r}, n=np.int64(-1), go=True, a=np.int64([3]))
+show(
+    '''(float[1, 2, 2, 2] x, bool[1] c) => (float[1, 2, 2, 2] y) {{
+        s = MatMul(x, x)  p = Softmax(s)  o = MatMul(p, x)  y = Where(c, o, o)
+    }}''',
+    ["OpenVino", "CpuRef"], x=np.zeros((1, 2, 2, 2), np.float32), c=np.array([True]),
+)
+"""
+    child = subprocess.run(
+        [sys.executable, "-c", script],
+        cwd=pytestconfig.rootpath,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert child.returncode == 0, child.stderr
+    zeros = str(np.zeros((1, 2, 2, 2)).tolist())
+    assert child.stdout.splitlines() == ["[2.0, 0.0]", "error", "[3]", zeros]
