@@ -1,0 +1,158 @@
+import json
+import math
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+import armnn
+from armnn.cli.measurements import relative_error
+from tests.support.models import floats, new_backend
+
+NEGATION = "(float[8] x) => (float[8] y) { y = Neg(x) }"
+
+
+@pytest.fixture
+def negating_with():
+    """Register a backend with this kernel for Neg, and return its id."""
+    with ExitStack() as registrations:
+
+        def register(kernel, **members):
+            backend = new_backend(**members)
+            armnn.operation("Neg", target=backend.id)(kernel)
+            registrations.enter_context(armnn.backend_registry().registered(backend.id, backend))
+            return backend.id
+
+        yield register
+
+
+@pytest.fixture
+def bench(cli):
+    def invoke(model, *backends, arguments=(), status=0):
+        listed = ["-b", ",".join(backends), "--runs", 5]
+        survey = json.loads(
+            cli("bench", model, "--json", *listed, *arguments, status=status).stdout
+        )
+        return survey, {measured["backend"]: measured for measured in survey["measured"]}
+
+    return invoke
+
+
+def slowly(x):
+    time.sleep(0.03)
+    return -x
+
+
+def test_it_times_both_engines_and_prints_a_line_that_works(cli, five_layers, monkeypatch):
+    monkeypatch.delenv("ARMNN_BACKENDS")
+    listed = "OnnxRuntime,OpenVino,SampleDynamic"
+    lines = cli("bench", five_layers, "-b", listed, "--runs", 5, "--dim", "batch=2").stdout
+    rows = {line.split()[0]: line for line in lines.splitlines() if line}
+    assert "5 of 5" in rows["OnnxRuntime"]
+    assert "2 of 5" in rows["SampleDynamic"]
+    assert all("agrees" in rows[id] for id in listed.split(","))
+    assert "the reference" in rows["CpuRef"]
+
+    name, recommended = lines.splitlines()[-1].split("=")
+    monkeypatch.setenv(name, recommended)
+    assert armnn.Session(five_layers, strict=True).placement[0].backend == recommended.split(",")[0]
+
+
+def test_the_fastest_is_recommended_and_the_figures_are_measured(bench, save, negating_with):
+    slow = negating_with(slowly)
+    survey, measured = bench(save(NEGATION), slow)
+    assert survey["recommended"] == "CpuRef"
+    assert list(measured) == ["CpuRef", slow]
+    assert 30 <= measured[slow]["p10_ms"] <= measured[slow]["median_ms"] <= measured[slow]["p90_ms"]
+    assert measured[slow]["load_ms"] > 0
+    assert (measured[slow]["runs"], measured[slow]["agrees"]) == (5, True)
+
+
+def test_a_slow_backend_stops_at_the_time_limit(bench, save, negating_with):
+    slow = negating_with(slowly)
+    assert bench(save(NEGATION), slow, arguments=["--seconds", 0])[1][slow]["runs"] == 3
+
+
+def test_a_wrong_backend_is_not_recommended_however_fast(cli, bench, save, negating_with):
+    model = save(
+        "(float[1000000] x) => (float[1000000] y) { a = Neg(x) b = Neg(a) y = Neg(b) }",
+    )
+    wrong = negating_with(lambda x: x)
+    survey, measured = bench(model, wrong, status=1)
+    assert (measured[wrong]["agrees"], measured[wrong]["error"]) == (False, 2)
+    assert survey["recommended"] == "CpuRef"
+    assert "DIFFERS (error 2)" in cli("bench", model, "-b", wrong, "--runs", 1, status=1).stdout
+    assert bench(model, wrong, arguments=["--tolerance", 3])[1][wrong]["agrees"]
+
+
+def test_a_backend_that_goes_wrong_after_its_first_run_differs(bench, save, negating_with):
+    factors = iter([-1])
+    drifting = negating_with(lambda x: x * next(factors, math.nan))
+    measured = bench(save(NEGATION), drifting, status=1)[1][drifting]
+    assert (measured["agrees"], measured["error"]) == (False, None)
+
+
+def test_each_backend_that_is_not_timed_has_its_reason(bench, save, negating_with):
+    def no_driver(self):
+        raise OSError("no driver")
+
+    unavailable = negating_with(slowly, get_layer_support=no_driver)
+    failing = negating_with(lambda x: x[99])
+    survey, measured = bench(save(NEGATION), unavailable, failing, "SampleDynamic")
+    assert list(measured) == ["CpuRef"]
+    assert "no driver" in survey["skipped"][unavailable]
+    assert "IndexError" in survey["skipped"][failing]
+    assert "takes no layer" in survey["skipped"]["SampleDynamic"]
+
+
+def test_an_engine_is_the_reference_where_cpuref_cannot_run_the_model(bench, save, refused):
+    text = "(float[8] x) => (float[8] y) { y = com.microsoft.Gelu(x) }"
+    model = save(text, domains=["com.microsoft"])
+    survey, _ = bench(model, "OnnxRuntime")
+    assert (survey["reference"], survey["recommended"]) == ("OnnxRuntime", "OnnxRuntime,CpuRef")
+    assert "No backend runs the model" in refused("bench", model, "-b", "CpuRef")
+
+
+def test_the_answers_of_a_random_model_are_not_compared(bench, save):
+    model = save("(float[8] x) => (float[8] y) { y = RandomNormalLike(x) }")
+    survey, measured = bench(model, "OnnxRuntime")
+    assert not survey["repeatable"]
+    assert measured["OnnxRuntime"]["agrees"] is None
+
+
+def test_the_tolerance_follows_the_models_precision(bench, save):
+    half = "(float16[8] x) => (float16[8] y) { y = Neg(x) }"
+    quantized = "(float[8] x) => (uint8[8] y) { y, s, z = DynamicQuantizeLinear(x) }"
+    surveys = [bench(save(text), "CpuRef")[0] for text in (NEGATION, half, quantized)]
+    assert [survey["tolerance"] for survey in surveys] == [0.001, 0.02, 0.2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["-b", "OnnxRuntim"], "Did you mean 'OnnxRuntime'"),
+        (["-b", "OnnxRuntime", "--option", "OnnxRuntime.threads=many"], "'threads'"),
+        (["--option", "Nobody.threads=1"], "'Nobody'"),
+    ],
+)
+def test_a_mistake_is_refused_in_one_line(refused, save, arguments, cause):
+    assert cause in refused("bench", save(NEGATION), "--runs", 1, *arguments)
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "error"),
+    [
+        (floats(3, 5), floats(3, 4), 0.2),
+        (floats(math.nan, -math.inf, 1), floats(math.nan, -math.inf, 1), 0),
+        (floats(math.inf), floats(-math.inf), math.inf),
+        (floats(1), floats(1, 1), math.inf),
+        (floats(), floats(), 0),
+        (np.array([1, 2, 3, 4]), np.array([1, 2, 3, 5]), 0.25),
+        ([{"a": 1.5}], [{"a": 1.0}], 0.5),
+        ([floats(1)], [], math.inf),
+        (None, None, 0),
+    ],
+)
+def test_relative_error(actual, expected, error):
+    assert relative_error(actual, expected) == error
