@@ -11,6 +11,7 @@ from onnx import helper
 
 import armnn
 
+from .optimizers import faulty_optimizers
 from .sessions import RefusedError, trial_session, working_session
 from .settings import CPU, Settings
 from .versions import identity_model, relabel
@@ -51,7 +52,8 @@ class Engine:
 
     def compile(self, part: armnn.SubgraphView) -> onnxruntime.InferenceSession:
         """Return the session that runs the part, or raise `RefusedError`."""
-        settings = self._settings
+        disabled = self._settings.disabled_optimizers | faulty_optimizers(part)
+        settings = replace(self._settings, disabled_optimizers=disabled)
         if all(map(_is_small, part)):
             settings = replace(settings, threads=1)
         return working_session(self._export(part), part.constants, settings)

@@ -1,14 +1,204 @@
-"""Layers that ONNX Runtime loads, and then computes wrongly or fails on."""
+"""Layers that ONNX Runtime loads, and then computes wrongly, fails on, or dies of."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 import armnn
 
+from .integers import is_small
+from .resize import resize_fault
 
-def known_fault(layer: armnn.Layer, dtypes: Sequence[np.dtype[Any] | None]) -> str | None:
-    if layer.op == "AveragePool" and set(layer.attributes.get("dilations", ())) - {1}:
-        return "it misplaces the windows of a dilated AveragePool"
+DTypes: TypeAlias = Sequence[np.dtype[Any] | None]
+_Rule: TypeAlias = Callable[[armnn.Layer, DTypes], str | None]
+
+_RULES_BY_OP: dict[str, list[_Rule]] = {"Resize": [resize_fault]}
+
+
+def known_fault(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    """Return why the layer must be declined. `dtypes` are those of its inputs, where known."""
+    if layer.domain == "":
+        for rule in _RULES_BY_OP.get(layer.op, ()):
+            if reason := rule(layer, dtypes):
+                return reason
+    return None
+
+
+def _rule(*ops: str) -> Callable[[_Rule], _Rule]:
+    def add(rule: _Rule) -> _Rule:
+        for op in ops:
+            _RULES_BY_OP.setdefault(op, []).append(rule)
+        return rule
+
+    return add
+
+
+def _shape(layer: armnn.Layer, index: int) -> tuple[int | str | None, ...] | None:
+    tensor = layer.inputs[index] if index < len(layer.inputs) else None
+    return tensor.shape if tensor else None
+
+
+def _is_dilated(layer: armnn.Layer) -> bool:
+    return any(step != 1 for step in layer.attributes.get("dilations", ()))
+
+
+def _pads_to_same(layer: armnn.Layer) -> bool:
+    return layer.attributes["auto_pad"] in ("SAME_UPPER", "SAME_LOWER")
+
+
+@_rule("AveragePool", "Conv", "ConvInteger", "LpPool", "MaxPool", "QLinearConv")
+def _dilation_with_same_padding(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    if _pads_to_same(layer) and _is_dilated(layer):
+        return "it leaves dilations out when it works out auto_pad"
+    return None
+
+
+@_rule("AveragePool", "LpPool", "MaxPool")
+def _negative_same_padding(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    windows = zip(
+        layer.attributes["kernel_shape"], layer.attributes.get("strides", ()), strict=False
+    )
+    if _pads_to_same(layer) and any(stride > size for size, stride in windows):
+        return "its auto_pad goes negative when the stride is larger than the window"
+    return None
+
+
+@_rule("AveragePool", "LpPool", "MaxPool", "MaxUnpool")
+def _more_than_three_dimensions(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    if len(layer.attributes["kernel_shape"]) > 3:
+        return "it pools over three dimensions at most"
+    return None
+
+
+@_rule("AveragePool")
+def _overhang_counted_as_padding(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    attributes = layer.attributes
+    if _is_dilated(layer) and attributes["ceil_mode"] and attributes["count_include_pad"]:
+        return "it miscounts a dilated window that ceil_mode lets overhang"
+    return None
+
+
+@_rule("Attention")
+def _attention_masks(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    if len(layer.outputs) > 3 and layer.attributes["qk_matmul_output_mode"] == 2:
+        return "its masked scores hold the lowest finite number, not minus infinity"
+    mask, keys, past = _shape(layer, 3), _shape(layer, 1), _shape(layer, 4)
+    if mask and keys:
+        masked, new, earlier = mask[-1], keys[-2], past[-2] if past else 0
+        total = new + earlier if isinstance(new, int) and isinstance(earlier, int) else 0
+        if isinstance(masked, int) and masked < total:
+            return "it does not pad a mask that is shorter than the keys"
+    return None
+
+
+_ZERO_POINTS_PER_TENSOR = {"ConvInteger": 3, "MatMulInteger": 2, "QLinearMatMul": 2}
+
+
+@_rule(*_ZERO_POINTS_PER_TENSOR)
+def _several_zero_points(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    index = _ZERO_POINTS_PER_TENSOR[layer.op]
+    if _shape(layer, index) not in (None, (), (1,)):
+        return f"it takes one zero point only in input {index}"
+    return None
+
+
+@_rule("DFT", "STFT")
+def _inexact_fourier_transform(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    length = _transform_length(layer)
+    if not isinstance(length, int) or length.bit_count() != 1:
+        return "it loses two digits or more unless the length is known to be a power of two"
+    return None
+
+
+def _transform_length(layer: armnn.Layer) -> int | str | None:
+    index = 1 if layer.op == "DFT" else 3
+    if index < len(layer.inputs) and layer.inputs[index]:
+        given = layer.constant(index)
+        return None if given is None else int(given.item())
+    if layer.op == "STFT":
+        window = _shape(layer, 2)
+        return window[0] if window else None
+    axis = layer.constant(2) if len(layer.inputs) > 2 else layer.attributes.get("axis", -2)
+    shape = _shape(layer, 0)
+    return None if axis is None or not shape else shape[np.asarray(axis).item()]
+
+
+@_rule("Div")
+def _division_that_traps(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    if str(dtypes[0]) not in ("int32", "int64"):
+        return None
+    divisor = layer.constant(1)
+    if (divisor is not None and -1 not in divisor) or is_small(layer, 0):
+        return None
+    return "it kills the process if the lowest integer is divided by -1"
+
+
+@_rule("Pow", "ReduceL1", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare")
+def _int64_through_float64(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    if str(dtypes[0]) in ("int64", "uint64") and (layer.op == "Pow" or not is_small(layer, 0)):
+        return f"it computes this in float64, which does not hold every {dtypes[0]}"
+    return None
+
+
+@_rule("Shrink")
+def _integers_through_float32(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    if str(dtypes[0]) in ("int32", "int64", "uint32", "uint64"):
+        return f"it computes this in float32, which does not hold every {dtypes[0]}"
+    return None
+
+
+@_rule("GRU", "LSTM")
+def _recurrence_in_float64(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    return f"its {layer.op} fails on float64" if str(dtypes[0]) == "float64" else None
+
+
+@_rule("ScatterElements", "ScatterND")
+def _scatter_reduction_in_16_bits(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    reduces = layer.attributes.get("reduction", "none") != "none"
+    if reduces and str(dtypes[0]) in ("float16", "bfloat16"):
+        return f"it has no scatter reduction for {dtypes[0]}"
+    return None
+
+
+@_rule("ReduceMax", "ReduceMin")
+def _no_booleans_to_reduce(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    if str(dtypes[0]) == "bool" and 0 in (_shape(layer, 0) or ()):
+        return "it does not reduce an empty set of booleans"
+    return None
+
+
+@_rule("ReduceLogSumExp")
+def _log_sum_exp_that_overflows(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    if (layer.since_version or 0) > 18:
+        return "it overflows, since it has a stable kernel for the definition of opset 18 only"
+    return None
+
+
+@_rule("LRN")
+def _lrn_on_images_only(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    shape = _shape(layer, 0)
+    return "its LRN takes four dimensions only" if shape and len(shape) != 4 else None
+
+
+@_rule("Pad")
+def _reflection_past_the_edge(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    shape, pads = _shape(layer, 0), layer.constant(1)
+    if layer.attributes["mode"] != "reflect" or not shape or pads is None:
+        return None
+    axes = layer.constant(3) if len(layer.inputs) > 3 else np.arange(len(shape))
+    if axes is None:
+        return None
+    for axis, (before, after) in zip(axes, pads.reshape(2, -1).T, strict=True):
+        size = shape[axis]
+        if isinstance(size, int) and max(before, after) >= size + min(before, 0) + min(after, 0):
+            return "it reflects only once, and the padding is as wide as the tensor"
+    return None
+
+
+@_rule("Slice")
+def _backward_slice_to_the_largest_end(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    ends, steps = layer.constant(2), layer.constant(4)
+    if ends is not None and steps is not None and ((ends >= 2**31 - 1) & (steps < 0)).any():
+        return "it reads the largest end as the start of the axis when it steps backward"
     return None

@@ -1,7 +1,7 @@
 """Makes ONNX Runtime's sessions, quietly, and turns its errors into short reasons."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,6 @@ from numpy.typing import NDArray
 from .settings import CPU, Providers, Settings
 
 _FATAL_ONLY = 4  # errors reach the caller as exceptions, and need not be printed as well
-
-# Graph optimizations that change results by more than rounding.
-_WRONG_OPTIMIZERS: frozenset[str] = frozenset()
 
 # The status code, and the C++ file and function that raised.
 _NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h):\d+ .*?\)(?: const)? ")
@@ -47,7 +44,7 @@ def working_session(
     options.add_session_config_entry("session.force_spinning_stop", "1")
     for key, value in settings.session_config.items():
         options.add_session_config_entry(key, value)
-    return _create(model, constants, options, settings.providers)
+    return _create(model, constants, options, settings.providers, settings.disabled_optimizers)
 
 
 def _create(
@@ -55,6 +52,7 @@ def _create(
     constants: Mapping[str, NDArray[Any]],
     options: onnxruntime.SessionOptions,
     providers: Providers,
+    disabled_optimizers: Collection[str] = (),
 ) -> onnxruntime.InferenceSession:
     options.log_severity_level = _FATAL_ONLY
     names = [tensor.name for tensor in model.graph.initializer if tensor.external_data]
@@ -71,7 +69,7 @@ def _create(
             options,
             providers,
             enable_fallback=False,  # it would print, and move to the CPU unasked
-            disabled_optimizers=_WRONG_OPTIMIZERS,
+            disabled_optimizers=disabled_optimizers,
         )
     except Exception as error:  # its exceptions have no common base
         raise RefusedError(" ".join(_NOISE.sub("", str(error)).split()).rstrip(".")) from error

@@ -45,6 +45,7 @@ class Settings:
     providers: Providers
     optimization_level: onnxruntime.GraphOptimizationLevel
     session_config: Mapping[str, str]
+    disabled_optimizers: frozenset[str]
 
 
 def read_settings(options: Mapping[str, Any]) -> Settings:
@@ -63,6 +64,8 @@ def read_settings(options: Mapping[str, Any]) -> Settings:
             _read_choice(options, "optimization", _OPTIMIZATION_LEVELS)
         ],
         session_config=_SESSION_CONFIG_BY_PRECISION[precision],
+        # It quantizes float weights that stand between quantized layers.
+        disabled_optimizers=frozenset(["WeightBiasQuantization"] if precision == "float32" else []),
     )
 
 
