@@ -128,21 +128,18 @@ def _ask(finder: Any, folders: Sequence[str]) -> Iterator[tuple[str, Distributio
 
 
 def _read_entry_points(distribution: Distribution) -> list[EntryPoint]:
+    location = _location(distribution)
+    file = location and location / "entry_points.txt"
+    if file and not file.exists():  # most have none
+        return []
     entry_points = distribution.entry_points
-    if not entry_points:
-        _check_really_empty(distribution)
+    if file and not entry_points:
+        # `importlib_metadata` takes a forbidden file, or one without groups, for an empty one.
+        lines = file.read_text(encoding="utf-8").splitlines()
+        if any(not re.fullmatch(r"\s*(#.*|\[.*\])?\s*", line) for line in lines):
+            raise ValueError("it has no [group] line")
     ours = entry_points.select(group=ENTRY_POINT_GROUP)
     return list({(each.name, each.value): each for each in ours}.values())
-
-
-def _check_really_empty(distribution: Distribution) -> None:
-    """Raise for the kinds of damage that `importlib_metadata` takes for an empty file."""
-    location = _location(distribution)
-    if location is None or not (location / "entry_points.txt").exists():
-        return
-    lines = (location / "entry_points.txt").read_text(encoding="utf-8").splitlines()
-    if any(not re.fullmatch(r"\s*(#.*|\[.*\])?\s*", line) for line in lines):
-        raise ValueError("it has no [group] line")
 
 
 def _candidate_for_damage(
