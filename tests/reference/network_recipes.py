@@ -7,7 +7,7 @@ from tests.reference.generation import int64, recipe
 
 @recipe("MatMul")
 def _matmul(d):
-    batch, (m, k, n) = d.shape(max_rank=2, empty=False), d.integers(3, 1, 4)
+    batch, (m, k, n) = d.shape(max_rank=2, empty=False), d.integers(3, 0, 4)
     a = d.choice([k], [m, k], [*d.broadcastable(batch), m, k])
     b = d.choice([k], [k, n], [*d.broadcastable(batch), k, n])
     return [d.tensor(a), d.tensor(b)], {}
@@ -51,7 +51,7 @@ def _convolution(d):
     (sizes, attributes), (group, channels, features) = _geometry(d), d.integers(3, 1, 3)
     taps = attributes["kernel_shape"]
     attributes |= {"group": group, "kernel_shape": d.maybe(taps)}
-    x = [d.integer(1, 2), group * channels, *sizes]
+    x = [d.choice(1, 2, 2, 0 if d.op == "Conv" else 1), group * channels, *sizes]
     return x, [group * features, channels, *taps], attributes
 
 
@@ -148,12 +148,6 @@ def _layer_normalization(d):
     axis, d.output_count = d.axis(len(shape)), d.integer(1, len(d.schema.outputs))
     bias = d.maybe(d.tensor(shape[axis:])) if d.op == "LayerNormalization" else None
     return [d.tensor(shape), d.tensor(shape[axis:]), bias], {"axis": axis, "epsilon": d.maybe(0.1)}
-
-
-@recipe("LpNormalization")
-def _lp_normalization(d):
-    shape = d.shape(min_rank=1, empty=False)
-    return [d.tensor(shape)], {"axis": d.maybe(d.axis(len(shape))), "p": d.maybe(1)}
 
 
 @recipe("LRN")

@@ -298,39 +298,3 @@ def _one_hot(d):
     indices = d.tensor(shape, np.int64, -5 if d.opset >= 11 else 0)
     values = d.tensor([2], d.choice(np.float32, np.int64))
     return [indices, int64(4), values], {"axis": d.maybe(d.axis(len(shape) + 1))}
-
-
-@recipe("DepthToSpace SpaceToDepth")
-def _blocks(d):
-    mode = d.maybe("CRD") if d.op == "DepthToSpace" else None
-    return [d.tensor([2, 8, 4, 6])], {"blocksize": 2, "mode": mode}
-
-
-@recipe("Trilu")
-def _trilu(d):
-    return [d.tensor(d.shape(min_rank=2)), d.maybe(int64(d.integer(-5, 5)))], {"upper": d.flag()}
-
-
-@recipe("Unique")
-def _unique(d):
-    shape, d.output_count = d.shape(1, 3, empty=False), d.integer(1, 4)
-    x = d.tensor(shape, np.int8, 0, 1).astype(d.dtype)
-    return [x], {"axis": d.maybe(d.axis(len(shape))), "sorted": d.flag()}
-
-
-@recipe("Compress")
-def _compress(d):
-    shape = d.shape(min_rank=1, empty=False)
-    axis = d.maybe(d.axis(len(shape)))
-    return [d.tensor(shape), d.tensor([d.integer(1, shape[axis or 0])], bool)], {"axis": axis}
-
-
-@recipe("Einsum")
-def _einsum(d):
-    equation, *shapes = d.choice(
-        ("ij,jk", [2, 3], [3, 4]),
-        ("...ii -> ...i", [2, 3, 3]),
-        ("bij,bkj->bki", [2, 3, 4], [2, 5, 4]),
-        ("ij->", [2, 3]),
-    )
-    return [d.tensor(shape) for shape in shapes], {"equation": equation}

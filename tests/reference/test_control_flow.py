@@ -104,6 +104,17 @@ def test_a_loop_carries_a_sequence(agree):
     agree(model_from(text), n=3)
 
 
+def test_a_loop_may_count_in_a_vector(agree):
+    text = """(int64 n) => (int64[N, 1] numbers) {
+        numbers = Loop(n, "") <body = b (int64[1] i, bool[1] going)
+                => (bool[1] more, int64[1] out) {
+            more = Identity(going)
+            out = Identity(i)
+        }>
+    }"""
+    agree(model_from(text), n=3)
+
+
 def test_threads_share_a_loop(open_session):
     session = open_session(model_from(DOUBLING.replace("LIMIT", "limit").replace("GO", "go")))
 

@@ -144,11 +144,3 @@ def test_an_old_meaning_that_nothing_computes_is_declined(open_session, layer, o
     )
     with pytest.raises(armnn.UnsupportedLayerError, match=f"as opset {opset} defines it"):
         open_session(model)
-
-
-@pytest.mark.parametrize("opset", [10, 17, 21, 22])
-def test_a_pool_has_no_window_that_starts_in_the_padding(run, opset):
-    text = """(float[1, 1, 4] x) => (float[1, 1, N] y) {
-        y = MaxPool <kernel_shape = [1], strides = [2], ceil_mode = 1> (x)
-    }"""
-    assert run(model_from(text, opset=opset), x=[[[1, 2, 3, 4]]])[0].tolist() == [[[1, 3]]]

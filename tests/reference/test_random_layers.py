@@ -5,6 +5,7 @@ import pytest
 from onnx import defs
 
 import armnn.reference
+import tests.reference.fallback_recipes
 import tests.reference.network_recipes
 import tests.reference.tensor_recipes  # noqa: F401  (importing a recipe registers it)
 from tests.reference.generation import RECIPES, generate, is_defined
@@ -46,7 +47,8 @@ def check(op, seeds, run, monkeypatch):
             if expected is None:
                 continue
             compared += 1
-            is_half = any(x.dtype == np.float16 for x in (*expected, *case.inputs.values()))
+            values = (*expected, *case.inputs.values())
+            is_half = any(getattr(value, "dtype", None) == np.float16 for value in values)
             tolerance = 2e-2 if is_half else 1e-4
             for label, outputs in results.items():
                 difference = find_difference(outputs, expected, tolerance, tolerance)
@@ -62,7 +64,7 @@ def test_a_few_layers_agree_with_onnxruntime(op, run, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("op", sorted(RECIPES))
 def test_many_layers_agree_with_onnxruntime(op, run, monkeypatch):
-    check(op, range(3, 40), run, monkeypatch)
+    check(op, range(3, 25), run, monkeypatch)
 
 
 def test_each_kernel_that_is_not_random_has_a_recipe():

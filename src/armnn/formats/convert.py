@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper, version_converter
 
 from armnn.formats.repair import name_layers
 from armnn.formats.types import forget_doubtful_shapes
-from armnn.formats.walk import all_graphs, is_constant
+from armnn.formats.walk import all_graphs, constant_tensors
 from armnn.graph.schemas import BASELINE_OPSET
 
 _log = logging.getLogger("armnn")
@@ -69,7 +69,7 @@ def _check_meanings(graphs: list[onnx.GraphProto], opset: int) -> None:
     """Refuse the nodes that the converter accepts, and then makes compute something else."""
     mentioned = {name for graph in graphs for node in graph.node for name in node.input if name}
     mentioned |= {value.name for graph in graphs for value in (*graph.output, *graph.value_info)}
-    constants = _constants(graphs)
+    constants = constant_tensors(graphs)
 
     def changes(node: onnx.NodeProto) -> bool:
         match node.op_type:
@@ -100,10 +100,10 @@ def _retype_operands(graphs: list[onnx.GraphProto]) -> None:
         for graph in graphs
         for value in (*graph.input, *graph.value_info, *graph.output)
     }
-    constants = _constants(graphs)
+    constants = constant_tensors(graphs)
     types |= {name: tensor.data_type for name, tensor in constants.items()}
     for graph in graphs:
-        own_constants = _constants([graph])
+        own_constants = constant_tensors([graph])
         for node in graph.node:
             if node.domain == "" and node.op_type in ("Clip", "Pad") and types.get(node.input[0]):
                 dtype = helper.tensor_dtype_to_np_dtype(types[node.input[0]])
@@ -155,14 +155,6 @@ def _rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
 def _defined_names(graph: onnx.GraphProto) -> list[str]:
     given = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
     return [*given, *(name for node in graph.node for name in node.output if name)]
-
-
-def _constants(graphs: list[onnx.GraphProto]) -> dict[str, onnx.TensorProto]:
-    constants = {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
-    for node in (node for graph in graphs for node in graph.node if is_constant(node)):
-        if node.attribute[0].name == "value":
-            constants[node.output[0]] = node.attribute[0].t
-    return constants
 
 
 def _text(node: onnx.NodeProto, name: str) -> str | None:

@@ -21,3 +21,12 @@ def all_graphs(graph: onnx.GraphProto) -> list[onnx.GraphProto]:
 
 def is_constant(node: onnx.NodeProto) -> bool:
     return node.op_type == "Constant" and node.domain in ("", "ai.onnx")
+
+
+def constant_tensors(graphs: list[onnx.GraphProto]) -> dict[str, onnx.TensorProto]:
+    """Return the initializers, and the tensors of `Constant` nodes, by name."""
+    constants = {tensor.name: tensor for graph in graphs for tensor in graph.initializer}
+    for node in (node for graph in graphs for node in graph.node if is_constant(node)):
+        if node.attribute[0].name == "value":
+            constants[node.output[0]] = node.attribute[0].t
+    return constants

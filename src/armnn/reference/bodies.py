@@ -25,6 +25,7 @@ class Body:
     """A callable from a body's inputs, then the captured values, to the list of its outputs."""
 
     def __init__(self, view: SubgraphView, factory: WorkloadFactory) -> None:
+        self.inputs = view.inputs
         self.outputs = view.outputs
         self._input_names = [tensor.name for tensor in view.inputs]
         self._constants: dict[str, Any] = {**view.constants, _OMITTED: None}

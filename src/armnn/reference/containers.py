@@ -12,14 +12,14 @@ from armnn.backend import Workload
 from armnn.graph import Array, Layer
 
 
-def _unchanged(value: Any = None) -> tuple[Any]:
-    return (value,)
+def _unchanged(value: Any = None) -> Any:
+    return value
 
 
-def _get_element(optional: Any) -> tuple[Any]:
+def _get_element(optional: Any) -> Any:
     if optional is None:
         raise ValueError("the optional is empty")
-    return (optional,)
+    return optional
 
 
 def _has_element(optional: Any = None) -> Array:

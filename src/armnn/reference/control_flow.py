@@ -24,19 +24,21 @@ def _loop(layer: Layer, body: Body) -> Workload:
     input_count, output_count = len(layer.inputs), len(layer.outputs)
     state_count = max(input_count - 2, 0)
     scanned = body.outputs[1 + state_count :]
+    # Some exporters declare these two as vectors of one element.
+    number_shape, condition_shape = ((1,) * len(t.shape or ()) for t in body.inputs[:2])
 
     def run(*values: Any) -> tuple[Any, ...]:
         inputs, captured = values[:input_count], values[input_count:]
         limit, condition = (*inputs, None, None)[:2]
         state = list(inputs[2:])
         steps: list[list[Array]] = []
-        keep_going = np.array(True) if condition is None else condition
+        # Even without a first condition, the body's own ends the loop, as it does in engines.
+        keep_going = np.full(condition_shape, True if condition is None else condition.item())
         for iteration in count() if limit is None else range(limit.item()):
             if not keep_going.item():
                 break
-            keep_going, *results = body(
-                np.array(iteration, np.int64), keep_going, *state, *captured
-            )
+            number = np.full(number_shape, iteration, np.int64)
+            keep_going, *results = body(number, keep_going, *state, *captured)
             state = results[:state_count]
             steps.append(results[state_count:])
         stacked = [_stack([s[i] for s in steps], tensor) for i, tensor in enumerate(scanned)]

@@ -1,8 +1,8 @@
 """How CpuRef's kernels are registered, and how they treat narrow types."""
 
+import inspect
 import sys
 from collections.abc import Callable
-from functools import wraps
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -63,11 +63,12 @@ def widened(value: Any) -> Any:
 def rounds_once(function: _Kernel) -> _Kernel:
     """Make a kernel compute 16-bit floats in float32, and return the type of its first input."""
 
-    @wraps(function)
     def wrapper(x: Array, *others: Any, **attributes: Any) -> Any:
         result = function(widened(x), *map(widened, others), **attributes)
         return result.astype(x.dtype, copy=False)
 
+    # With functools.wraps, the runtime would inspect the signature anew for every layer.
+    wrapper.__signature__ = inspect.signature(function)  # type: ignore[attr-defined]
     return cast(_Kernel, wrapper)
 
 

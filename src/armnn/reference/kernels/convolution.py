@@ -10,7 +10,7 @@ from armnn.reference.kernels.shapes import pad
 from armnn.reference.kernels.windows import plan_windows, sliding_windows
 
 # The windows are copied out a few rows at a time, which bounds the memory for any image.
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES = 2 << 20
 
 
 @kernel("Conv")
@@ -36,7 +36,8 @@ def convolve(
     filters = weights.reshape(group, features // group, depth)
     y = np.empty((batch, group, features // group, rows * row_length), x.dtype)
 
-    rows_in_block = max(_BLOCK_BYTES // max(group * depth * row_length * x.itemsize, 1), 1)
+    block_bytes = max(_BLOCK_BYTES, weights.nbytes)  # each block reads all the weights again
+    rows_in_block = max(block_bytes // max(group * depth * row_length * x.itemsize, 1), 1)
     images_in_block = max(rows_in_block // max(rows, 1), 1)
     channel_and_taps = (slice(None),) * (1 + len(axes))
     for image in range(0, batch, images_in_block):
@@ -73,9 +74,9 @@ def convolve_transposed(
     y = _spread(x, weights, group, strides, dilations or (1,) * rank, output_padding or (0,) * rank)
 
     if not output_shape and auto_pad.startswith("SAME"):
-        output_shape = tuple(size * stride for size, stride in zip(sizes, strides, strict=True))
+        output_shape = tuple(np.minimum(np.multiply(sizes, strides), y.shape[2:]))
     if output_shape:
-        excess = np.subtract(y.shape[2:], output_shape[-rank:])
+        excess = np.subtract(y.shape[2:], output_shape)
         # A shape larger than the whole result is filled up at the end.
         before = np.maximum(excess // 2 if auto_pad == "SAME_UPPER" else excess - excess // 2, 0)
         pads = (*before, *(excess - before))

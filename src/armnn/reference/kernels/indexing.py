@@ -59,7 +59,7 @@ def _scatter(data: Array, positions: tuple[Any, ...], updates: Array, reduction:
 
 
 def _element_positions(indices: Array, axis: int) -> tuple[Array, ...]:
-    positions = list(np.indices(indices.shape, sparse=True))
+    positions: list[Array] = list(np.indices(indices.shape, sparse=True))
     positions[axis] = indices
     return tuple(positions)
 

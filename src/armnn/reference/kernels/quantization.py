@@ -81,7 +81,7 @@ def quantize_dynamically(x: Array) -> Result:
 
 def _centred(x: Array, zero_point: Array | None, terms: int) -> Array:
     """Subtract the zero point, in a type that holds any sum of this many 8-bit products."""
-    centred = x.astype(np.float32 if terms * 255 * 255 <= _EXACT_IN_FLOAT32 else np.float64)
+    centred: Array = x.astype(np.float32 if terms * 255 * 255 <= _EXACT_IN_FLOAT32 else np.float64)
     if zero_point is not None:
         centred -= zero_point.astype(centred.dtype)
     return centred

@@ -1,7 +1,7 @@
 """`Resize` and its forerunner `Upsample`, one axis after another."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from armnn.graph import Array
 from armnn.reference.kernels.common import Ints, Result, along, as_ints, is_integer, kernel, widened
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
     "round_prefer_floor": lambda position: np.ceil(position - 0.5),
@@ -116,6 +116,7 @@ def resize(
 
 
 def _by_scales(shape: Ints, axes: Sequence[int], scales: Array) -> list[_Stretch]:
+    """The sizes are worked out in float32, like the scales, so that 10 * 0.7 is 7."""
     return [
         _Stretch(axis, shape[axis], math.floor(shape[axis] * scale), float(scale))
         for axis, scale in zip(axes, scales, strict=True)

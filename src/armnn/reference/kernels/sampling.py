@@ -25,7 +25,7 @@ def grid_sample(x: Array, grid: Array, mode: str, padding_mode: str, align_corne
             ]
         )
     images = np.indices(grid.shape[:-1], sparse=True)[0]
-    y = sum(
+    y: Result = sum(
         x[images, :, *(indices for indices, _ in taps)]
         * math.prod(weights[..., None] for _, weights in taps)
         for taps in product(*taps_by_axis)

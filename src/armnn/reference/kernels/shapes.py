@@ -125,7 +125,7 @@ def take_slice(
     firsts = as_ints(starts)
     chosen = range(len(firsts)) if axes is None else as_ints(axes)
     strides = (1,) * len(firsts) if steps is None else as_ints(steps)
-    slices = [slice(None)] * x.ndim
+    slices: list[Any] = [slice(None)] * x.ndim
     for axis, start, end, step in zip(chosen, firsts, as_ints(ends), strides, strict=True):
         # Going backwards from before the first element, Python takes nothing and ONNX takes it.
         slices[axis] = slice(max(start, -x.shape[axis]), end, step)
@@ -148,7 +148,7 @@ def pad(
 ) -> Result:
     amounts = as_ints(pads)
     chosen = range(x.ndim) if axes is None else as_ints(axes)
-    kept = [slice(None)] * x.ndim
+    kept: list[Any] = [slice(None)] * x.ndim
     widths = [(0, 0)] * x.ndim
     sides = zip(chosen, amounts[: len(chosen)], amounts[len(chosen) :], strict=True)
     for axis, before, after in sides:

@@ -1,5 +1,6 @@
 """The geometry that convolutions and pools share."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,7 +62,8 @@ def plan_windows(
             after = total - before
         else:
             room = before + size + after - extent
-            count = (-(-room // stride) if ceil_mode else room // stride) + 1
+            # As in engines, a window a little larger than the data still has one position.
+            count = (math.ceil if ceil_mode else math.trunc)(room / stride) + 1
             if ceil_mode and (count - 1) * stride >= before + size:
                 count -= 1  # that window would start in the padding
         if count < 0:
