@@ -40,7 +40,8 @@ def _loop(layer: Layer, body: Body) -> Workload:
             number = np.full(number_shape, iteration, np.int64)
             keep_going, *results = body(number, keep_going, *state, *captured)
             state = results[:state_count]
-            steps.append(results[state_count:])
+            if scanned:  # or a long loop would fill the memory with empty lists
+                steps.append(results[state_count:])
         stacked = [_stack([s[i] for s in steps], tensor) for i, tensor in enumerate(scanned)]
         return (*state, *stacked)[:output_count]
 
