@@ -54,6 +54,7 @@ def test_a_bad_device_option_lists_the_devices(device):
     assert get_queue().device.name.strip() in str(raised.value)
 
 
+@pytest.mark.slow
 def test_the_device_option_decides_where_the_buffers_are():
     require_pocl()
     code = """
