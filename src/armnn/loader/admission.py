@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from armnn.errors import InvalidArgumentError
 from armnn.loader import held, turns
 from armnn.loader.cache import Cache
-from armnn.loader.candidate import Candidate, Refusal
+from armnn.loader.candidate import Candidate, Refusal, Selection
 from armnn.loader.child import IMPORT
 from armnn.loader.contract import Inspection
 from armnn.loader.fingerprint import third_party_distribution_finders
 from armnn.loader.guard import GuardedFactory
 from armnn.loader.report import LoadRecord, LoadReport, LoadStatus
-from armnn.loader.selection import Selection
 from armnn.loader.vetting import vet
 from armnn.registry import BackendFactory, BackendRegistry
 from armnn.registry.declarations import top_package
@@ -38,13 +37,12 @@ class Admission:
         cache = Cache(self._paths)
         candidates = self._find_candidates(cache)
         selection.warn_of_unmatched_names(candidates)
-        refusals = {each: _refusal_before_import(each, selection) for each in candidates}
-        deadly = self._vet([each.target for each in candidates if not refusals[each]], cache)
+        judged = [(each, _refusal_before_import(each, selection)) for each in candidates]
+        deadly = self._vet([each.target for each, refusal in judged if not refusal], cache)
         records, details = [], []
-        for candidate in candidates:
+        for candidate, refusal in judged:
             inspection = Inspection(candidate, cache)
-            refusal = refusals[candidate] or deadly.get(candidate.target)
-            refusal = refusal or self._admit(candidate, inspection)
+            refusal = refusal or deadly.get(candidate.target) or self._admit(candidate, inspection)
             records.append(_record(candidate, inspection, refusal))
             details.append(refusal.details if refusal else "")
         cache.save()

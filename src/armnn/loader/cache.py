@@ -18,7 +18,7 @@ from typing import Any
 from armnn.loader.candidate import Candidate
 from armnn.loader.fingerprint import checksum, describe_files, files_unchanged, installation_key
 
-_FORMAT = 1  # raise it when the contents of the file change their meaning
+_FORMAT = 2  # raise it when the contents of the file change their meaning
 _HANG_SECONDS = 600
 _MOST_FILES = 24
 _MOST_GROUPS = 32
@@ -45,7 +45,7 @@ class Cache:
     def candidates(self) -> list[Candidate] | None:
         """What discovery found, unless it has to run."""
         stored = self._results["candidates"]
-        return None if stored is None else [Candidate(*fields) for fields in stored]
+        return None if stored is None else [Candidate(**fields) for fields in stored]
 
     def remember_candidates(
         self, candidates: list[Candidate], metadata_files: Mapping[str, int]
@@ -144,7 +144,7 @@ class Cache:
         self._results = {
             "key": self._key,
             "metadata": describe_files(metadata_files),
-            "candidates": candidates,
+            "candidates": candidates and [vars(candidate) for candidate in candidates],
             "signatures": {},
             "survivors": [],
             "hangs": {},

@@ -3,8 +3,8 @@
 The host sends this module's code and a job in a file, and the child appends its journal to that
 file. It opens the file anew for each entry, since an import may do anything to open descriptors.
 
-The module imports nothing of armnn and nothing slow. The host shares `signature` and `resolve`
-with it, so that both sides mean the same by a file and by an entry point.
+The module imports nothing of armnn and nothing slow. The host shares the first three
+functions, so that both sides mean the same by a file and by an entry point.
 """
 
 import _thread
@@ -27,6 +27,7 @@ IMPORT = "import"
 FACTORY = "factory"
 
 _SIGKILL = 9
+_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
 def signature(path: str) -> int:
@@ -37,6 +38,11 @@ def signature(path: str) -> int:
         return 0
     # The change time catches a copy that keeps the modification time. Hashes of ints are stable.
     return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size))
+
+
+def in_standard_library(path: str) -> bool:
+    """Tell whether a file or folder changes only together with the interpreter."""
+    return (path + os.sep).startswith(_STANDARD_LIBRARY) and "-packages" not in path
 
 
 def resolve(target: str) -> "Any":
@@ -57,7 +63,6 @@ class _Journal:
         self._seen: set[str] = set()
         self._locations: dict[str, str] = job["locations"]
         self._core = job["core_folder"] + os.sep
-        self._standard_library = os.path.dirname(os.__file__) + os.sep
 
     def write(self, *entry: str | float) -> None:
         if os.getpid() == self._pid:
@@ -99,8 +104,7 @@ class _Journal:
         if path in self._seen or not os.path.isabs(path):
             return
         self._seen.add(path)
-        is_standard = path.startswith(self._standard_library) and "site-packages" not in path
-        if not is_standard and not path.startswith(self._core):
+        if not in_standard_library(path) and not path.startswith(self._core):
             self.write("file", path, signature(path))
 
 

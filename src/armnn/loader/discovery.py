@@ -152,7 +152,8 @@ def _candidate_for_damage(
         version, requirements = None, []
     if normalize(name).startswith(_NAME_PREFIX) or requirements or _mentions_group(distribution):
         reason = f"Its entry_points.txt cannot be read ({describe(error)}). Reinstall {name}."
-        yield _refused(Candidate(name, name, version), Refusal(LoadStatus.INVALID, reason))
+        candidate = Candidate(name=name, distribution=name, distribution_version=version)
+        yield _refused(candidate, Refusal(LoadStatus.INVALID, reason))
 
 
 def _mentions_group(distribution: Distribution) -> bool:
@@ -199,16 +200,20 @@ def _check_requirements(name: str, requirements: Sequence[str]) -> None:
 
 
 def _candidate(entry_point: EntryPoint, distribution: str, version: str | None) -> Candidate:
-    candidate = Candidate(entry_point.name, distribution, version)
+    candidate = Candidate(
+        name=entry_point.name, distribution=distribution, distribution_version=version
+    )
     try:
-        return candidate._replace(module=entry_point.module, attribute=entry_point.attr or "")
+        candidate.module, candidate.attribute = entry_point.module, entry_point.attr or ""
     except ValueError:
         reason = (
             f"Its entry point {entry_point.value!r} is neither `module` nor `module:object`. "
             f"Correct it in the project of {distribution}, and reinstall that."
         )
         return _refused(candidate, Refusal(LoadStatus.INVALID, reason))
+    return candidate
 
 
 def _refused(candidate: Candidate, refusal: Refusal) -> Candidate:
-    return candidate._replace(refused_as=refusal.status.value, refused_because=str(refusal))
+    candidate.refused_as, candidate.refused_because = refusal.status.value, str(refusal)
+    return candidate

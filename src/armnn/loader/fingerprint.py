@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from armnn.loader.child import signature
+from armnn.loader.child import in_standard_library, signature
 from armnn.registry.version import __version__
 
 _METADATA_SUFFIXES = (".dist-info", ".egg-info", "EGG-INFO")
@@ -18,7 +18,8 @@ def checksum(data: bytes) -> int:
 
 def installation_key(folders: Iterable[str]) -> list[object]:
     """Sum up the host's version, the distributions in the folders, and their entry points."""
-    return [__version__, len(third_party_distribution_finders()), *map(_folder_key, folders)]
+    keys = [_folder_key(folder) for folder in folders if not in_standard_library(folder)]
+    return [__version__, len(third_party_distribution_finders()), *keys]
 
 
 def _folder_key(folder: str) -> int:

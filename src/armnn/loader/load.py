@@ -8,8 +8,8 @@ from typing import Literal
 
 from armnn.errors import BackendLoadError, InvalidArgumentError
 from armnn.loader.admission import Admission
+from armnn.loader.candidate import Selection
 from armnn.loader.report import LoadRecord, LoadReport, LoadStatus
-from armnn.loader.selection import Selection
 from armnn.loader.turns import turn
 from armnn.registry import BackendRegistry, backend_registry
 
