@@ -52,6 +52,8 @@ def forget_doubtful_shapes(model: onnx.ModelProto) -> None:
             if schema is None or not schema.infers_types:
                 opaque.update(node.output)
         made = {name for node in graph.node for name in node.output}
+        # Of an output that is declared twice, inference would fill in one declaration only.
+        made -= {value.name for value in graph.output if value.type.WhichOneof("value")}
         kept = [value for value in graph.value_info if value.name in made]
         graph.ClearField("value_info")
         graph.value_info.extend(kept)
