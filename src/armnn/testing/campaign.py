@@ -1,5 +1,6 @@
 """Decides which cases run, and spreads them over the workers."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +46,7 @@ class _Series:
     operator: str | None
     results: list[Result] = field(default_factory=list)
     offered: int = 0
+    claimed: list[Generated] = field(default_factory=list)
     counts: Counter[str] = field(default_factory=Counter)
     broken: set[Rule | None] = field(default_factory=set)
 
@@ -77,12 +79,14 @@ class _Series:
     def generate(self, worker: Worker, template: Generated, claims: int, offers: int) -> None:
         """Offer generated cases until so many were claimed or offered, or a few have failed."""
         counts = self.counts
-        while counts["generated"] < claims and self.offered < offers:
+        while len(self.claimed) < claims and self.offered < offers:
             if counts["failures"] >= _FAILURES_TO_STOP or counts["deaths"]:
                 return
-            outcome = self.run(worker, replace(template, number=self.offered))
+            case = replace(template, number=self.offered)
+            outcome = self.run(worker, case)
             self.offered += 1
-            counts["generated"] += self._is_claim(outcome)
+            if self._is_claim(outcome):
+                self.claimed.append(case)
             counts["failures"] += outcome.status is Status.WRONG
 
     def _is_claim(self, outcome: Outcome) -> bool:
@@ -137,7 +141,7 @@ class Campaign:
         for case in node_cases():
             if len(case.model.graph.node) == 1:
                 single.setdefault(_operators_in(case).pop(), []).append(case)
-            elif chosen is None or not _operators_in(case).isdisjoint(chosen):
+            elif chosen is None or _operators_in(case).issubset(chosen):
                 several.append(case)
         all_series = {op: self._add(op) for op in sorted(single) if chosen is None or op in chosen}
         self._spread(
@@ -176,14 +180,18 @@ class Campaign:
     def _probe(self, series: _Series, cases: Sequence[NodeCase], worker: Worker) -> None:
         if series.operator in RECIPES and self._may_claim([series.operator]):
             template = Generated(series.operator, self._seed, 0, recent=True)
-            series.generate(worker, template, _THOROUGH_CASES, _PROBES)
+            offers = _PROBES if self._claimable is None else _PROBES * _OFFERS_FOR_A_CLAIM
+            series.generate(worker, template, _THOROUGH_CASES, offers)
         self._listed(series, cases, worker)
 
     def _generate(self, series: _Series, template: Generated, claims: int, worker: Worker) -> None:
+        if series.claimed:
+            template = replace(template, usual_dtype=min(c.dtype_index for c in series.claimed))
         series.generate(worker, template, claims, claims * _OFFERS_FOR_A_CLAIM)
+        series.generate(worker, template, sys.maxsize, template.one_round)
         if template.op in ELEMENTWISE and claims >= _FEWEST_FOR_HUGE_CASES and not series.broken:
             huge = replace(template, huge=True)
-            series.generate(worker, huge, series.counts["generated"] + 1, series.offered + _PROBES)
+            series.generate(worker, huge, len(series.claimed) + 1, series.offered + _PROBES)
 
     def _listed(self, series: _Series, cases: Sequence[Case | NodeCase], worker: Worker) -> None:
         for case in cases:

@@ -148,20 +148,21 @@ def _count(report: Report, results: Iterable[Result]) -> None:
 
 
 def _add_failures(report: Report, results: Iterable[Result], folder: Path | None) -> None:
-    """Add one failure for each operator and rule."""
-    failures: dict[tuple[str | None, Rule | None], Failure] = {}
+    """Add one failure for each own case, and for the rest one for each operator and rule."""
+    failures: dict[object, Failure] = {}
     for result in results:
         outcome, label = result.outcome, _label(result)
         if outcome.status is not Status.WRONG:
             continue
-        if (label, outcome.rule) in failures:
-            failures[label, outcome.rule].count += 1
-            continue
         source = result.job.source
+        key = source if isinstance(source, Case) else (label, outcome.rule)
+        if key in failures:
+            failures[key].count += 1
+            continue
         failure = Failure(str(outcome.rule), label, outcome.text, outcome.details, source.name)
         if not isinstance(source, Case):  # an author has the files of their own cases
             folder = folder or Path(tempfile.mkdtemp(prefix="armnn-check-"))
             saved, failure.model = save_case(result.job, folder)
             failure.folder = str(saved)
-        failures[label, outcome.rule] = failure
+        failures[key] = failure
     report.failures += failures.values()

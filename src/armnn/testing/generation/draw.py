@@ -22,13 +22,17 @@ Shape: TypeAlias = tuple[int, ...]
 
 _MOST_ELEMENTS = 4096
 _HUGE_ELEMENTS = 300_000
+_KINDS_OF_SIZES = ("small", "large", "small", "empty", "small", "least", "large", "small")
 _WORDS = np.array(["", "a", "b", "word", "two words", "ünï"], object)
 
 
 class Draw:
     """Makes random decisions and records them, or replays recorded ones."""
 
-    def __init__(self, seed: str, replayed: Sequence[int] | None, values_seed: int) -> None:
+    def __init__(
+        self, seed: str, turn: int, replayed: Sequence[int] | None, values_seed: int
+    ) -> None:
+        """The kinds of values and of sizes go by `turn`, so that a few cases meet them all."""
         self.choices: list[int] = []
         self.size_positions: list[int] = []  # which of the choices are sizes
         self.dtype: np.dtype[Any] = np.dtype(np.float32)
@@ -37,8 +41,8 @@ class Draw:
         self._random = random.Random(seed)
         self._replayed = replayed
         self._values = np.random.default_rng([self._random.getrandbits(32), values_seed])
-        self.style = self.choice(["halves", "uniform", "uniform", "extreme", "extreme"])
-        self._sizes = self.choice(["small"] * 5 + ["large", "large", "empty"])
+        self.style = self.choice(["halves", "uniform", "extreme"], proposed=turn + 2)
+        self._sizes = self.choice(_KINDS_OF_SIZES, proposed=turn)
 
     def _record(self, proposed: int, highest: int) -> int:
         if self._replayed is not None:
@@ -70,7 +74,7 @@ class Draw:
 
     def size(self, least: int = 1, *, may_be_empty: bool = False, most: int = 37) -> int:
         """Return the length of an axis. Large ones pass the usual vector widths and tiles."""
-        if may_be_empty and self._sizes == "empty" and self.chance():
+        if may_be_empty and self._sizes == "empty" and self.chance(0.7):
             return 0
         self.size_positions.append(len(self.choices))
         return self.integer(least, max(most if self._sizes == "large" else 0, least + 3))
@@ -80,7 +84,7 @@ class Draw:
             rank = self.integer(1, most_rank)
             most = round(_HUGE_ELEMENTS ** (1 / rank))
             return tuple(1 + self._record(most, most) for _ in range(rank))
-        rank = self.integer(least_rank, most_rank)
+        rank = least_rank if self._sizes == "least" else self.integer(least_rank, most_rank)
         most = min(67, round(_MOST_ELEMENTS ** (1 / max(rank, 1))))
         return tuple(self.size(may_be_empty=may_be_empty, most=most) for _ in range(rank))
 

@@ -7,7 +7,7 @@ from armnn.graph import Array
 from armnn.graph.schemas import BASELINE_OPSET
 from armnn.testing.cases import Case
 from armnn.testing.generation.graphs import write_graph
-from armnn.testing.generation.recipes import RECIPES, dtypes_of, opsets_of
+from armnn.testing.generation.recipes import RECIPES, all_dtypes_of, dtypes_of, opsets_of
 from armnn.testing.generation.sketch import Sketch
 
 _SIZES_TRIED = 3
@@ -24,6 +24,7 @@ class Generated:
     avoided: tuple[str, ...] = ()
     recent: bool = False  # in no opset that needs converting, which is slow
     huge: bool = False
+    usual_dtype: int = 0  # as an index into the operator's types
     choices: tuple[int, ...] | None = None  # replace the random ones, once it is shrunk
 
     @property
@@ -48,19 +49,34 @@ class Generated:
         return self.sketch(original.choices, values_seed=1).inputs
 
     def sketch(self, choices: Sequence[int] | None, values_seed: int = 0) -> Sketch:
-        draw = Sketch(self.op or "", f"{self.seed} {self.name}", choices, values_seed)
+        turn = self.number // (self.one_round if self.number % 2 else 2)
+        draw = Sketch(f"{self.seed} {self.name}", turn, choices, values_seed)
         draw.is_huge = self.huge
         if self.op is None:
             write_graph(draw, self.favoured, self.avoided)
             return draw
         recipe = RECIPES[self.op]
-        opsets = opsets_of(self.op)
-        draw.opset = draw.choice([n for n in opsets if n >= BASELINE_OPSET or not self.recent])
-        # Every other case has the first type, and the rest go through all types in turn.
-        dtypes = dtypes_of(self.op, draw.opset, recipe.typed_input)
-        draw.dtype = draw.choice(dtypes, proposed=(self.number + 1) // 2 if self.number % 2 else 0)
+        draw.op = self.op
+        draw.dtype = draw.choice(all_dtypes_of(self.op), proposed=self.dtype_index)
+        opsets = [
+            opset
+            for opset in opsets_of(self.op)
+            if draw.dtype in dtypes_of(self.op, opset, recipe.typed_input)
+            and (opset >= BASELINE_OPSET or not self.recent)
+        ]
+        draw.opset = draw.choice(opsets)
         recipe.write(draw)
         return draw
+
+    @property
+    def one_round(self) -> int:
+        """How many cases it takes to meet each type."""
+        return 2 * len(all_dtypes_of(self.op)) if self.op else 2
+
+    @property
+    def dtype_index(self) -> int:
+        """Every other case has the usual type. The rest go through all types, round by round."""
+        return self.number % self.one_round // 2 if self.number % 2 else self.usual_dtype
 
 
 def shrink(case: Generated, still_fails: Callable[[Generated], bool]) -> Generated:

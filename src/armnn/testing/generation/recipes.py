@@ -76,3 +76,7 @@ def dtypes_of(op: str, opset: int, index: int) -> list[np.dtype[Any]]:
         if f"tensor({name})" in allowed
     ]
     return [dtype for dtype in dtypes if is_float(dtype) or not RECIPES[op].floats_only]
+
+
+def all_dtypes_of(op: str) -> list[np.dtype[Any]]:
+    return dtypes_of(op, opsets_of(op)[-1], RECIPES[op].typed_input)

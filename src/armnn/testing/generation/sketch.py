@@ -37,9 +37,11 @@ def _signature(op: str, opset: int) -> _Signature:
 class Sketch(Draw):
     """A draw that builds a model. `op` is the operator of the next layer."""
 
-    def __init__(self, op: str, seed: str, replayed: Sequence[int] | None, values_seed: int):
-        super().__init__(seed, replayed, values_seed)
-        self.op = op
+    def __init__(
+        self, seed: str, turn: int, replayed: Sequence[int] | None, values_seed: int
+    ) -> None:
+        super().__init__(seed, turn, replayed, values_seed)
+        self.op = ""
         self.operands: dict[str, Operand] = {}
         self.outputs: list[str] = []
         self._nodes: list[onnx.NodeProto] = []
@@ -119,7 +121,9 @@ class Sketch(Draw):
         opsets = [helper.make_opsetid("", self.opset)]
         ir_version = max(7, helper.find_min_ir_version_for(opsets))
         model = helper.make_model(graph, opset_imports=opsets, ir_version=ir_version)
-        return shape_inference.infer_shapes(model)
+        model = shape_inference.infer_shapes(model)
+        model.graph.ClearField("value_info")
+        return model
 
     def _declare(self, name: str) -> onnx.ValueInfoProto:
         operand = self.operands[name]

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from armnn.testing.tolerance import Judge
+from tests.support.models import floats
+
+
+def difference(operator, actual, expected, *inputs):
+    return Judge([operator], inputs).find_difference(np.asarray(actual), np.asarray(expected))
+
+
+@given(st.integers(0, 1000), st.integers(1, 2000), st.sampled_from([1e-6, 1, 1e6]))
+def test_the_order_of_a_sum_is_no_fault_but_a_lost_term_is(seed, length, scale):
+    random = np.random.default_rng(seed)
+    terms = (random.uniform(0.5, 1, length) * random.choice([-1, 1], length) * scale).astype("f")
+    exact = terms.sum(dtype=np.float64).astype("f")
+    assert difference("ReduceSum", terms.cumsum()[-1], exact, terms) is None
+    assert difference("ReduceSum", terms[1:].sum(), exact, terms)
+
+
+@pytest.mark.parametrize(("dtype", "narrower"), [("f8", "f4"), ("f4", "f2")])
+def test_computing_in_a_narrower_type_is_a_fault(dtype, narrower):
+    exact = np.exp(np.linspace(-1, 1, 50, dtype=dtype))
+    assert difference("Exp", np.nextafter(exact, 9), exact) is None
+    assert difference("Exp", exact.astype(narrower).astype(dtype), exact)
+
+
+def test_moved_values_and_integers_must_be_exact():
+    assert difference("Transpose", np.nextafter(floats(1), 2), floats(1))
+    assert difference("Add", [2**53], [2**53 + 1])
+
+
+def test_nan_and_infinity_match_only_themselves():
+    assert difference("Add", floats(np.nan, np.inf, -0.0), floats(np.nan, np.inf, 0)) is None
+    assert difference("MatMul", floats(np.nan), floats(1))
+    assert difference("MatMul", floats(1), floats(np.inf))
+
+
+def test_an_attention_mask_hides_no_error():
+    assert difference("Sum", floats(-3e38, -3e38, 1.1, 2), floats(-3e38, -3e38, 1, 2))
+
+
+def test_only_a_few_quantized_values_may_be_one_step_off():
+    expected = np.zeros(200, np.int8)
+    assert difference("QuantizeLinear", expected + (np.arange(200) < 2), expected) is None
+    assert difference("QuantizeLinear", expected + (np.arange(200) < 9), expected)
+    assert difference("Add", expected + (np.arange(200) < 1), expected)
+
+
+def test_a_difference_says_where_and_how_much():
+    assert difference("Add", floats(1, 2.5), floats(1, 2)) == (
+        "is off in 1 of 2 elements, by up to 0.5: at [1] it is 2.5, not 2.0"
+    )
