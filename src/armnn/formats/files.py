@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
@@ -36,15 +37,17 @@ def read_file(path: Path) -> onnx.ModelProto:
             _refuse_other_files(file.read(_HEAD_BYTES))
         if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
             raise ModelError("is over ONNX's limit of 2 GiB. Save it with external weights")
-        return parse(path.read_bytes())
+        # NumPy asks for huge pages, which are much quicker to fill than those of a bytes object.
+        return parse(np.fromfile(path, np.uint8).data)
     except IsADirectoryError:
         raise ModelError("is a folder. Pass the .onnx file in it") from None
     except OSError as error:
         raise ModelError(f"cannot be read: {error.strerror}") from error
 
 
-def parse(data: bytes) -> onnx.ModelProto:
-    _refuse_other_files(data[:_HEAD_BYTES])
+def parse(data: bytes | memoryview) -> onnx.ModelProto:
+    head = bytes(data[:_HEAD_BYTES])
+    _refuse_other_files(head)
     try:
         model = onnx.ModelProto.FromString(data)
     except DecodeError as error:
@@ -54,7 +57,7 @@ def parse(data: bytes) -> onnx.ModelProto:
         # The opsets follow the graph in the file, so a cut between them still parses.
         if model.HasField("graph") and model.opset_import:
             return model
-    if data.startswith(_IR_VERSION_TAG):
+    if head.startswith(_IR_VERSION_TAG):
         raise ModelError(
             f"starts like an ONNX model, but is cut off or damaged ({len(data):,} bytes). "
             "Download or export it again"
