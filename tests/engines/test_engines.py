@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import armnn
+from armnn.testing import conformance_tests
 from tests.support.models import floats, model_from, new_backend, registry_with
 from tests.support.real_models import REAL_MODELS, onnxruntime_outputs, relative_error
 
@@ -44,6 +45,15 @@ def test_node_suite(engine, pytestconfig):
     assert {o["name"]: o["wrong"] for o in outcomes if o["wrong"]} == {}
     assert len(passed) >= 0.97 * len(outcomes), [o["name"] for o in outcomes if o["failure"]]
     assert by_itself >= LEAST_CASES_BY_ITSELF[engine]
+
+
+def test_conformance(engine, tmp_path):
+    conformance_tests(engine, generated=5)(tmp_path)
+
+
+@pytest.mark.slow
+def test_conformance_in_depth(engine, tmp_path):
+    conformance_tests(engine, seed=1)(tmp_path)
 
 
 @cache

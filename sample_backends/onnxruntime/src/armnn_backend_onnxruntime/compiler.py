@@ -8,7 +8,7 @@ import onnxruntime
 import armnn
 
 from .engine import Engine
-from .sessions import RefusedError
+from .sessions import RefusedError, plain_message
 
 
 def compile_subgraph(subgraph: armnn.SubgraphView, engine: Engine) -> armnn.OptimizationViews:
@@ -38,7 +38,11 @@ def _workload(
 
     def run(*inputs: Any) -> Any:
         # Dense inputs are read in place, and the outputs are arrays on ONNX Runtime's memory.
-        return tuple(session.run(output_names, dict(zip(input_names, inputs, strict=True))))
+        feeds = dict(zip(input_names, inputs, strict=True))
+        try:
+            return tuple(session.run(output_names, feeds))
+        except Exception as error:  # its exceptions have no common base
+            raise armnn.ExecutionError(plain_message(error)) from error
 
     return run
 

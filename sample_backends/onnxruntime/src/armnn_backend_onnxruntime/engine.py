@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnx
@@ -37,13 +37,13 @@ class Engine:
     def try_layer(self, layer: armnn.Layer) -> None:
         """Load the layer alone and note the types that it makes, or raise `RefusedError`."""
         alone = layer.to_subgraph()
-        model = self._export(alone)
+        model = self._export(alone, "inputs")
         try:
-            session = trial_session(model, alone.constants)  # other providers are slow to start
+            session = trial_session(model)  # other providers are slow to start
         except RefusedError:
             if self._cpu_only:
                 raise
-            session = trial_session(model, alone.constants, self._settings.providers)
+            session = trial_session(model, self._settings.providers)
         for tensor, found in zip(alone.outputs, session.get_outputs(), strict=True):
             if tensor.dtype is None and found.type.startswith("tensor("):
                 name = found.type.removeprefix("tensor(").removesuffix(")").upper()
@@ -56,10 +56,15 @@ class Engine:
         settings = replace(self._settings, disabled_optimizers=disabled)
         if all(map(_is_small, part)):
             settings = replace(settings, threads=1)
-        return working_session(self._export(part), part.constants, settings)
+        return working_session(self._export(part, "external"), part.constants, settings)
 
-    def _export(self, part: armnn.SubgraphView) -> onnx.ModelProto:
-        model = part.to_onnx(weights="external")
+    def _export(
+        self, part: armnn.SubgraphView, weights: Literal["inputs", "external"]
+    ) -> onnx.ModelProto:
+        try:
+            model = part.to_onnx(weights=weights)
+        except armnn.InvalidArgumentError as error:  # over 2 GiB of weights that must be inline
+            raise RefusedError(str(error)) from error
         relabel(model)
         for value in model.graph.input:
             if value.name in self.found_dtypes:

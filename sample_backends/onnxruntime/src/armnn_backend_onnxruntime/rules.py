@@ -142,10 +142,15 @@ def _int64_through_float64(layer: armnn.Layer, dtypes: DTypes) -> str | None:
 
 
 @_rule("Shrink")
-def _integers_through_float32(layer: armnn.Layer, dtypes: DTypes) -> str | None:
-    if str(dtypes[0]) in ("int32", "int64", "uint32", "uint64"):
+def _wide_types_through_float32(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    if str(dtypes[0]) in ("float64", "int32", "int64", "uint32", "uint64"):
         return f"it computes this in float32, which does not hold every {dtypes[0]}"
     return None
+
+
+@_rule("Gelu")
+def _float32_constants(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    return "its constants have float32's digits only" if str(dtypes[0]) == "float64" else None
 
 
 @_rule("GRU", "LSTM")

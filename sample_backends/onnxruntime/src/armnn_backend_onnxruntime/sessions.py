@@ -13,8 +13,11 @@ from .settings import CPU, Providers, Settings
 
 _FATAL_ONLY = 4  # errors reach the caller as exceptions, and need not be printed as well
 
-# The status code, and the C++ file and function that raised.
-_NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(?:cc|h):\d+ .*?\)(?: const)? ")
+_NOISE = re.compile(
+    r"\[ONNXRuntimeError\] : \d+ : \w+ : "
+    r"|/\S+\.(cc|h):\d+ .*?\)( const)?( \[with .*?\])? "  # a C++ path and signature
+    r"|\w+\.(cc|h):\d+ \S+ "  # a C++ file and function
+)
 
 
 class RefusedError(Exception):
@@ -23,7 +26,6 @@ class RefusedError(Exception):
 
 def trial_session(
     model: onnx.ModelProto,
-    constants: Mapping[str, NDArray[Any]] | None = None,
     providers: Providers | None = None,
 ) -> onnxruntime.InferenceSession:
     """Return a session that is quick to make, and only shows that the model loads."""
@@ -31,7 +33,7 @@ def trial_session(
     options.intra_op_num_threads = 1
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.disable_prepacking", "1")
-    return _create(model, constants or {}, options, providers or [(CPU, {})])
+    return _create(model, {}, options, providers or [(CPU, {})])
 
 
 def working_session(
@@ -72,4 +74,8 @@ def _create(
             disabled_optimizers=disabled_optimizers,
         )
     except Exception as error:  # its exceptions have no common base
-        raise RefusedError(" ".join(_NOISE.sub("", str(error)).split()).rstrip(".")) from error
+        raise RefusedError(plain_message(error)) from error
+
+
+def plain_message(error: Exception) -> str:
+    return " ".join(_NOISE.sub("", str(error)).split()).rstrip(".")

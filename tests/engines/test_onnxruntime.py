@@ -1,0 +1,232 @@
+import gc
+import weakref
+
+import numpy as np
+import onnx
+import onnxruntime
+import psutil
+import pytest
+
+import armnn
+from armnn_backend_onnxruntime.backend import OnnxRuntimeBackend
+from tests.support.models import floats, model_from, new_backend, registry_with
+from tests.support.real_models import REAL_MODELS, onnxruntime_outputs
+
+BOTH = ["OnnxRuntime", "CpuRef"]
+PRODUCT = "(float[n, 64] x) => (float[n, 64] y) { y = MatMul(x, w) }"
+
+
+def product_session(**options):
+    model = model_from(PRODUCT, weights={"w": np.eye(64, dtype=np.float32)})
+    return armnn.Session(model, ["OnnxRuntime"], options={"OnnxRuntime": options})
+
+
+def backends_by_op(session):
+    return [(placed.op, placed.backend) for placed in session.placement]
+
+
+@pytest.fixture
+def sessions_made(monkeypatch):
+    """The arguments of each of ONNX Runtime's sessions that is made with optimizations on."""
+    made = []
+
+    class Recording(onnxruntime.InferenceSession):
+        def __init__(self, model, options, providers, **keywords):
+            super().__init__(model, options, providers, **keywords)
+            if options.graph_optimization_level.value:
+                made.append((model, options))
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", Recording)
+    return made
+
+
+@pytest.mark.parametrize("name", ["minilm", "minilm-quantized"])
+def test_a_real_model_is_one_session_without_its_weights_in_the_message(name, sessions_made):
+    armnn.Session(REAL_MODELS[name].path(), ["OnnxRuntime"]).close()
+    ((message, options),) = sessions_made
+    assert len(message) < 1e6
+    assert options.get_session_config_entry("session.force_spinning_stop") == "1"
+
+
+def test_the_cores_copy_of_the_weights_is_freed_and_the_session_still_works():
+    seen = []
+
+    class Watching(OnnxRuntimeBackend):
+        def optimize_subgraph_view(self, subgraph):
+            seen.append(weakref.ref(subgraph.constants["w"]))
+            return super().optimize_subgraph_view(subgraph)
+
+    backend = new_backend(Watching)
+    model = model_from(PRODUCT, weights={"w": np.eye(64, dtype=np.float32)})
+    network = armnn.optimize(armnn.load_model(model), [backend.id], registry=registry_with(backend))
+    with armnn.Runtime() as runtime:
+        loaded = runtime.load_network(network)
+        assert [weight() for weight in seen] == [None]
+        x = np.arange(64, dtype=np.float32)[None]
+        assert (loaded.run({"x": x})["y"] == x).all()
+
+
+def test_an_output_crosses_to_python_without_a_copy_and_outlives_its_session():
+    backend, seen = new_backend(), []
+
+    @armnn.operation("Abs", target=backend.id)
+    def absolute(x):
+        seen.append(x)
+        return np.abs(x)
+
+    model = model_from("(float[2] x) => (float[2] y) { a = Neg(x) b = Abs(a) y = Neg(b) }")
+    with armnn.Session(model, [backend.id, "OnnxRuntime"], registry=registry_with(backend)) as s:
+        y = s.run({"x": floats(1, -2)})["y"]
+    del s
+    gc.collect()
+    assert not seen[0].flags.owndata
+    assert not y.flags.owndata
+    assert (seen[0].tolist(), y.tolist()) == ([-1, 2], [-1, -2])
+
+
+def test_a_contrib_operator_runs_and_its_type_is_found_across_a_cut():
+    backend = new_backend()
+    armnn.operation("Neg", target=backend.id)(lambda x: -x)
+    text = "(float[2] x) => (y) { a = com.microsoft.Gelu(x) b = Neg(a) c = Neg(b) y = Relu(c) }"
+    model, inputs = model_from(text, domains=["com.microsoft"]), {"x": floats(1, -2)}
+    with armnn.Session(model, [backend.id, "OnnxRuntime"], registry=registry_with(backend)) as s:
+        assert (s.run(inputs)["y"] == onnxruntime_outputs(model, inputs)["y"]).all()
+    assert [placed.backend for placed in s.placement].count("OnnxRuntime") == 2
+
+
+def test_after_a_custom_operator_it_resumes_where_a_type_is_certain():
+    backend = new_backend()
+    armnn.operation("Twice", target=backend.id, domain="mine")(lambda x: 2 * x)
+    text = "(float[2] x) => (y) { a = mine.Twice(x) b = Relu(a) c = Add(b, w) y = Neg(c) }"
+    model = model_from(text, domains=["mine"], weights={"w": floats(1, 1)})
+    with armnn.Session(model, [backend.id, *BOTH], registry=registry_with(backend)) as session:
+        assert session.run({"x": floats(1, -2)})["y"].tolist() == [-3, -1]
+    assert backends_by_op(session)[2:] == [("Add", "OnnxRuntime"), ("Neg", "OnnxRuntime")]
+    assert "value_info" in session.placement[1].declined["OnnxRuntime"]
+
+
+def test_a_layer_that_fails_to_compile_alone_is_given_back(sessions_made):
+    """The support query knows this kind of layer from the first, and so claims the second."""
+    text = """(float[2, 2] x, float[1, 1, 2] row) => (float[2, 2] y, z) {
+        a = Resize<mode = "cubic">(x, "", flat)
+        y = Neg(a)
+        b = Neg(row)
+        c = Resize<mode = "cubic">(b, "", wide)
+        z = Neg(c)
+    }"""
+    model = model_from(text, weights={"flat": floats(1, 1), "wide": floats(1, 1, 2)})
+    model.graph.input[1].type.tensor_type.ClearField("shape")  # so that no rule foresees it
+    inputs = {"x": np.eye(2, dtype=np.float32), "row": floats([[1, 2]])}
+    with armnn.Session(model, BOTH) as session, armnn.Session(model, ["CpuRef"]) as reference:
+        np.testing.assert_allclose(session.run(inputs)["z"], reference.run(inputs)["z"])
+    (given_back,) = (placed for placed in session.placement if placed.backend == "CpuRef")
+    assert given_back.declined["OnnxRuntime"].startswith("ONNX Runtime cannot compile it: ")
+    assert ".h:" not in given_back.declined["OnnxRuntime"]
+    assert len(sessions_made) == 2
+
+
+def test_bfloat16_stays_inside_a_part_or_goes_to_the_next_backend():
+    inside = "(float[1] x) => (float[1] y) { b = Cast<to = 16>(x) y = Cast<to = 1>(b) }"
+    with armnn.Session(model_from(inside), ["OnnxRuntime"]) as session:
+        assert session.run({"x": floats(257)})["y"] == 256
+    leaving = "(float[1] x) => (bfloat16[1] y) { a = Neg(x) b = Cast<to = 16>(a) y = Identity(b) }"
+    with armnn.Session(model_from(leaving), BOTH) as session:
+        assert session.run({"x": floats(257)})["y"] == -256
+    assert [placed.backend for placed in session.placement] == ["OnnxRuntime", "CpuRef", "CpuRef"]
+    assert "cannot exchange bfloat16" in session.placement[1].declined["OnnxRuntime"]
+
+
+def test_sequences_and_strings_cross():
+    text = """(seq(float[1]) xs, float[1] x, string[1] s) => (seq(float[1]) ys, string[2] t) {
+        ys = SequenceInsert(xs, x)
+        t = Concat<axis = 0>(s, s)
+    }"""
+    with armnn.Session(model_from(text), ["OnnxRuntime"]) as session:
+        outputs = session.run({"xs": [floats(1)], "x": floats(2), "s": ["é"]})
+    assert [y.tolist() for y in outputs["ys"]] == [[1], [2]]
+    assert outputs["t"].tolist() == ["é", "é"]
+
+
+def test_nothing_is_printed_when_it_refuses_warns_or_fails(capfd):
+    text = "(float[2] x, int64[1] i, double[1] d) => (y, z) { y = Gather(x, i) z = Acosh(d) }"
+    model = model_from(text, weights={"unused": floats(1)})
+    with armnn.Session(model, BOTH) as session, pytest.raises(armnn.ExecutionError, match="bounds"):
+        session.run({"x": floats(1, 2), "i": [5], "d": [1.0]})
+    assert backends_by_op(session) == [("Gather", "OnnxRuntime"), ("Acosh", "CpuRef")]
+    assert capfd.readouterr() == ("", "")
+
+
+def test_threads_sets_how_many_are_started():
+    process = psutil.Process()
+    before = {thread.id for thread in process.threads()}
+    with product_session(threads=5):
+        assert len({thread.id for thread in process.threads()} - before) == 4  # and the caller's
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"providers": "CPUExecutionProvider"},
+        {"providers": [["CPUExecutionProvider", {}]]},
+        {"precision": "reduced", "optimization": "basic"},
+    ],
+)
+def test_good_options(options):
+    with product_session(**options) as session:
+        assert session.run({"x": np.ones((1, 64))})["y"].sum() == 64
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"threads": -1},
+        {"threads": True},
+        {"precision": "float8"},
+        {"optimization": ["all"]},
+        {"providers": []},
+        {"providers": [("CPUExecutionProvider", 1)]},
+        {"providers": ["cuda"]},
+    ],
+)
+def test_a_bad_option_is_named(options):
+    with pytest.raises(armnn.InvalidArgumentError, match=repr(*options)):
+        product_session(**options)
+
+
+def test_a_provider_that_is_not_installed_makes_it_unavailable():
+    missing = min(set(onnxruntime.get_all_providers()) - set(onnxruntime.get_available_providers()))
+    with pytest.raises(armnn.BackendUnavailableError, match=f"has no {missing}"):
+        product_session(providers=[missing])
+
+
+@pytest.mark.parametrize(("precision", "use_tf32"), [("float32", "0"), ("reduced", "1")])
+def test_cuda_uses_tf32_only_on_request(precision, use_tf32, monkeypatch):
+    cuda, asked = "CUDAExecutionProvider", []
+
+    class WithoutDriver(onnxruntime.InferenceSession):
+        """Like the GPU build on a machine without CUDA, it goes on with the CPU."""
+
+        def __init__(self, model, options, providers, **keywords):
+            asked.append(providers)
+            super().__init__(model, options, ["CPUExecutionProvider"], **keywords)
+
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [cuda])
+    monkeypatch.setattr(onnxruntime, "InferenceSession", WithoutDriver)
+    with pytest.raises(armnn.BackendUnavailableError, match=f"cannot start {cuda}"):
+        product_session(providers=[(cuda, {"device_id": 1})], precision=precision)
+    assert asked == [[(cuda, {"use_tf32": use_tf32, "device_id": 1})]]
+
+
+@pytest.mark.slow
+def test_a_model_over_two_gibibytes(tmp_path):
+    rows, row_bytes = 2**19 + 1, 4096
+    with (tmp_path / "table.data").open("wb") as file:
+        file.seek((rows - 1) * row_bytes)  # what is skipped reads as zeros
+        file.write(np.full(1024, 7, np.float32).tobytes())
+    model = model_from("(int64[2] i) => (float[2, 1024] y) { y = Gather(table, i) }")
+    table = model.graph.initializer.add(name="table", data_type=1, dims=[rows, 1024])
+    table.data_location = onnx.TensorProto.EXTERNAL
+    table.external_data.add(key="location", value="table.data")
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    with armnn.Session(tmp_path / "model.onnx", ["OnnxRuntime"]) as session:
+        assert session.run({"i": [0, rows - 1]})["y"].mean(1).tolist() == [0, 7]

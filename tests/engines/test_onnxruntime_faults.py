@@ -1,0 +1,169 @@
+"""Layers and patterns on which ONNX Runtime, called directly, is wrong or fails."""
+
+import numpy as np
+import pytest
+from onnx import helper, numpy_helper
+
+import armnn
+from tests.support.models import floats, model_from
+from tests.support.node_suite import find_difference
+
+RANDOM = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return RANDOM.standard_normal(shape, np.float32)
+
+
+def one_layer(op, x, *constants, opset=22, outputs=1, **attributes):
+    """Return a model and its inputs. All inputs of the layer but the first are constants."""
+    names = ["" if value is None else f"c{index}" for index, value in enumerate(constants)]
+    made = [f"y{index}" for index in range(outputs)]
+    graph = helper.make_graph(
+        [helper.make_node(op, ["x", *names], made, **attributes)],
+        "g",
+        [helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)],
+        [helper.make_empty_tensor_value_info(name) for name in made],
+        [
+            numpy_helper.from_array(np.array(c), n)
+            for n, c in zip(names, constants, strict=True)
+            if n
+        ],
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)]), {"x": x}
+
+
+def resize(x, scales, roi=None, **attributes):
+    return one_layer("Resize", x, roi, floats(*scales), **attributes)
+
+
+SAME = {"auto_pad": "SAME_UPPER"}
+KEYS = normal(1, 1, 3, 4)
+DECLINED = {
+    "dilations out": one_layer("Conv", normal(1, 1, 6), normal(1, 1, 2), dilations=[2], **SAME),
+    "goes negative": one_layer("LpPool", normal(1, 1, 6), kernel_shape=[1], strides=[3], **SAME),
+    "three dimensions": one_layer("MaxPool", normal(1, 1, 2, 2, 2, 2), kernel_shape=[2] * 4),
+    "one zero point": one_layer(
+        "MatMulInteger", np.ones((2, 3), np.uint8), np.ones((3, 2), np.uint8), np.uint8([1, 0])
+    ),
+    "power of two": one_layer("DFT", normal(1, 400, 1)),
+    "kills the process": one_layer("Div", np.int32([-(2**31), 4]), np.int32([-1, 2])),
+    "in float64": one_layer("ReduceSum", np.int64([2**60, 1])),
+    "in float32": one_layer("Shrink", np.int32([2**24 + 1])),
+    "fails on float64": one_layer(
+        "GRU", np.ones((1, 1, 1)), np.ones((1, 3, 1)), np.ones((1, 3, 1)), hidden_size=1
+    ),
+    "scatter reduction": one_layer(
+        "ScatterElements", np.float16([1, 2]), [0], np.float16([3]), reduction="add"
+    ),
+    "overflows": one_layer("ReduceLogSumExp", floats(1e4, 1), opset=28),
+    "four dimensions": one_layer("LRN", normal(1, 5, 3), size=3),
+    "reflects only once": one_layer("Pad", normal(3), [4, 0], mode="reflect"),
+    "steps backward": one_layer("Slice", normal(5), [-1], [2**63 - 1], [0], [-1]),
+    "shorter than the keys": one_layer("Attention", KEYS, KEYS, KEYS, normal(3, 2), opset=24),
+    "does not crop": resize(
+        normal(4), [1], floats(0.3, 0.6), coordinate_transformation_mode="tf_crop_and_resize"
+    ),
+    "ignores a scale": resize(normal(2, 6), [1, 1.1], mode="linear"),
+    "cannot resize the axes": resize(normal(1, 2, 5), [1, 1, 2], mode="cubic"),
+    "interpolated integers": resize(np.int8([[0, 9]]), [1, 2], mode="cubic"),
+    "defined by opset 29": one_layer("Gemm", normal(2, 2, 3), normal(3, 2), opset=29),
+}
+CLAIMED = {
+    "SAME padding": one_layer("Conv", normal(1, 1, 6), normal(1, 1, 2), **SAME),
+    "dilation": one_layer("AveragePool", normal(1, 1, 6), kernel_shape=[2], dilations=[2]),
+    "a power of two": one_layer("DFT", normal(1, 64, 1)),
+    "a constant divisor": one_layer("Div", np.int32([-(2**31), 4]), np.int32([3, -2])),
+    "a reflection": one_layer("Pad", normal(3), [2, 0], mode="reflect"),
+    "an image resized": resize(normal(1, 2, 4, 4), [1, 1, 2, 1.5], mode="cubic"),
+    "Gemm as it always was": one_layer("Gemm", normal(2, 3), normal(3, 2), opset=29),
+    "an unchanged operator": one_layer("Relu", normal(2), opset=29),
+}
+
+
+def placement_if_right(model, inputs):
+    with armnn.Session(model, ["CpuRef"]) as reference:
+        expected = list(reference.run(inputs).values())
+    with armnn.Session(model, ["OnnxRuntime", "CpuRef"], strict=True) as session:
+        assert find_difference(list(session.run(inputs).values()), expected, 1e-4, 1e-5) is None
+    return session.placement
+
+
+def backends_if_right(model, inputs):
+    return {placed.backend for placed in placement_if_right(model, inputs)}
+
+
+@pytest.mark.parametrize("reason", DECLINED)
+def test_a_faulty_layer_is_declined_with_its_reason(reason):
+    with pytest.raises(armnn.UnsupportedLayerError, match=reason):
+        armnn.Session(DECLINED[reason][0], ["OnnxRuntime"])
+
+
+@pytest.mark.parametrize("case", CLAIMED)
+def test_its_sound_neighbour_is_claimed(case):
+    assert backends_if_right(*CLAIMED[case]) == {"OnnxRuntime"}
+
+
+def test_arithmetic_on_sizes_is_claimed():
+    text = """(float[a, b] x) => (int64[2] y) {
+        shape = Shape(x)
+        count = ReduceProd(shape)
+        y = Div(count, shape)
+    }"""
+    assert backends_if_right(model_from(text), {"x": normal(2, 3)}) == {"OnnxRuntime"}
+
+
+def test_the_rules_reach_into_bodies():
+    text = """(bool c, int64[2] x) => (int64[1] y) {
+        y = If(c) <
+            then_branch = t () => (int64[1] a) { [total] a = ReduceSum(x) },
+            else_branch = e () => (int64[1] b) { b = ReduceMax(x) }
+        >
+    }"""
+    (placed,) = placement_if_right(model_from(text), {"c": True, "x": np.int64([2**60, 1])})
+    assert "then_branch holds the layer 'total'" in placed.declined["OnnxRuntime"]
+
+
+NORMALIZATION = """
+    mean = ReduceMean<axes = [-1]>(x)
+    deviation = Sub(x, mean)
+    raised = Pow(deviation, power)
+    moment = ReduceMean<axes = [-1]>(raised)
+    safe = Add(moment, tiny)
+    root = Sqrt(safe)
+    scaled = Div(deviation, root)
+    weighted = Mul(scaled, v)
+    y = Add(weighted, v)
+"""
+WEIGHTS = {"tiny": np.float32(1e-5), "v": normal(4), "one": floats([[1]]), "none": [0, 1, 1]}
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        NORMALIZATION,
+        "t = Transpose<perm = [1, 0]>(x) y = MatMul(t, v)",
+        "inverse = Div(one, x) y = Mul(inverse, v)",
+        "row = Unsqueeze(x, first) empty = Expand(row, none) y = Neg(empty)",
+    ],
+    ids=["fourth power", "vector", "reciprocal", "expand"],
+)
+def test_a_faulty_fusion_is_switched_off_and_the_layers_stay(nodes):
+    weights = WEIGHTS | {"power": np.float32(4), "first": [0]}
+    model = model_from(f"(float[4, 4] x) => (y) {{ {nodes} }}", weights=weights)
+    assert backends_if_right(model, {"x": normal(4, 4)}) == {"OnnxRuntime"}
+
+
+def test_layers_that_fail_to_compile_only_together_all_stay():
+    """ONNX Runtime fuses the Cast into a LayerNormalization of int8, which it then refuses."""
+    text = f"(int8[4, 4] n) => (y) {{ x = Cast<to = 1>(n) {NORMALIZATION} }}"
+    model = model_from(text, weights=WEIGHTS | {"power": np.float32(2)})
+    inputs = {"n": np.arange(16, dtype=np.int8).reshape(4, 4)}
+    assert backends_if_right(model, inputs) == {"OnnxRuntime"}
+
+
+def test_a_matmul_with_quantized_weights_keeps_its_input_in_float32():
+    text = "(float[4, 64] x) => (y) { w = DequantizeLinear(q, scale) y = MatMul(x, w) }"
+    weights = {"q": RANDOM.integers(-99, 99, (64, 32), np.int8), "scale": np.float32(0.01)}
+    model = model_from(text, opset=21, weights=weights)
+    assert backends_if_right(model, {"x": normal(4, 64)}) == {"OnnxRuntime"}
