@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import weakref
+from functools import partial
 
 import numpy as np
 import onnx
@@ -64,6 +65,29 @@ def test_only_the_layer_that_fails_to_compile_goes_to_the_next_backend():
     assert "OpenVINO failed to compile it" in failed.declined["OpenVino"]
     assert "spatial dimensions" in failed.declined["OpenVino"]
     assert sum(event.backend == "OpenVino" for event in session.profile.events) == 2
+
+
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize(("op", "gates"), [("GRU", 3), ("LSTM", 4)])
+def test_a_recurrent_layer_agrees_with_cpuref(op, gates, direction, caplog):
+    draw = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
+    ways = 2 if direction == "bidirectional" else 1
+    weights = {
+        "w": draw((ways, gates * 4, 3)),
+        "r": draw((ways, gates * 4, 4)),
+        "b": draw((ways, gates * 8)),
+    }
+    text = f"""(float[t, 2, 3] x, float[{ways}, 2, 4] h) => (y, last) {{
+        y, last = {op}<hidden_size = 4, direction = "{direction}">(x, w, r, b, "", h)
+    }}"""
+    model, inputs = (
+        model_from(text, weights=weights),
+        {"x": draw((5, 2, 3)), "h": draw((ways, 2, 4))},
+    )
+    outputs = armnn.Session(model, ["OpenVino"]).run(inputs)
+    for name, expected in armnn.Session(model, ["CpuRef"]).run(inputs).items():
+        assert relative_error(outputs[name], expected) < 1e-5
+    assert not caplog.records
 
 
 @pytest.mark.slow

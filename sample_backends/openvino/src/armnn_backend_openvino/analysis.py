@@ -7,16 +7,17 @@ import numpy as np
 import armnn
 
 from .conditions import shape_of
-from .ranges import Range, is_float
+from .ranges import NUMBERS, Range, is_float
 from .rules import RULES
 
 _MEASURING = {"ArgMax", "ArgMin", "NonZero", "Shape", "Size"}
 _NEEDING_VALUES = {
     *("ArgMax", "ArgMin", "GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMin"),
-    *("ConvTranspose", "GridSample", "GRU", "LSTM", "Resize", "RNN", "Scan"),
+    *("ConvTranspose", "GridSample", "GRU", "LSTM", "Resize", "Scan"),
 }
 _NEVER_NEGATIVE = {"Abs", "Exp", "ReduceL2", "ReduceSumSquare", "Relu", "Sigmoid", "Softplus"}
-_SIGN_KEEPING = {"Expand", "Identity", "ReduceMean", "ReduceSum", "Reshape", "Sqrt", "Unsqueeze"}
+_MOVING = {"Expand", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
+_SIGN_KEEPING = {"ReduceMean", "ReduceSum", "Sqrt", *_MOVING}
 
 
 def float_demands(graph: armnn.SubgraphView, at_outputs: Range | None) -> dict[str, Range]:
@@ -24,7 +25,7 @@ def float_demands(graph: armnn.SubgraphView, at_outputs: Range | None) -> dict[s
     demands = {tensor.name: at_outputs for tensor in graph.outputs if at_outputs}
     for layer in reversed(graph.layers):
         demand = RULES[layer.op].floats
-        if demand is None:
+        if demand in (None, NUMBERS) and layer.op not in ("Clip", "Exp"):  # an infinity goes on
             for name in _names(filter(is_float, layer.outputs)):
                 if name in demands:
                     demand = demands[name] & demand
@@ -77,9 +78,9 @@ def makes_something_of_nothing(layer: armnn.Layer) -> bool:
 
 
 class Signs:
-    """Knows which floats cannot be negative, or not even 0, such as a variance plus an epsilon.
+    """Knows which values cannot be negative, or not even 0, such as a variance plus epsilon.
 
-    A check in the middle of a normalization would keep OpenVINO from fusing it.
+    They need no check, which in a normalization would keep OpenVINO from fusing the layers.
     """
 
     def __init__(self, graph: armnn.SubgraphView) -> None:
@@ -87,17 +88,19 @@ class Signs:
         self._never_negative: set[str] = set()
         self._positive: set[str] = set()
         for layer in graph:
-            if (result := layer.outputs[0]) and is_float(result):
-                if self._makes_positive(layer):
-                    self._positive.add(result.name)
-                if result.name in self._positive or self._makes_no_negative(layer):
-                    self._never_negative.add(result.name)
+            result = layer.outputs[0]
+            if result is None:
+                continue
+            if is_float(result) and self._makes_positive(layer):
+                self._positive.add(result.name)
+            if result.name in self._positive or self._makes_no_negative(layer, result):
+                self._never_negative.add(result.name)
 
     def may_leave_domain(self, layer: armnn.Layer) -> bool:
         """Tell whether the layer can make NaN or an infinity of ordinary numbers."""
         match layer.op:
             case "Sqrt":
-                return not self._is_never_negative(layer.inputs[0])
+                return not self.is_never_negative(layer.inputs[0])
             case "Log" | "Reciprocal":
                 return not self._is_positive(layer.inputs[0])
             case "Div":
@@ -111,12 +114,17 @@ class Signs:
                 return not (is_natural or self._is_positive(layer.inputs[0]))
         return layer.op in ("Acos", "Acosh", "Asin", "Atanh", "ReduceLogSum")
 
+    def is_never_negative(self, tensor: armnn.TensorInfo | None) -> bool:
+        if tensor and tensor.name in self._constants:
+            return bool(self._constants[tensor.name].min(initial=0) >= 0)
+        return tensor is not None and tensor.name in self._never_negative
+
     def _makes_positive(self, layer: armnn.Layer) -> bool:
         match layer.op:
             case "Add":
                 terms = layer.inputs
                 return any(map(self._is_positive, terms)) and all(
-                    map(self._is_never_negative, terms)
+                    map(self.is_never_negative, terms)
                 )
             case "Max":
                 return any(map(self._is_positive, layer.inputs))
@@ -124,25 +132,30 @@ class Signs:
                 return len(layer.inputs) > 1 and self._is_positive(layer.inputs[1])
         return layer.op in _SIGN_KEEPING and self._is_positive(layer.inputs[0])
 
-    def _makes_no_negative(self, layer: armnn.Layer) -> bool:
+    def _makes_no_negative(self, layer: armnn.Layer, result: armnn.TensorInfo) -> bool:
+        source = layer.inputs[0]
+        is_idle_cast = layer.op == "Cast" and source is not None and source.dtype == result.dtype
+        if layer.op in _MOVING or is_idle_cast:
+            return self.is_never_negative(source)
+        if layer.op == "Concat":
+            return all(map(self.is_never_negative, layer.inputs))
+        if layer.op == "ConstantOfShape":
+            return bool(np.all(layer.attributes.get("value", 0) >= 0))
+        if not is_float(result):  # integer arithmetic may wrap
+            return layer.op in _MEASURING
         match layer.op:
             case "Mul" if layer.inputs[0] is layer.inputs[1]:
                 return True
             case "Add" | "Mul":
-                return all(map(self._is_never_negative, layer.inputs))
+                return all(map(self.is_never_negative, layer.inputs))
             case "Pow":
                 exponent = layer.constant(1)
                 return exponent is not None and not (exponent % 2).any()
         if layer.op in _SIGN_KEEPING:
-            return self._is_never_negative(layer.inputs[0])
+            return self.is_never_negative(layer.inputs[0])
         return layer.op in _NEVER_NEGATIVE
 
     def _is_positive(self, tensor: armnn.TensorInfo | None) -> bool:
         if tensor and tensor.name in self._constants:
-            return bool(self._constants[tensor.name].min() > 0)
+            return bool(self._constants[tensor.name].min(initial=1) > 0)
         return tensor is not None and tensor.name in self._positive
-
-    def _is_never_negative(self, tensor: armnn.TensorInfo | None) -> bool:
-        if tensor and tensor.name in self._constants:
-            return bool(self._constants[tensor.name].min() >= 0)
-        return tensor is not None and tensor.name in self._never_negative

@@ -19,14 +19,16 @@ class Editor:
         self.nodes: list[onnx.NodeProto] = []
         self._checked: dict[tuple[np.dtype[Any], Range], dict[str, None]] = {}
         self._verdicts: list[str] = []
-        self._made: dict[object, str] = {}
+        self._made: dict[bytes, str] = {}
 
     def add(self, op: str, *inputs: str, **attributes: Any) -> str:
         """Return the result of a node. One that is asked for twice is added once."""
-        key = (op, inputs, repr(attributes))
+        node = helper.make_node(op, inputs, [], **attributes)
+        key = node.SerializeToString()
         if key not in self._made:
-            name = self._made[key] = next(self.names)
-            self.nodes.append(helper.make_node(op, inputs, [name], **attributes))
+            self._made[key] = next(self.names)
+            node.output.append(self._made[key])
+            self.nodes.append(node)
         return self._made[key]
 
     def add_like(self, node: onnx.NodeProto, *inputs: str, op: str = "") -> str:
@@ -42,12 +44,15 @@ class Editor:
     def cast(self, name: str, dtype: DTypeLike) -> str:
         return self.add("Cast", name, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
+    def flatten(self, name: str) -> str:
+        return self.add("Reshape", name, self.constant([-1]))
+
     def sizes(self, name: str, axes: Sequence[int]) -> str:
         return self.add("Gather", self.add("Shape", name), self.constant(axes))
 
     def require(self, name: str, dtype: DTypeLike, limits: Range, *, is_flat: bool = False) -> None:
         """Let a run count only if all these values lie within the limits."""
-        flat = name if is_flat else self.add("Reshape", name, self.constant([-1]))
+        flat = name if is_flat else self.flatten(name)
         self._checked.setdefault((np.dtype(dtype), limits), {})[flat] = None
 
     def require_verdict(self, name: str) -> None:

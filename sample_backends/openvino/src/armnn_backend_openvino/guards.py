@@ -60,17 +60,19 @@ class _Guard:
             editor.require(editor.add("Shape", data.name), np.int64, _POSITIVE, is_flat=True)
         match layer.op:
             case "Div" | "Mod" if data and is_integer(data.dtype) and layer.constant(1) is None:
-                magnitudes = editor.add("Abs", editor.cast(node.input[1], np.float32))
-                editor.require(magnitudes, np.float32, _POSITIVE)
-                is_zero = editor.add("Equal", node.input[1], editor.constant(0, data.dtype))
-                one = editor.constant(1, data.dtype)
-                node.input[1] = editor.add("Where", is_zero, one, node.input[1])
-            case "Pad" if layer.constant(1) is None:
+                divisor = node.input[1]
+                is_usable = editor.cast(divisor, np.bool_)
+                editor.require(editor.cast(is_usable, np.int64), np.int64, _POSITIVE)
+                one = editor.add("CastLike", editor.constant(1), divisor)
+                node.input[1] = editor.add("Where", is_usable, divisor, one)
+            case "Pad" if not self._signs.is_never_negative(layer.inputs[1]):
                 editor.require(node.input[1], np.int64, _NOT_NEGATIVE, is_flat=True)
                 node.input[1] = editor.add("Max", node.input[1], editor.constant(0))
             case "Range":  # it takes the distance from start to limit, whatever its sign
-                op = "Max" if np.all(np.greater(layer.constant(2), 0)) else "Min"
-                node.input[1] = editor.add(op, node.input[0], node.input[1])
+                is_rising = self._signs.is_never_negative(layer.inputs[2])
+                counts_up = is_rising and layer.constant(0) == 0
+                if not (counts_up and self._signs.is_never_negative(layer.inputs[1])):
+                    node.input[1] = editor.add("Max" if is_rising else "Min", *node.input[:2])
             case "Clip" if is_float(data):  # its own bounds are finite
                 node.input.extend([""] * (3 - len(node.input)))
                 node.input[1] = node.input[1] or editor.constant(-np.inf, np.float32)
@@ -155,13 +157,14 @@ class _Guard:
                 sizes = editor.sizes(node.input[0], [axis])
                 editor.require(sizes, np.int64, Range(needed, INT32.high), is_flat=True)
             return
-        wide = editor.cast(node.input[1], np.int64)
+        flat = editor.flatten(editor.cast(node.input[1], np.int64))
         if isinstance(size, int):
-            editor.require(wide, np.int64, Range(-size, size - 1))
-        else:
-            sizes = editor.sizes(node.input[0], [axis])
-            editor.require(editor.add("Sub", sizes, wide), np.int64, _POSITIVE)
-            editor.require(editor.add("Add", sizes, wide), np.int64, _NOT_NEGATIVE)
+            editor.require(flat, np.int64, Range(-size, size - 1), is_flat=True)
+            return
+        sizes = editor.sizes(node.input[0], [axis])
+        editor.require(editor.add("Sub", sizes, flat), np.int64, _POSITIVE, is_flat=True)
+        if not self._signs.is_never_negative(layer.inputs[1]):
+            editor.require(editor.add("Add", sizes, flat), np.int64, _NOT_NEGATIVE, is_flat=True)
 
     def _guard_branches(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
         branches = [(self._rewrite_body(layer, a), a.g) for a in node.attribute]

@@ -123,7 +123,7 @@ _RULES_BY_OPERATORS = {
     "GlobalMaxPool": Rule(condition=conditions.spatial, floats=FINITE),
     "GridSample": Rule(condition=conditions.image, floats=FINITE),
     "Resize": Rule(condition=conditions.resize, floats=FINITE),
-    "GRU LSTM RNN": Rule(condition=conditions.recurrent, floats=FINITE, all_outputs=True),
+    "GRU LSTM": Rule(condition=conditions.recurrent, floats=FINITE, all_outputs=True),
     # Control flow: each layer of a body must pass its own rule too.
     "If": Rule(BOOL, floats=FINITE, all_outputs=True),
     "Loop": Rule(SIGNED, conditions.loop, FINITE, bounds=(0,), all_outputs=True),
