@@ -1,6 +1,7 @@
 """Backends with faults that the option `faults` switches on. The kit's child imports them."""
 
 import ctypes
+import os
 import time
 from types import MappingProxyType
 
@@ -186,6 +187,8 @@ class Fusing(Planted):
     driver_is_up = False
 
     def get_layer_support(self):
+        if self.has("support query kills"):
+            return type("Support", (), {"is_layer_supported": lambda self, layer: os._exit(3)})()
         if self.has("support query returns a bool"):
             return type("Support", (), {"is_layer_supported": lambda self, layer: True})()
         return Claims("Relu")

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 import subprocess
 import sys
 from collections import Counter
@@ -26,10 +27,13 @@ def test_a_failure_is_tabled_and_can_be_replayed(cli, tmp_path):
     assert 'LeakyRelu breaks the rule "right result"' in output
     assert "y0 = LeakyRelu <alpha" in output
 
-    folder = re.search(r"--replay (\S+)", output)[1]
+    replay = shlex.split(re.search("Reproduce it with: armnn (.*)", output)[1])
+    folder = replay[replay.index("--replay") + 1]
     assert folder.startswith(str(tmp_path / "failures"))
-    report = json.loads(cli(*PLANTED, *FAULT, "--replay", folder, "--json", status=1).stdout)
-    assert report["operators"] == {"LeakyRelu": dict(passed=0, declined=0, wrong=1, skipped=0)}  # noqa: C408
+    report = json.loads(cli(*replay, "--json", status=1).stdout)
+    assert report["operators"] == {
+        "LeakyRelu": {"passed": 0, "declined": 0, "wrong": 1, "skipped": 0}
+    }
     mended = cli(*PLANTED, "--replay", folder, "--markdown").stdout
     assert "| LeakyRelu | 1 | 0 | 0 | 0 |" in mended
 

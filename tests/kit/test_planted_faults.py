@@ -89,3 +89,10 @@ def test_faults_of_a_compiling_backend(check, fault, rule):
 
 def test_the_compiling_backend_without_faults_passes(check):
     assert check(Fusing, operators=["Relu"], generated=15).failures == []
+
+
+@pytest.mark.slow
+def test_a_backend_that_dies_on_every_case_is_given_up_on(check):
+    report = check(Fusing, "support query kills")
+    assert {failure.rule for failure in report.failures} == {"no crash"}
+    assert report.cases["wrong"] < 20 < report.cases["skipped"]

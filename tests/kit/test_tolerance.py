@@ -42,6 +42,11 @@ def test_an_attention_mask_hides_no_error():
     assert difference("Sum", floats(-3e38, -3e38, 1.1, 2), floats(-3e38, -3e38, 1, 2))
 
 
+def test_a_huge_constant_hides_no_error_of_a_subgraph():
+    judge = Judge(["Mul", "MatMul", "Softmax"], [floats(1, 2), floats(-3e38)])
+    assert judge.find_difference(floats(0.5, 0.5), floats(0.501, 0.499))
+
+
 def test_only_a_few_quantized_values_may_be_one_step_off():
     expected = np.zeros(200, np.int8)
     assert difference("QuantizeLinear", expected + (np.arange(200) < 2), expected) is None

@@ -28,6 +28,7 @@ _OFFERS_FOR_A_CLAIM = 6
 _FEWEST_FOR_HUGE_CASES = 100
 _THREADED_CASES, _THOROUGH_CASES = 2, 5
 _FAILURES_TO_STOP = 3
+_DEADLY_SERIES_TO_STOP = 6  # else a support query that kills would do so for every operator
 _SHRINKING_STEPS = 200
 _STEPS_FOR_A_DEATH = 50  # each costs a new process
 
@@ -44,6 +45,7 @@ class _Series:
     """The cases of one operator, or some cases of several layers. One thread runs them."""
 
     operator: str | None
+    deadly: set[int]  # shared: the identities of the series that have killed a process
     results: list[Result] = field(default_factory=list)
     offered: int = 0
     claimed: list[Generated] = field(default_factory=list)
@@ -52,7 +54,11 @@ class _Series:
 
     @property
     def is_hopeless(self) -> bool:
-        return Rule.NO_HANG in self.broken or self.counts["deaths"] >= _FAILURES_TO_STOP
+        return (
+            Rule.NO_HANG in self.broken
+            or self.counts["deaths"] >= _FAILURES_TO_STOP
+            or len(self.deadly) >= _DEADLY_SERIES_TO_STOP
+        )
 
     def run(self, worker: Worker, source: Case | NodeCase | Generated) -> Outcome:
         counts = self.counts
@@ -62,7 +68,7 @@ class _Series:
         is_special = isinstance(source, Case) or (isinstance(source, Generated) and source.huge)
         job = Job(source, thorough=wants_threads or is_special)
         if self.is_hopeless:
-            outcome = Outcome(Status.SKIPPED, text="cases before it killed the process")
+            outcome = Outcome(Status.SKIPPED, text="too many cases before it killed the process")
         else:
             outcome = worker.run(job)
         if outcome.status is Status.WRONG:
@@ -71,7 +77,9 @@ class _Series:
             self.broken.add(outcome.rule)
         counts["threaded"] += outcome.threaded
         counts["thorough"] += job.thorough and outcome.status is Status.PASSED
-        counts["deaths"] += outcome.killed_the_process
+        if outcome.killed_the_process:
+            counts["deaths"] += 1
+            self.deadly.add(id(self))
         counts["claimed"] += self._is_claim(outcome)
         self.results.append(Result(job, outcome, self.operator))
         return outcome
@@ -118,7 +126,7 @@ def _operators_in(case: NodeCase) -> set[str]:
 
 
 class Campaign:
-    """All the cases of one check. Which of them run does not depend on the number of workers."""
+    """All the cases of one check."""
 
     def __init__(self, workers: Sequence[Worker], seed: int, progress: Progress) -> None:
         self._workers = workers
@@ -126,6 +134,7 @@ class Campaign:
         self._seed = seed
         self._progress = progress
         self._series: list[_Series] = []
+        self._deadly: set[int] = set()
 
     @property
     def results(self) -> list[Result]:
@@ -174,7 +183,7 @@ class Campaign:
         self._spread("Cases of several layers", parts)
 
     def _add(self, operator: str | None) -> _Series:
-        self._series.append(_Series(operator))
+        self._series.append(_Series(operator, self._deadly))
         return self._series[-1]
 
     def _probe(self, series: _Series, cases: Sequence[NodeCase], worker: Worker) -> None:

@@ -48,10 +48,11 @@ def check_packaging(
     records: Sequence[LoadRecord], timeout: float
 ) -> tuple[list[Outcome], list[str]]:
     """Return the failures and the advice for the entry points that bear a backend's id."""
-    failures, advice = [], []
+    failures: list[Outcome] = []
+    advice: list[str] = []
     for record in records:
         if record.status is LoadStatus.LOADED:
-            distribution = importlib_metadata.distribution(record.distribution)
+            distribution = importlib_metadata.Distribution.from_name(record.distribution)
             failures += _check_entry_point(record, distribution, timeout)
             advice += _advise_on_requirements(distribution)
         elif record.status is LoadStatus.DUPLICATE:

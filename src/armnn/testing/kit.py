@@ -1,7 +1,10 @@
 """One check of one backend, from its arguments to its report."""
 
+import inspect
+import json
 import os
 import pickle
+import shlex
 import tempfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -101,6 +104,8 @@ def check_backend(
     report.failures += [Failure(str(o.rule), None, o.text, o.details) for o in general]
     _count(report, results)
     _add_failures(report, results, failures_folder)
+    for failure in report.failures:
+        failure.command = failure.folder and _replay_command(backend_id, settings, failure.folder)
     if not (report.cases[Status.PASSED] or report.failures):
         message = (
             "it claimed no case, so nothing was tested; for custom operators or patterns, "
@@ -124,6 +129,20 @@ def _pickled_factory(backend_id: str, factory: BackendFactory | str | None) -> b
         ) from error
 
 
+def _replay_command(backend_id: str, settings: Settings, folder: str) -> str:
+    words = ["armnn", "check", backend_id, "--replay", folder]
+    factory = settings.factory
+    if inspect.isclass(factory) or inspect.isfunction(factory):
+        factory = f"{factory.__module__}:{factory.__qualname__}"
+    if isinstance(factory, str):
+        words += ["--factory", factory]
+    for key, value in settings.options.items():
+        words += ["--option", f"{key}={json.dumps(value, default=str)}"]
+    if settings.rtol or settings.atol:
+        words += ["--rtol", str(settings.rtol), "--atol", str(settings.atol)]
+    return shlex.join(words)
+
+
 def _label(result: Result) -> str | None:
     """Return the operator to blame, or the few that ran as one."""
     operators = result.outcome.operators
@@ -143,7 +162,9 @@ def _count(report: Report, results: Iterable[Result]) -> None:
             rows = [label] if label else []
         for operator in rows:
             report.operators.setdefault(operator, Counter())[outcome.status] += 1
-        if isinstance(source, Case) and outcome.status in (Status.DECLINED, Status.SKIPPED):
+        is_first_skip = outcome.status is Status.SKIPPED and report.cases[Status.SKIPPED] == 1
+        is_untested = outcome.status in (Status.DECLINED, Status.SKIPPED)
+        if is_first_skip or (is_untested and isinstance(source, Case)):
             report.notes.append(f"The case {source.name} was {outcome.status}: {outcome.text}")
 
 

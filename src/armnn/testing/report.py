@@ -23,6 +23,7 @@ class Failure:
     count: int = 1
     model: str = ""  # in ONNX's text syntax, if it is short
     folder: str | None = None  # with the files that reproduce it
+    command: str | None = None  # that runs them
 
     @property
     def title(self) -> str:
@@ -73,8 +74,8 @@ class Report:
             yield from ("", f"FAILED: {failure.title}:", f"  {failure.message}")
             text = f"{failure.model}\n{failure.details}".strip()
             yield from (f"    {line}" for line in text.splitlines())
-            if failure.folder:
-                yield f"  Reproduce it with: armnn check {self.backend} --replay {failure.folder}"
+            if failure.command:
+                yield f"  Reproduce it with: {failure.command}"
         yield ""
         yield from (f"Note: {note}" for note in self.notes)
         yield self.verdict

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import onnx
 
@@ -26,7 +26,8 @@ def save_case(job: Job, parent: Path) -> tuple[Path, str]:
     names = (f"{name}_{number}" if number else name for number in count())
     folder = next(parent / each for each in names if not (parent / each).exists())
     folder.mkdir(parents=True)
-    onnx.save(case.model, folder / MODEL_FILE)
+    model = cast(onnx.ModelProto, case.model)  # only an author's own may be a path
+    onnx.save(model, folder / MODEL_FILE)
     arrays: dict[str, Mapping[str, Any] | None] = {
         INPUTS_FILE: case.inputs,
         EXPECTED_FILE: case.expected,
@@ -35,7 +36,6 @@ def save_case(job: Job, parent: Path) -> tuple[Path, str]:
     for file_name, values in arrays.items():
         if values is not None:
             write_arrays(folder / file_name, as_plain_arrays(values))
-    assert isinstance(case.model, onnx.ModelProto)
-    opsets = ", ".join(str(opset.version) for opset in case.model.opset_import)
-    text = f"opset {opsets}: {onnx.printer.to_text(case.model.graph)}"
+    opsets = ", ".join(str(opset.version) for opset in model.opset_import)
+    text = f"opset {opsets}: {onnx.printer.to_text(model.graph)}"
     return folder, text if len(text) <= _LONGEST_TEXT else ""

@@ -1,5 +1,6 @@
 """How far a result may be from the expected one, and how far it is."""
 
+import statistics
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cache
@@ -50,7 +51,7 @@ def is_float(dtype: np.dtype[Any]) -> bool:
 
 @cache
 def float_limits(dtype: np.dtype[Any]) -> FloatLimits:
-    info = ml_dtypes.finfo(dtype)
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     return FloatLimits(float(info.eps), float(info.smallest_normal), float(info.max))
 
 
@@ -147,7 +148,9 @@ class Judge:
             atol = min(rtol / 4, 32 * epsilon)
         else:
             # The error of a sum follows the size of its terms, also where they cancel.
-            terms = max(map(_magnitude, floats), default=0.0)
+            # Scalars are mostly settings, and one large tensor of many must not hide all errors.
+            tensors = [x for x in floats if x.size > 1] or floats
+            terms = statistics.median_high(list(map(_magnitude, tensors)) or [0.0])
             atol = rtol * _magnitude(expected) + min(rtol / 2, 128 * epsilon) * terms
         return Tolerance(max(rtol, self.least.rtol), max(atol, self.least.atol))
 

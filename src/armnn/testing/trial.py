@@ -187,7 +187,7 @@ class Trial:
                 return [network.run(inputs) for inputs in runs]
         except ArmNNError as error:
             raise _UnusableCaseError(
-                f"CpuRef cannot compute its expected outputs, so the case must give them. {error}"
+                f"it gives no expected outputs, and CpuRef cannot compute them. {error}"
             ) from error
 
     def _run_of(self, plan: Plan, inputs: Values, expected: Values) -> Run:

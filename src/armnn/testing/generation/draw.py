@@ -121,8 +121,9 @@ class Draw:
             return np.array(self._values.choice(_WORDS, shape), object)
         if dtype.kind == "b":
             return np.asarray(self._values.random(shape) < 0.5)
+        values: Array
         if dtype.kind in "iu":
-            low = max(math.ceil(low), np.iinfo(dtype).min)
+            low = max(math.ceil(low), np.iinfo(dtype.name).min)
             values = self._values.integers(low, math.floor(high), shape, endpoint=True)
         elif self.style == "halves":  # with zeros, ties, and values on the thresholds
             values = self._values.integers(math.ceil(2 * low), int(2 * high) + 1, shape) / 2

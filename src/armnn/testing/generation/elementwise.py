@@ -1,6 +1,7 @@
 """Recipes for the operators that work on each element alone."""
 
 import math
+from typing import Any
 
 import numpy as np
 from onnx import helper
@@ -74,7 +75,7 @@ def _function(draw: Sketch) -> None:
 @recipe("Celu Elu Gelu HardSigmoid LeakyRelu Selu Shrink Swish ThresholdedRelu", floats_only=True)
 def _activation(draw: Sketch) -> None:
     x = draw.tensor(draw.shape(), -6, 6, extremes=draw.extremes(-1e4, 1e4))
-    options = {
+    options: dict[str, list[Any]] = {
         "alpha": [0.5, 2.0, 0.125],
         "approximate": ["tanh", "none"],
         "beta": [0.25, 0.75],
@@ -82,7 +83,9 @@ def _activation(draw: Sketch) -> None:
         "gamma": [0.5, 3.0],
         "lambd": [1.0, 2.5],
     }
-    draw.layer(x, **{n: draw.optional(*each) for n, each in options.items() if draw.offers(n)})
+    offered = filter(draw.offers, options)
+    attributes: dict[str, Any] = {name: draw.optional(*options[name]) for name in offered}
+    draw.layer(x, **attributes)
 
 
 @recipe("Reciprocal")
@@ -106,10 +109,11 @@ def _dropout_in_inference(draw: Sketch) -> None:
 def _clip(draw: Sketch) -> None:
     x = _finite(draw, draw.shape())
     low = draw.optional(0, 1) if draw.dtype.kind == "u" else draw.optional(0, 1, -2)
-    low, high = (None if v is None else np.array(v, draw.dtype) for v in (low, draw.optional(2, 6)))
+    bounds = {"min": low, "max": draw.optional(2, 6)}
     if draw.opset < 11:  # its default bounds are float32's, whatever the type
         x = draw.tensor(x.shape, -9, 9)
-    draw.layer(x, min=low, max=high)
+    given: dict[str, Any] = {n: np.array(v, draw.dtype) for n, v in bounds.items() if v is not None}
+    draw.layer(x, **given)
 
 
 @recipe("Add Sub Mul")
@@ -197,6 +201,8 @@ def _cast(draw: Sketch) -> None:
     if draw.dtype.hasobject:  # the spelling of numbers is left open
         draw.dtype = numeric[0]
     target = draw.choice(numeric)
+    low: float
+    high: float
     if target.kind in "iu":  # from a float, a value out of range is undefined
         limits = np.iinfo(target)
         low, high = limits.min // 2, limits.max // 2

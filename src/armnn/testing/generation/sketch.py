@@ -69,7 +69,7 @@ class Sketch(Draw):
             inputs.append(None if value is None else self.operand(value, is_data=False))
         while not inputs[-1]:
             inputs.pop()
-        attributes = {
+        attributes: dict[str, Any] = {
             name: float(value) if isinstance(value, np.ndarray) else value
             for name, value in parameters.items()
             if name in signature.attributes and value is not None
