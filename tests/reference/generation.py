@@ -137,7 +137,9 @@ def generate(op, opset, seed):
             graph.initializer.append(numpy_helper.from_array(value, name))
             continue
         inputs[name] = value
-        shape = [None] * value.ndim if draw.chance(0.2) else value.shape
+        # ONNX Runtime refuses a Resize whose list of sizes has an unknown length.
+        is_symbolic = draw.chance(0.2) and (op, name) != ("Resize", "x3")
+        shape = [None] * value.ndim if is_symbolic else value.shape
         element_type = helper.np_dtype_to_tensor_dtype(value.dtype)
         graph.input.append(helper.make_tensor_value_info(name, element_type, shape))
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)

@@ -7,7 +7,8 @@ from tests.reference.generation import int64, recipe
 
 @recipe("MatMul")
 def _matmul(d):
-    batch, (m, k, n) = d.shape(max_rank=2, empty=False), d.integers(3, 0, 4)
+    smallest = 1 if d.dtype.kind == "u" else 0  # ONNX Runtime fails on empty unsigned matrices
+    batch, (m, k, n) = d.shape(max_rank=2, empty=False), d.integers(3, smallest, 4)
     a = d.choice([k], [m, k], [*d.broadcastable(batch), m, k])
     b = d.choice([k], [k, n], [*d.broadcastable(batch), k, n])
     return [d.tensor(a), d.tensor(b)], {}

@@ -14,7 +14,9 @@ from tests.reference.generation import int64, recipe
     "NonZero BitwiseNot IsInf"
 )
 def _unary(d):
-    return [d.tensor(d.shape(min_rank=d.op == "NonZero"), extreme=True)], {}
+    # ONNX Runtime gives a scalar an axis in NonZero, and a float16 NaN the sign 0.
+    extreme = (d.op, d.dtype) != ("Sign", np.float16)
+    return [d.tensor(d.shape(min_rank=d.op == "NonZero"), extreme=extreme)], {}
 
 
 @recipe("Celu Elu Gelu HardSigmoid LeakyRelu Selu Shrink ThresholdedRelu")
