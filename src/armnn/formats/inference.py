@@ -36,7 +36,7 @@ def _infer_with(model: onnx.ModelProto, stand_ins: dict[int, onnx.NodeProto]) ->
 
 
 def _stand_in(node: onnx.NodeProto, opset: int) -> onnx.NodeProto | None:
-    """Return a node whose results have the same shapes, if this one's would be inferred wrongly."""
+    """Return what inference should see instead, if it would misjudge this node's results."""
     op = node.op_type
     if op == "Squeeze" and opset < 11 and node.attribute:
         # Inference overlooks the axes that are out of order.
@@ -45,6 +45,12 @@ def _stand_in(node: onnx.NodeProto, opset: int) -> onnx.NodeProto | None:
         # Inference adds output_padding to a size that auto_pad has settled.
         kept = [attribute for attribute in node.attribute if attribute.name != "output_padding"]
         return onnx.NodeProto(op_type=op, input=node.input, output=node.output, attribute=kept)
+    if op == "Attention" and len(node.output) > 3:
+        # Inference calls the fourth output a scalar when it does not know the inputs' ranks.
+        outputs = node.output[:3]
+        return onnx.NodeProto(
+            op_type=op, input=node.input, output=outputs, attribute=node.attribute
+        )
     if op in _POOLS and opset < 22:
         attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
         if attributes.pop("ceil_mode", 0):
