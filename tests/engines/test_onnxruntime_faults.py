@@ -48,6 +48,7 @@ DECLINED = {
     ),
     "power of two": one_layer("DFT", normal(1, 400, 1)),
     "kills the process": one_layer("Div", np.int32([-(2**31), 4]), np.int32([-1, 2])),
+    "first string": one_layer("Gather", np.array([["a", "b"]], object), 0),
     "in float64": one_layer("ReduceSum", np.int64([2**60, 1])),
     "in float32": one_layer("Shrink", np.int32([2**24 + 1])),
     "fails on float64": one_layer(

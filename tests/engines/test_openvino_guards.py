@@ -46,6 +46,20 @@ def test_a_wide_input_goes_to_cpuref_for_that_run_alone_with_one_warning(run, ca
     assert [record.levelname for record in caplog.records] == ["DEBUG"]
 
 
+@pytest.mark.parametrize("size", ["2", "n"])
+@pytest.mark.parametrize("idle", ["Max(x)", "Cast <to=1> (x)", "Mul(x, one)"])
+def test_a_layer_that_does_nothing_gives_its_input_and_writes_to_no_earlier_one(run, idle, size):
+    session = session_of(f"(float[{size}] x) => (float[{size}] y) {{ y = {idle} }}", one=floats(1))
+    inputs = [floats(number, -number) for number in range(4)]
+    assert [run(session, x=x) for x in inputs] == [([n, -n], True) for n in range(4)]
+    assert [x.tolist() for x in inputs] == [[n, -n] for n in range(4)]
+
+
+def test_dynamic_quantization_rounds_a_tie_as_onnx_does(run):
+    text = "(float[3] x) => (uint8[3] y, float s, uint8 z) { y, s, z = DynamicQuantizeLinear(x) }"
+    assert run(session_of(text), x=floats(2, -3, -2.5)) == ([255, 0, 26], True)
+
+
 def test_an_overflow_between_small_inputs_and_a_small_output_is_caught(run):
     session = session_of("(int64[1] a) => (int64[1] y) { s = Mul(a, a)  y = Div(s, a) }")
     assert run(session, a=ints(4000)) == ([4000], True)

@@ -19,7 +19,7 @@ def get_version() -> tuple[int, int]:
 
 def backend_factory() -> "armnn.Backend":
     # ONNX Runtime reads this when it is imported; disable_telemetry_events() comes too late.
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     from .backend import OnnxRuntimeBackend
 
     return OnnxRuntimeBackend()

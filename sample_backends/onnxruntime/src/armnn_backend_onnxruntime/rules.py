@@ -148,6 +148,13 @@ def _wide_types_through_float32(layer: armnn.Layer, dtypes: DTypes) -> str | Non
     return None
 
 
+@_rule("Gather")
+def _rows_of_strings(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    if str(dtypes[0]) == "object" and len(_shape(layer, 0) or ()) != 1:
+        return "it gathers only the first string of each row"
+    return None
+
+
 @_rule("Gelu")
 def _float32_constants(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     return "its constants have float32's digits only" if str(dtypes[0]) == "float64" else None

@@ -27,8 +27,9 @@ class CompiledPart:
             request = self._idle_requests.pop()
         except IndexError:  # other threads have them all
             request = self._model.create_infer_request()
-        for index, array in enumerate(inputs):
-            request.set_input_tensor(index, ov.Tensor(shareable(array), shared_memory=True))
+        shared = [shareable(array) for array in inputs]  # the request keeps no copy alive
+        for index, array in enumerate(shared):
+            request.set_input_tensor(index, ov.Tensor(array, shared_memory=True))
         # OpenVINO writes these in place. One whose shape it learns later is copied out.
         placed = {index: np.empty(*layout) for index, layout in self._fixed_outputs.items()}
         for index, array in placed.items():

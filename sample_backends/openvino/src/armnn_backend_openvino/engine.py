@@ -7,6 +7,7 @@ from typing import Any
 import onnx
 import openvino as ov
 from numpy.typing import NDArray
+from openvino import opset16
 
 import armnn
 
@@ -78,9 +79,27 @@ class Engine:
                     converted.remove_parameter(parameter)
             converted.validate_nodes_and_infer_types()
             _make_exact(converted)
-            return CompiledPart(shared_core().compile_model(converted, self._device, self._config))
+            compiled = shared_core().compile_model(converted, self._device, self._config)
+            if _hands_an_input_through(compiled):
+                _copy_outputs(converted)
+                compiled = shared_core().compile_model(converted, self._device, self._config)
+            return CompiledPart(compiled)
         except Exception as error:  # its front ends raise several types, with no common base
             raise CompileError(cause_of(error)) from error
+
+
+def _hands_an_input_through(compiled: ov.CompiledModel) -> bool:
+    """Tell whether nothing is left between an input and an output, as after an idle Cast.
+
+    OpenVINO would leave such an output unset, or write it into the input of an earlier run.
+    """
+    sources = (result.input_value(0) for result in compiled.get_runtime_model().get_results())
+    return any(source.get_node().get_type_name() == "Parameter" for source in sources)
+
+
+def _copy_outputs(model: ov.Model) -> None:
+    for result in model.get_results():
+        result.input(0).replace_source_output(opset16.identity(result.input_value(0)).output(0))
 
 
 def _make_exact(model: ov.Model) -> None:

@@ -48,6 +48,9 @@ class _Guard:
                 self._editor.nodes.append(node)
                 continue
             layer = layers[node.name]
+            if layer.op == "DynamicQuantizeLinear":
+                self._spell_out_quantization(node)
+                continue
             self._before(layer, node)
             self._editor.nodes.append(node)
             self._after(layer, node)
@@ -101,13 +104,28 @@ class _Guard:
                 self._restore_infinity(node)
             case "Gather":
                 self._check_indices(layer, node)
-            case "DynamicQuantizeLinear":  # for an input of zeros, it divides by a scale of 0
-                editor.require(node.output[1], np.float32, Range(1e-37, FINITE.high))
             case "Loop":  # with no iteration, stacked outputs lose their other sizes
                 for tensor in filter(None, layer.outputs[len(layer.inputs[2:]) :]):
                     editor.require(
                         editor.sizes(tensor.name, [0]), np.int64, _POSITIVE, is_flat=True
                     )
+
+    def _spell_out_quantization(self, node: onnx.NodeProto) -> None:
+        """OpenVINO's own does not divide by the scale, and so tips ties to the other side."""
+        editor, x = self._editor, node.input[0]
+        zero, top = (editor.constant(bound, np.float32) for bound in (0, 255))
+        low = editor.add("Min", editor.add("ReduceMin", x, keepdims=0), zero)
+        high = editor.add("Max", editor.add("ReduceMax", x, keepdims=0), zero)
+        scale = editor.add("Div", editor.add("Sub", high, low), top)
+        editor.require(scale, np.float32, Range(1e-37, FINITE.high))  # zeros give a scale of 0
+        zero_point = editor.add("Round", editor.add("Div", editor.add("Neg", low), scale))
+        steps = editor.add("Add", editor.add("Round", editor.add("Div", x, scale)), zero_point)
+        y, y_zero_point = (
+            editor.cast(editor.add("Clip", value, zero, top), np.uint8)
+            for value in (steps, zero_point)
+        )
+        for value, name in zip((y, scale, y_zero_point), node.output, strict=True):
+            editor.nodes.append(helper.make_node("Identity", [value], [name]))
 
     def _restore_infinity(self, node: onnx.NodeProto) -> None:
         """OpenVINO starts from the last finite float, which a row of infinities does not beat."""
@@ -137,7 +155,7 @@ class _Guard:
                 editor.require(
                     editor.add_like(node, magnitudes, *node.input[1:]), np.float32, limits
                 )
-            case "Div" if dtype.kind == "i":  # the least number, divided by -1, overflows
+            case "Div":  # the least number, divided by -1, overflows
                 editor.require(editor.add("Abs", floats(0)), np.float32, limits)
             case "Clip" | "Mod" | "ReduceMax" | "ReduceMin":  # a size may be past the range
                 editor.require(floats(0), np.float32, EXACT_INTEGERS)

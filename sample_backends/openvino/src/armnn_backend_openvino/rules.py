@@ -62,7 +62,7 @@ _RULES_BY_OPERATORS = {
     "PRelu": Rule(condition=conditions.prelu),
     "Abs Neg Sign": Rule(SIGNED),
     "Add Mul Sub": Rule(NUMBER),
-    "Div": Rule(NUMBER, conditions.division),
+    "Div": Rule(SIGNED, conditions.division),  # narrow quotients are rounded, not cut
     "Mod": Rule(NUMBER - FLOAT, conditions.division),
     "Clip Max Min": Rule(NUMBER, floats=NUMBERS),
     "Greater GreaterOrEqual Less LessOrEqual": Rule(NUMBER, floats=NUMBERS),
