@@ -79,8 +79,10 @@ def _conv_transpose(d):
 def _pool(d):
     sizes, attributes = _geometry(d)
     d.output_count = d.integer(1, len(d.schema.outputs))
+    # ONNX Runtime fails ONNX's own case of a dilated average that ceil_mode lets overhang.
+    is_dilated_average = d.schema.name == "AveragePool" and attributes["dilations"]
     return [d.tensor([*d.integers(2, 1, 2), *sizes])], attributes | {
-        "ceil_mode": None if attributes["auto_pad"] else d.flag(),
+        "ceil_mode": None if attributes["auto_pad"] or is_dilated_average else d.flag(),
         "count_include_pad": d.flag(),
         "storage_order": d.flag(),
         "p": d.choice(None, 1, 3),

@@ -50,7 +50,11 @@ def max_pool_with_indices(x: Array, storage_order: int = 0, **geometry: Any) -> 
 def average_pool(x: Array, count_include_pad: int, **geometry: Any) -> Result:
     axes = plan_windows(x.shape[2:], **geometry)
     counted = axes
-    if count_include_pad:  # but what ceil_mode adds behind the padding never counts
+    if count_include_pad:
+        # Does what ceil_mode adds behind the padding count? ONNX's text is silent. Its test of a
+        # dilated window says yes, and the engines that plain windows are exported from say no.
+        if any(axis.dilation > 1 for axis in axes):
+            return _pool(np.add, x, axes, 0) / math.prod(axis.taps for axis in axes)
         counted = [replace(a, size=a.before + a.size + a.after, before=0, after=0) for a in axes]
     ones = np.ones((1, 1, *(axis.size for axis in counted)), x.dtype)
     return _pool(np.add, x, axes, 0) / _pool(np.add, ones, counted, 0)
