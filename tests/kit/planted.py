@@ -17,6 +17,7 @@ FAULTS = {
     "ignored attribute": ("LeakyRelu", "right result"),
     "wrong dtype": ("Sqrt", "no error"),
     "overwritten input": ("Neg", "inputs unchanged"),
+    "kept input": ("Identity", "inputs unchanged"),
     "reused buffer": ("Abs", "outputs not overwritten"),
     "shared state": ("Floor", "threads"),
     "crash": ("Ceil", "no crash"),
@@ -75,6 +76,15 @@ def sqrt(x, *, backend):
 @kernel("Neg")
 def neg(x, *, backend):
     return np.negative(x, out=x if backend.has("overwritten input") and x.flags.writeable else None)
+
+
+@kernel("Identity")
+def identity(x, *, backend):
+    if backend.has("kept input") and x.flags.writeable:
+        earlier, backend.state["scratch"] = backend.state.get("scratch", x), x
+        if earlier.shape == x.shape:
+            earlier[...] = x
+    return x.copy()
 
 
 @kernel("Abs")

@@ -151,10 +151,9 @@ def test_register_backend_registers_the_class():
 
 def test_the_operation_registry_gives_the_first_match():
     operations = armnn.OperationRegistry()
-    operations.add_operation("Abs", "Foo", abs, constraints="floats")
+    operations.add_operation("Abs", "Foo", abs)
     operations.add_operation("Abs", "Foo", max)
     assert operations.find_operation("Abs", "Foo") is abs
-    assert operations.find_operations("Abs", "Foo") == ((abs, "floats"), (max, None))
     assert operations.contains("Abs", "Foo")
     assert not operations.contains("Abs", "Bar")
     assert operations.find_operation("Neg", "Foo") is None

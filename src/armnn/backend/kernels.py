@@ -93,7 +93,7 @@ class KernelTable:
     def _find(self, layer: Layer) -> tuple[Workload, Constraints] | str:
         """Return the first kernel that accepts the layer, or why none does."""
         objections = []
-        for kernel, declared in operation_registry().find_operations(layer.op, self._target):
+        for kernel, declared in operation_registry()._find_all(layer.op, self._target):
             constraints = declared if isinstance(declared, Constraints) else Constraints()
             try:
                 objection = find_objection(read_parameters(kernel), constraints, layer)

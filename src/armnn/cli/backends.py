@@ -123,9 +123,8 @@ def _print_details(findings: list[_Finding], on_stderr: bool) -> None:
 def _stdout_reserved() -> Iterator[TextIO]:
     """Yield standard output, and send whatever backends print to standard error instead."""
     stdout = sys.stdout
-    if (
-        sys.__stdout__ is None or stdout is not sys.__stdout__
-    ):  # the command runs inside another program
+    is_inside_another_program = sys.__stdout__ is None or stdout is not sys.__stdout__
+    if is_inside_another_program:
         with redirect_stdout(sys.stderr):
             yield stdout
         return

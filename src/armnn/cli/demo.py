@@ -8,13 +8,13 @@ import click
 
 from armnn.cli.terminal import print_table, printable
 from armnn.errors import BackendUnavailableError
+from armnn.registry import CPU_REF
 
 if TYPE_CHECKING:
     from armnn.formats import Model
     from armnn.graph import Array
     from armnn.loader import LoadReport
 
-_REFERENCE = "CpuRef"
 _SAMPLE = "SampleDynamic"
 
 
@@ -34,9 +34,9 @@ def command() -> None:
     claims, failures = _ask_backends(model, report.loaded)
     _print_backends(report, failures)
 
-    with Session(model, [_REFERENCE, *claims], hints=_share_out(claims)) as session:
+    with Session(model, [CPU_REF, *claims], hints=_share_out(claims)) as session:
         edges = session.run({"picture": picture})["edges"]
-    with Session(model, [_REFERENCE]) as reference:
+    with Session(model, [CPU_REF]) as reference:
         expected = reference.run({"picture": picture})["edges"]
 
     click.echo("\nA Sobel filter finds the edges in a picture:\n")
@@ -49,10 +49,10 @@ def command() -> None:
     )
     if wrong := int((edges != expected).sum()):
         raise click.ClickException(
-            f"{wrong} pixels differ from {_REFERENCE}'s. `armnn check ID` tests a backend."
+            f"{wrong} pixels differ from {CPU_REF}'s. `armnn check ID` tests a backend."
         )
-    if any(placed.backend != _REFERENCE for placed in session.placement):
-        click.echo(f"\nThe result is the same as on {_REFERENCE} alone.")
+    if any(placed.backend != CPU_REF for placed in session.placement):
+        click.echo(f"\nThe result is the same as on {CPU_REF} alone.")
     elif not report.loaded:
         click.echo("\nInstall a backend with pip, and it gets a share of these layers.")
 
@@ -66,7 +66,7 @@ def _ask_backends(
     claims, failures = {}, {}
     for backend_id in backend_ids:
         try:
-            placement = optimize(model, [backend_id, _REFERENCE], strict=True).placement
+            placement = optimize(model, [backend_id, CPU_REF], strict=True).placement
         except BackendUnavailableError as error:
             failures[backend_id] = str(error)
         else:
@@ -85,7 +85,7 @@ def _share_out(claims: dict[str, list[str]]) -> dict[str, str]:
 
 
 def _print_backends(report: LoadReport, failures: dict[str, str]) -> None:
-    rows = [(_REFERENCE, "built in", "armnn-core")]
+    rows = [(CPU_REF, "built in", "armnn-core")]
     for record in report:
         backend_id = record.backend_id or record.name
         is_unusable = backend_id in failures and not record.reason

@@ -9,10 +9,11 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from armnn.cli.explanation import NO_BACKEND, REFERENCE, Explanation
+from armnn.cli.explanation import NO_BACKEND, Explanation
 from armnn.cli.pictures import Section, divide_into_sections, lay_out_flow
 from armnn.cli.terminal import printable
 from armnn.cli.timings import format_duration
+from armnn.registry import CPU_REF
 from armnn.runtime import ProfileEvent
 
 _PALETTE_SIZE = 6  # the classes c0 to c5 of the style sheet
@@ -58,9 +59,9 @@ def _read(name: str) -> str:
 
 def _colours(explanation: Explanation) -> dict[str, str]:
     """Return each backend's class. The fallback is grey, so that the others stand out."""
-    others = [id for id in explanation.backends if id != REFERENCE]
+    others = [id for id in explanation.backends if id != CPU_REF]
     colours = {id: f"c{number % _PALETTE_SIZE}" for number, id in enumerate(others)}
-    return colours | {REFERENCE: "reference", NO_BACKEND: "homeless"}
+    return colours | {CPU_REF: "reference", NO_BACKEND: "homeless"}
 
 
 def _time_of(

@@ -14,11 +14,10 @@ from armnn.graph import Graph, Layer
 from armnn.loader import LoadStatus, load_dynamic_backends
 from armnn.optimizer import Placement, Transfer, optimize
 from armnn.optimizer.selection import list_backends, prepare_backends
-from armnn.registry import backend_registry
+from armnn.registry import CPU_REF, backend_registry
 from armnn.runtime import Session
 
 NO_BACKEND = "no backend"  # no installed backend's id has a space
-REFERENCE = "CpuRef"
 
 
 @dataclass(frozen=True)
@@ -123,7 +122,7 @@ def explain(request: ModelRequest, model: Model, profile: bool) -> Explanation:
     except UnsupportedLayerError:
         placement, rescued = _place_what_fits(model, usable, request)
         if rescued:
-            notes.append(f"List {REFERENCE} last: it runs {rescued:,} of the layers left over.")
+            notes.append(f"List {CPU_REF} last: it runs {rescued:,} of the layers left over.")
     graph = graph_of(model, request.dims)
     return Explanation(
         request.path.name, graph, usable, placement, transfers, timings, [*skipped.values()], notes
@@ -164,7 +163,7 @@ def _place_what_fits(
     registry = backend_registry().copy()
     registry.register(NO_BACKEND, _StandIn)
     options = {id: values for id, values in request.options.items() if id in usable}
-    asked = [*usable, REFERENCE, NO_BACKEND]
+    asked = [*usable, CPU_REF, NO_BACKEND]
     found = optimize(model, asked, registry=registry, options=options, dims=request.dims).placement
     placement = tuple(
         Placement(

@@ -14,11 +14,10 @@ from armnn.formats import Model
 from armnn.formats.model import graph_of
 from armnn.loader import ensure_loaded
 from armnn.optimizer.selection import list_backends, prepare_backends
-from armnn.registry import backend_registry
+from armnn.registry import CPU_REF, backend_registry
 from armnn.runtime import Session
 from armnn.testing.tolerance import is_float
 
-_FALLBACK = "CpuRef"
 _LEAST_RUNS = 3
 
 
@@ -92,14 +91,14 @@ def survey_backends(
         tolerance=tolerance,
         measured=measured,
         skipped=skipped,
-        recommended=",".join(dict.fromkeys([best, _FALLBACK])),
+        recommended=",".join(dict.fromkeys([best, CPU_REF])),
     )
 
 
 def _backends_to_try(request: ModelRequest) -> list[str]:
     """Return CpuRef, so that it is the reference if it runs the model, and then the others."""
     ensure_loaded()
-    ids = list(dict.fromkeys([_FALLBACK, *list_backends(request.backends, backend_registry())]))
+    ids = list(dict.fromkeys([CPU_REF, *list_backends(request.backends, backend_registry())]))
     for backend_id in request.options:
         if backend_id not in ids:
             raise InvalidArgumentError(
@@ -114,11 +113,11 @@ def _try(
     # Imports the engine, which a process does once, before the clock starts.
     prepare_backends([backend_id], backend_registry(), request.options, strict=True)
     start = time.perf_counter()
-    session = request.open_session(request.load_model(), [backend_id, _FALLBACK], strict=True)
+    session = request.open_session(request.load_model(), [backend_id, CPU_REF], strict=True)
     load_ms = 1e3 * (time.perf_counter() - start)
     with session:
         layers = sum(placed.backend == backend_id for placed in session.placement)
-        if not layers and backend_id != _FALLBACK:
+        if not layers and backend_id != CPU_REF:
             raise BackendUnavailableError("it takes no layer of this model")
         first_outputs = session.run(inputs)  # not timed: it warms caches and takes memory
         latencies, last_outputs = _time_runs(session, inputs, runs, seconds)

@@ -1,13 +1,4 @@
-"""The argument and the options that every command on a model shares.
-
-@click.command()
-@model_options
-def command(request: ModelRequest) -> None:
-    model = request.load_model()
-    inputs = request.make_inputs(model)
-    with request.open_session(model) as session:
-        session.run(inputs)
-"""
+"""The argument and the options that every command on a model shares."""
 
 from __future__ import annotations
 

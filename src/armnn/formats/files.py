@@ -49,7 +49,7 @@ def parse(data: bytes | memoryview) -> onnx.ModelProto:
     head = bytes(data[:_HEAD_BYTES])
     _refuse_other_files(head)
     try:
-        model = onnx.ModelProto.FromString(data)
+        model = onnx.ModelProto.FromString(data)  # type: ignore[arg-type]  # any buffer will do
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise ModelError("nests graphs deeper than the limit. Flatten it") from error

@@ -51,6 +51,7 @@ def find_schema(op: str, domain: str, opset: int) -> Schema | None:
         return None
     schema = defs.get_schema(op, opset, domain)
     optional = defs.OpSchema.FormalParameterOption.Optional
+    has_function: bool = schema.has_function  # type: ignore[attr-defined]
     return Schema(
         since_version=schema.since_version,
         attribute_names=frozenset(schema.attributes),
@@ -62,7 +63,7 @@ def find_schema(op: str, domain: str, opset: int) -> Schema | None:
         optional_outputs=frozenset(
             index for index, output in enumerate(schema.outputs) if output.option == optional
         ),
-        infers_types=schema.has_type_and_shape_inference_function or schema.has_function,
+        infers_types=schema.has_type_and_shape_inference_function or has_function,
         deprecated=schema.deprecated,
     )
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from armnn.errors import InvalidArgumentError
 from armnn.loader.report import LoadStatus
-from armnn.registry import environment_list, nearest
+from armnn.registry import did_you_mean, environment_list
 
 ENTRY_POINT_GROUP = "armnn.backends"
 _DISABLE_VARIABLE = "ARMNN_DISABLE_BACKENDS"
@@ -69,12 +69,11 @@ class Selection:
                 if any(_matches(name, candidate) for candidate in candidates):
                     continue
                 known = [text for each in candidates for text in (each.name, each.distribution)]
-                guess = nearest(name, known)
                 logging.getLogger("armnn").warning(
                     "%r in %s matches no backend's entry point or distribution.%s",
                     name,
                     source,
-                    f" Did you mean {guess!r}?" if guess else "",
+                    did_you_mean(name, known),
                 )
 
 

@@ -76,6 +76,6 @@ def _release_operations(backends: set[tuple[str, str]]) -> None:
         operations, held.declarations.operations = held.declarations.operations, []
         for name, target, kernel, constraints in operations:
             if any(held.belongs_to(module, id, target) for module, id in backends):
-                operation_registry().add_operation(name, target, kernel, constraints=constraints)
+                operation_registry()._add(name, target, kernel, constraints)
             else:
                 held.declarations.operations.append((name, target, kernel, constraints))

@@ -14,7 +14,7 @@ from armnn.loader import ensure_loaded
 from armnn.optimizer.placement import Placement, Placer
 from armnn.optimizer.selection import list_backends, prepare_backends
 from armnn.optimizer.steps import Step
-from armnn.registry import BackendRegistry, backend_registry, nearest
+from armnn.registry import BackendRegistry, backend_registry, did_you_mean
 
 _log = logging.getLogger("armnn")
 
@@ -111,6 +111,5 @@ def _check_hinted_layers(hints: Iterable[str], graph: Graph) -> None:
     names = {node.name for node in graph.nodes}
     for name in hints:
         if name not in names:
-            meant = nearest(str(name), names)
-            suggestion = f" Did you mean {meant!r}?" if meant else ""
+            suggestion = did_you_mean(str(name), names)
             raise InvalidArgumentError(f"The hints name {name!r}, which is no layer.{suggestion}")

@@ -9,7 +9,7 @@ from typing import Any
 from armnn.backend import Backend, LayerSupport
 from armnn.errors import BackendUnavailableError, InvalidArgumentError, describe
 from armnn.loader import find_rejection
-from armnn.registry import BackendRegistry, environment_list, nearest
+from armnn.registry import CPU_REF, BackendRegistry, did_you_mean, environment_list, nearest
 
 _log = logging.getLogger("armnn")
 
@@ -62,7 +62,7 @@ def list_backends(backends: str | Iterable[str] | None, registry: BackendRegistr
     if backends is None:
         backends = environment_list("ARMNN_BACKENDS") or sorted(
             registry.get_backend_ids(),
-            key=lambda id: (id == "CpuRef", -registry.get_priority(id), id),
+            key=lambda id: (id == CPU_REF, -registry.get_priority(id), id),
         )
         if not backends:
             raise BackendUnavailableError("No backend is registered.")
@@ -146,9 +146,9 @@ def _explain_absence(backend_id: str, registry: BackendRegistry) -> BackendUnava
         f"Backend {backend_id!r} is unknown; "
         f"registered are: {registry.get_backend_ids_as_string() or 'none'}."
     )
-    meant = nearest(backend_id, {*registered, *_OUR_FOLDERS})
-    if meant and meant != backend_id:
-        message += f" Did you mean {meant!r}?"
+    known = {*registered, *_OUR_FOLDERS}
+    message += did_you_mean(backend_id, known)
+    meant = nearest(backend_id, known)
     if meant in _OUR_FOLDERS and meant not in registered:
         folder = _OUR_FOLDERS[meant]
         message += (

@@ -5,12 +5,13 @@ from armnn.backend.kernels import KernelTable
 from armnn.graph import Layer
 from armnn.reference import containers, control_flow
 from armnn.reference.bodies import Body
+from armnn.registry import CPU_REF
 
 
 class CpuRefBackend(Backend):
     """NumPy kernels for the common operators, and `onnx.reference` for the rest."""
 
-    id = "CpuRef"
+    id = CPU_REF
 
     def get_layer_support(self) -> "_Table":
         return _Table(self)

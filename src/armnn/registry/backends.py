@@ -7,12 +7,15 @@ from importlib import import_module
 from typing import Any, Self
 
 from armnn.errors import InvalidArgumentError
-from armnn.registry.names import nearest
+from armnn.registry.names import did_you_mean
 from armnn.registry.profiling import ProfilingService
 
 BackendFactory = Callable[[], Any]
 
-_CPU_REF = "armnn.reference:CpuRefBackend"
+CPU_REF = "CpuRef"
+"""The id of the built-in backend."""
+
+_CPU_REF_CLASS = "armnn.reference:CpuRefBackend"
 _CPU_REF_PRIORITY = -1_000_000
 
 
@@ -178,11 +181,10 @@ class BackendRegistry:
         with self._lock:
             entry = self._contents.factories.get(id)
         if entry is None:
-            guess = nearest(str(id), self.get_backend_ids())
+            suggestion = did_you_mean(str(id), self.get_backend_ids())
             raise InvalidArgumentError(
-                f"No backend {id!r} is registered. "
-                + (f"Did you mean {guess!r}? " if guess else "")
-                + f"Registered: {self.get_backend_ids_as_string() or 'none'}."
+                f"No backend {id!r} is registered.{suggestion} "
+                f"Registered: {self.get_backend_ids_as_string() or 'none'}."
             )
         return entry
 
@@ -203,12 +205,12 @@ def _add(table: dict[str, Any], id: str, value: object, kind: str) -> None:
 
 
 def _create_cpu_ref() -> Any:
-    module, _, name = _CPU_REF.partition(":")
+    module, _, name = _CPU_REF_CLASS.partition(":")
     return getattr(import_module(module), name)()
 
 
 _PROCESS_WIDE = BackendRegistry()
-_PROCESS_WIDE.register("CpuRef", _create_cpu_ref, priority=_CPU_REF_PRIORITY)
+_PROCESS_WIDE.register(CPU_REF, _create_cpu_ref, priority=_CPU_REF_PRIORITY)
 
 
 def backend_registry() -> BackendRegistry:

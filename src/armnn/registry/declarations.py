@@ -60,7 +60,7 @@ def declare_operation(name: str, target: str, kernel: Kernel, constraints: Any) 
     if held is not None and callable(kernel):
         held.operations.append((name, target, kernel, constraints))
     else:
-        operation_registry().add_operation(name, target, kernel, constraints=constraints)
+        operation_registry()._add(name, target, kernel, constraints)
 
 
 def top_package(module_name: str) -> str:

@@ -17,3 +17,9 @@ def nearest(name: str, choices: Iterable[str]) -> str | None:
     by_folded_name = {choice.casefold(): choice for choice in sorted(choices)}
     matches = difflib.get_close_matches(name.casefold(), by_folded_name, n=1)
     return by_folded_name[matches[0]] if matches else None
+
+
+def did_you_mean(name: str, choices: Iterable[str]) -> str:
+    """Return a sentence to append to an error, or nothing if no other choice is close."""
+    meant = nearest(name, choices)
+    return "" if meant in (None, name) else f" Did you mean {meant!r}?"

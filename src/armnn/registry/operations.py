@@ -17,17 +17,9 @@ class OperationRegistry:
         # Writers replace a whole tuple, so readers need no lock.
         self._operations: dict[tuple[str, str], tuple[tuple[Kernel, Any], ...]] = {}
 
-    def add_operation(
-        self, name: str, target: str, kernel: Kernel, *, constraints: Any = None
-    ) -> None:
+    def add_operation(self, name: str, target: str, kernel: Kernel) -> None:
         """Add a kernel behind those that the operator already has on this target."""
-        if not callable(kernel):
-            raise InvalidArgumentError(
-                f"The kernel for {name!r} on {target!r} must be callable, not {kernel!r}."
-            )
-        with self._lock:
-            earlier = self.find_operations(name, target)
-            self._operations[name, target] = (*earlier, (kernel, constraints))
+        self._add(name, target, kernel, None)
 
     def contains(self, name: str, target: str) -> bool:
         """Tell whether the operator has a kernel on the target."""
@@ -35,10 +27,20 @@ class OperationRegistry:
 
     def find_operation(self, name: str, target: str) -> Kernel | None:
         """Return the operator's first kernel on the target, or None."""
-        operations = self.find_operations(name, target)
+        operations = self._find_all(name, target)
         return operations[0][0] if operations else None
 
-    def find_operations(self, name: str, target: str) -> tuple[tuple[Kernel, Any], ...]:
+    # For `@operation`, whose constraints are no part of the public interface.
+
+    def _add(self, name: str, target: str, kernel: Kernel, constraints: Any) -> None:
+        if not callable(kernel):
+            raise InvalidArgumentError(
+                f"The kernel for {name!r} on {target!r} must be callable, not {kernel!r}."
+            )
+        with self._lock:
+            self._operations[name, target] = (*self._find_all(name, target), (kernel, constraints))
+
+    def _find_all(self, name: str, target: str) -> tuple[tuple[Kernel, Any], ...]:
         """Return all the operator's kernels on the target, each with its constraints."""
         return self._operations.get((name, target), ())
 

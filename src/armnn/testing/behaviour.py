@@ -66,7 +66,8 @@ def run_on_copies(network: Network, inputs: Values) -> Values:
 def check_later_runs(network: Network, outputs: Values, first: Run, second: Run) -> None:
     """Check the runs after the one that gave `outputs`, and unload the network."""
     kept = copy.deepcopy(outputs)
-    later = second.check(network, Rule.STABLE_RESULTS, "in the next run")
+    given = copy.deepcopy(second.inputs)
+    later = second.check(network, Rule.STABLE_RESULTS, "in the next run", given)
     shared = (name for name in outputs if _share_memory(outputs[name], later[name]))
     if name := _find_changed(outputs, kept) or next(shared, None):
         raise BrokenRuleError(
@@ -77,6 +78,11 @@ def check_later_runs(network: Network, outputs: Values, first: Run, second: Run)
         if isinstance(value, np.ndarray):
             value[...] = np.ones((), value.dtype)  # the caller owns them
     outputs = first.check(network, Rule.STABLE_RESULTS, "when the first run was repeated")
+    if name := _find_changed(given, second.inputs):
+        raise BrokenRuleError(
+            Rule.INPUTS_UNCHANGED,
+            f"a later run wrote to the input {name!r} of an earlier one; keep no input after a run",
+        )
     kept = copy.deepcopy(outputs)
     for layout, arrange in _LAYOUTS.items():
         inputs = {n: arrange(v) if _is_tensor(v) else v for n, v in first.inputs.items()}

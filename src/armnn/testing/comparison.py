@@ -13,8 +13,8 @@ from armnn.formats import Model
 from armnn.loader import ensure_loaded
 from armnn.optimizer import optimize, take_plan
 from armnn.optimizer.selection import list_backends
-from armnn.registry import backend_registry
-from armnn.testing.networks import REFERENCE, Network
+from armnn.registry import CPU_REF, backend_registry
+from armnn.testing.networks import Network
 from armnn.testing.stepwise import Comparison, compare_steps
 from armnn.testing.tolerance import Judge, Tolerance, is_float
 
@@ -35,10 +35,10 @@ def compare_model(
 ) -> ModelComparison:
     """Run the model on the backends, with `CpuRef` for what they decline."""
     ensure_loaded()
-    listed = [*list_backends(backends, backend_registry()), REFERENCE]
+    listed = [*list_backends(backends, backend_registry()), CPU_REF]
     # A backend that was named must not be skipped: all would seem well.
     network = optimize(model, listed, options=options, dims=dims, strict=backends is not None)
-    if all(placement.backend == REFERENCE for placement in network.placement):
+    if all(placement.backend == CPU_REF for placement in network.placement):
         raise InvalidArgumentError(
             "CpuRef runs every layer, so there is nothing to compare. "
             "`armnn explain` shows why the other backends declined."
@@ -47,7 +47,7 @@ def compare_model(
     if steps.error:
         return ModelComparison(steps, {})
     try:
-        with closing(Network(take_plan(optimize(model, [REFERENCE], dims=dims)))) as reference:
+        with closing(Network(take_plan(optimize(model, [CPU_REF], dims=dims)))) as reference:
             expected = reference.run(inputs)
     except ArmNNError as error:
         if not steps.compared:

@@ -17,11 +17,10 @@ from onnx import defs
 
 from armnn.errors import InvalidArgumentError, describe
 from armnn.loader.guard import GuardedFactory
-from armnn.registry import BackendFactory, backend_registry, nearest
+from armnn.registry import CPU_REF, BackendFactory, backend_registry, did_you_mean
 from armnn.testing.campaign import Campaign, Progress, Result
 from armnn.testing.cases import Case
 from armnn.testing.entry_module import check_packaging
-from armnn.testing.networks import REFERENCE
 from armnn.testing.outcomes import Outcome, Rule, Status
 from armnn.testing.report import Failure, Report
 from armnn.testing.reproduction import save_case
@@ -59,8 +58,7 @@ class Settings:
         known = {schema.name for schema in defs.get_all_schemas()} if self.operators else set()
         for name in self.operators or ():
             if name not in known:
-                meant = nearest(name, known)
-                suggestion = f" Did you mean {meant!r}?" if meant else ""
+                suggestion = did_you_mean(name, known)
                 raise InvalidArgumentError(f"ONNX has no operator {name!r}.{suggestion}")
 
 
@@ -117,7 +115,7 @@ def check_backend(
 
 def _pickled_factory(backend_id: str, factory: BackendFactory | str | None) -> bytes | None:
     """Return the factory of a backend that the child would not find among the installed ones."""
-    if factory is None and backend_id != REFERENCE and backend_id in backend_registry():
+    if factory is None and backend_id != CPU_REF and backend_id in backend_registry():
         registered = backend_registry().get_factory(backend_id)
         factory = None if isinstance(registered, GuardedFactory) else registered
     try:

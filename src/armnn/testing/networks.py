@@ -4,8 +4,6 @@ from armnn.optimizer import Plan
 from armnn.runtime import LoadedNetwork
 from armnn.runtime.contexts import ContextManager
 
-REFERENCE = "CpuRef"
-
 
 class Network(LoadedNetwork):
     """A network in a runtime of its own, for `contextlib.closing`."""

@@ -21,8 +21,8 @@ from armnn.optimizer import Plan, Step
 from armnn.optimizer.placement import Placer
 from armnn.optimizer.selection import Candidate
 from armnn.reference import CpuRefBackend
-from armnn.registry import BackendRegistry
-from armnn.testing.networks import REFERENCE, Network
+from armnn.registry import CPU_REF, BackendRegistry
+from armnn.testing.networks import Network
 from armnn.testing.node_cases import RANDOM_OPERATORS
 from armnn.testing.tolerance import Judge, Tolerance
 
@@ -131,7 +131,7 @@ class _Watcher:
             cause = f", or {maker} reused its output buffer" if maker else ""
             text = f"its input {changed!r} has changed: it wrote to it{cause}"
             self.comparison.off.append(finding(text))
-        elif unit.backend != REFERENCE:
+        elif unit.backend != CPU_REF:
             try:
                 expected = self._run_reference(unit, inputs)
             except ArmNNError as error:
@@ -162,9 +162,9 @@ class _Watcher:
         outputs = tuple(filter(None, unit.outputs))
         graph = replace(self._graph, nodes=unit.origins, inputs=unit.view.inputs, outputs=outputs)
         backend = CpuRefBackend()
-        candidates = {REFERENCE: Candidate(backend, backend.get_layer_support())}
+        candidates = {CPU_REF: Candidate(backend, backend.get_layer_support())}
         steps, _ = Placer(graph, candidates, {}, []).run()
-        plan = Plan(graph, steps, outputs, {REFERENCE: backend}, BackendRegistry(), True, ())
+        plan = Plan(graph, steps, outputs, {CPU_REF: backend}, BackendRegistry(), True, ())
         with closing(Network(plan)) as network:
             return network.run(inputs)
 

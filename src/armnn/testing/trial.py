@@ -13,12 +13,12 @@ from armnn.errors import ArmNNError, InvalidArgumentError, UnsupportedLayerError
 from armnn.formats import load_model
 from armnn.graph import TensorInfo
 from armnn.optimizer import OptimizedNetwork, Plan, optimize, take_plan
-from armnn.registry import BackendRegistry
+from armnn.registry import CPU_REF, BackendRegistry
 from armnn.runtime.inputs import InputReader
 from armnn.testing.behaviour import Run, Values, check_later_runs, check_two_networks, run_on_copies
 from armnn.testing.cases import Case
 from armnn.testing.generation import Generated
-from armnn.testing.networks import REFERENCE, Network
+from armnn.testing.networks import Network
 from armnn.testing.node_cases import RANDOM_OPERATORS, NodeCase
 from armnn.testing.outcomes import BrokenRuleError, Outcome, Rule, Status
 from armnn.testing.stepwise import compare_steps
@@ -168,7 +168,7 @@ class Trial:
         id = self._subject.id
         return optimize(
             self._model,
-            [id, REFERENCE],
+            [id, CPU_REF],
             registry=self._registry,
             options={id: self._subject.options},
             import_enabled=import_enabled,
@@ -182,7 +182,7 @@ class Trial:
     def _run_reference(self, *runs: Values) -> list[Values]:
         self._foresee(Outcome(Status.SKIPPED, self._operators))
         try:
-            plan = take_plan(optimize(self._model, [REFERENCE], registry=self._registry))
+            plan = take_plan(optimize(self._model, [CPU_REF], registry=self._registry))
             with closing(Network(plan)) as network:
                 return [network.run(inputs) for inputs in runs]
         except ArmNNError as error:

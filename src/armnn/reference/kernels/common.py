@@ -10,6 +10,7 @@ from onnx import helper
 
 from armnn.backend import operation
 from armnn.graph import Array, Layer
+from armnn.registry import CPU_REF
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29  # the last one whose definitions the kernels were checked against
@@ -39,7 +40,7 @@ def kernel(
 
     return operation(
         op,
-        target="CpuRef",
+        target=CPU_REF,
         opsets=range(since, before),
         supports=find_objection,
         optional_outputs=optional_outputs,
