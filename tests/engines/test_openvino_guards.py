@@ -47,12 +47,15 @@ def test_a_wide_input_goes_to_cpuref_for_that_run_alone_with_one_warning(run, ca
 
 
 @pytest.mark.parametrize("size", ["2", "n"])
-@pytest.mark.parametrize("idle", ["Max(x)", "Cast <to=1> (x)", "Mul(x, one)"])
-def test_a_layer_that_does_nothing_gives_its_input_and_writes_to_no_earlier_one(run, idle, size):
-    session = session_of(f"(float[{size}] x) => (float[{size}] y) {{ y = {idle} }}", one=floats(1))
+@pytest.mark.parametrize("idle", ["Max(x)", "Cast <to=1> (x)", "CastLike(x, z)"])
+def test_a_layer_that_does_nothing_gives_its_input_and_writes_to_no_earlier_one(idle, size):
+    text = f"(float[{size}] x) => (float[{size}] y, float[{size}] z) {{ z = Neg(x)  y = {idle} }}"
+    session = armnn.Session(model_from(text), ["OpenVino", "CpuRef"])
     inputs = [floats(number, -number) for number in range(4)]
-    assert [run(session, x=x) for x in inputs] == [([n, -n], True) for n in range(4)]
-    assert [x.tolist() for x in inputs] == [[n, -n] for n in range(4)]
+    outputs = [session.run({"x": x})["y"] for x in inputs]
+    assert session.placement[0].backend == "OpenVino"
+    for arrays in (inputs, outputs):
+        assert [array.tolist() for array in arrays] == [[n, -n] for n in range(4)]
 
 
 def test_dynamic_quantization_rounds_a_tie_as_onnx_does(run):

@@ -7,7 +7,6 @@ from typing import Any
 import onnx
 import openvino as ov
 from numpy.typing import NDArray
-from openvino import opset16
 
 import armnn
 
@@ -80,12 +79,11 @@ class Engine:
             converted.validate_nodes_and_infer_types()
             _make_exact(converted)
             compiled = shared_core().compile_model(converted, self._device, self._config)
-            if _hands_an_input_through(compiled):
-                _copy_outputs(converted)
-                compiled = shared_core().compile_model(converted, self._device, self._config)
-            return CompiledPart(compiled)
+            if not _hands_an_input_through(compiled):
+                return CompiledPart(compiled)
         except Exception as error:  # its front ends raise several types, with no common base
             raise CompileError(cause_of(error)) from error
+        raise CompileError("it changes nothing, and OpenVINO mishandles an output that is an input")
 
 
 def _hands_an_input_through(compiled: ov.CompiledModel) -> bool:
@@ -95,11 +93,6 @@ def _hands_an_input_through(compiled: ov.CompiledModel) -> bool:
     """
     sources = (result.input_value(0) for result in compiled.get_runtime_model().get_results())
     return any(source.get_node().get_type_name() == "Parameter" for source in sources)
-
-
-def _copy_outputs(model: ov.Model) -> None:
-    for result in model.get_results():
-        result.input(0).replace_source_output(opset16.identity(result.input_value(0)).output(0))
 
 
 def _make_exact(model: ov.Model) -> None:
