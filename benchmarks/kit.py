@@ -1,26 +1,32 @@
-"""`armnn check` of a backend that runs one operator, against `import onnx`.
+"""`armnn check` of a backend that `armnn new` has just made, against `import onnx`."""
 
-`SampleDynamic` is the slow kind of small backend: it answers support queries itself, so the kit
-has to offer it every case. `benchmarks.template` times one that is made of kernels.
-"""
-
+import os
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from benchmarks.harness import compare, print_header, print_row, timed
 
 
-def python(*arguments: str) -> None:
-    subprocess.run([sys.executable, *arguments], stdout=subprocess.DEVNULL, check=True)
-
-
 def main() -> None:
-    check = timed(partial(python, "-m", "armnn", "check", "SampleDynamic"))
-    import_onnx = timed(partial(python, "-c", "import onnx"), repeats=3)
-    print_header("The conformance kit")
-    measure = "`armnn check SampleDynamic` against `import onnx`"
-    print_row(compare(measure, check, import_onnx, import_onnx, rounds=3, target=30, unit="s"))
+    with TemporaryDirectory() as folder:
+        site = Path(folder, "site")
+        variables = os.environ | {"PYTHONPATH": str(site), "ARMNN_CACHE_DIR": folder}
+
+        def python(*arguments: str) -> None:
+            command = [sys.executable, *arguments]
+            subprocess.run(command, cwd=folder, env=variables, stdout=subprocess.PIPE, check=True)
+
+        python("-m", "armnn", "new", "Foo")
+        python("-m", "pip", "install", "--no-deps", "--target", str(site), "./armnn-backend-foo")
+        check = timed(partial(python, "-m", "armnn", "check", "Foo"))
+        import_onnx = timed(partial(python, "-c", "import onnx"), repeats=3)
+
+        print_header("The conformance kit")
+        measure = "`armnn check` of a new `kernels` backend, against `import onnx`"
+        print_row(compare(measure, check, import_onnx, import_onnx, rounds=5, target=30, unit="s"))
 
 
 if __name__ == "__main__":
