@@ -30,7 +30,7 @@ def main() -> None:
     print(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
     for backend in BACKENDS:
         counts = [f"{count:,}" for count in count_node_cases(backend)]
-        errors = [f"{error_of(name, backend):.0e}" for name in REAL_MODELS]
+        errors = [f"{error_of(name, backend):.1e}" for name in REAL_MODELS]
         print(f"| {' | '.join([backend, *counts, *errors])} |", flush=True)
 
 

@@ -78,7 +78,7 @@ def compare_latency(
     title: str, ours: Callable[[], float], peer: Run, control: Run, target: float
 ) -> None:
     peers = (warm(run, timed(run, 5)) for run in (peer, control))
-    print_row(compare(title, ours, *peers, rounds=21, pause=SPIN_PAUSE, target=target))
+    print_row(compare(title, ours, *peers, rounds=63, pause=SPIN_PAUSE, target=target))
 
 
 def latency(engine: str, direct_run: Callable[[RealModel], Run]) -> None:
@@ -142,7 +142,7 @@ def making_a_session() -> None:
         peer = partial(time_to_make, partial(onnxruntime_session, model.path()))
         ours()  # the imports and the first probe
         title = f"Making a Session for {name} on OnnxRuntime"
-        print_row(compare(title, ours, peer, peer, rounds=6, target=3))
+        print_row(compare(title, ours, peer, peer, rounds=12, target=3))
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ def main():
     for name, model in REAL_MODELS.items():
         target = 3 if name == "resnet18" else None
         _compare(
-            name, model.path(), model.inputs(), repeats=5, rounds=6, pause=_PAUSE, target=target
+            name, model.path(), model.inputs(), repeats=5, rounds=15, pause=_PAUSE, target=target
         )
 
 

@@ -138,7 +138,7 @@ def cold_row(installation: Installation, size: int, rounds: int) -> Row:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=list(WARM_TARGETS))
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=35)
     arguments = parser.parse_args()
     print_header(f"Start-up with {BACKENDS} backends")
     for size in arguments.sizes:
