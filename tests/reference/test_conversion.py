@@ -1,6 +1,7 @@
 """What engines get after conversion must mean what the file did."""
 
 import numpy as np
+import onnx
 import pytest
 
 import armnn
@@ -117,6 +118,32 @@ def test_a_resize_that_enlarges_is_converted_and_one_that_shrinks_is_not(run):
 def test_an_old_softmax_takes_an_empty_tensor(run):
     model = model_from("(float[A, B, C] x) => (float[A, B, C] y) { y = Softmax(x) }", opset=11)
     assert run(model, x=np.zeros((2, 3, 0), np.float32))[0].shape == (2, 3, 0)
+
+
+@pytest.mark.parametrize("op", ["Softmax", "LogSoftmax", "Hardmax"])
+@pytest.mark.parametrize(("axis", "is_last"), [(2, True), (-1, True), (1, False), (-2, False)])
+def test_an_old_softmax_is_flattened_only_where_that_matters(open_session, op, axis, is_last):
+    # At opset 11, inference cannot tell the rank that a computed shape gives.
+    layers = f"s = Shape(x)  r = Reshape(x, s)  y = {op} <axis = {axis}> (r)"
+    model = model_from(f"(float[A, B, C] x) => (float[] y) {{ {layers} }}", opset=11)
+    inputs = {"x": np.random.default_rng(0).standard_normal((2, 3, 4), np.float32)}
+    session = open_session(model)
+    assert ([placed.op for placed in session.placement] == ["Shape", "Reshape", op]) == is_last
+    expected = onnxruntime_outputs(model, inputs)["y"]
+    np.testing.assert_allclose(session.run(inputs)["y"], expected, rtol=1e-5)
+
+
+def test_old_softmax_layers_in_a_row_and_in_a_body_lose_their_flattening(run):
+    layers = """s = Shape(x)  r = Reshape(x, s)  a = Softmax(r)  b = LogSoftmax(a)  n = Neg(b)
+        y = If(c) <then_branch = t () => (float[] t2) { t1 = Neg(n)  t2 = Softmax(t1) },
+                   else_branch = e () => (float[] e1) { e1 = Relu(n) }>"""
+    model = model_from(f"(float[A, B] x, bool c) => (float[] y) {{ {layers} }}", opset=11)
+    converted = convert_to_baseline(model)
+    assert opset_of(converted) == 17
+    assert "Flatten" not in onnx.printer.to_text(converted)
+    inputs = {"x": floats(1, 2, 3, 5).reshape(2, 2), "c": np.array(True)}
+    expected = onnxruntime_outputs(model, inputs)["y"]
+    np.testing.assert_allclose(run(model, **inputs)[0], expected, rtol=1e-5)
 
 
 def test_a_replaced_layer_keeps_its_name(open_session):

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper, version_converter
 
+from armnn.formats.old_softmax import mend_wrappers
 from armnn.formats.repair import name_layers
 from armnn.formats.types import forget_doubtful_shapes
 from armnn.formats.walk import all_graphs, constant_tensors
@@ -54,7 +55,6 @@ def _convert(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
             raise _UnconvertibleError("the converter gave a new value the name of an old one")
         if number:  # it numbers new values in each graph anew, but a body may not hide a name
             _rename(new, {name: f"{name}_in_body_{number}" for name in invented})
-        _allow_empty_softmax(old, new)
         name_layers(new)
 
     # The converter rewrites declared shapes with what it has inferred.
@@ -62,6 +62,7 @@ def _convert(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
         converted.graph.ClearField(field)
         getattr(converted.graph, field).extend(getattr(model.graph, field))
     forget_doubtful_shapes(converted)
+    mend_wrappers(model, converted)
     return converted
 
 
@@ -133,15 +134,6 @@ def _restore_names(old: onnx.GraphProto, new: onnx.GraphProto) -> None:
             names[node.output[0]] = original.output[0]
     for graph in all_graphs(new) if names else ():
         _rename(graph, names)
-
-
-def _allow_empty_softmax(old: onnx.GraphProto, new: onnx.GraphProto) -> None:
-    """A `Reshape` now restores the input's shape, in which a zero is a size like any other."""
-    family = ("Softmax", "LogSoftmax", "Hardmax")
-    results = {name for node in old.node if node.op_type in family for name in node.output}
-    for node in new.node:
-        if node.op_type == "Reshape" and not results.isdisjoint(node.output):
-            node.attribute.append(helper.make_attribute("allowzero", 1))
 
 
 def _rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
