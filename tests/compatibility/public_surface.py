@@ -85,7 +85,7 @@ def members_of(cls, example):
         members |= dict.fromkeys(inspect.get_annotations(base), "")
         for name in vars(base):
             value = getattr(cls, name, None)
-            if inspect.isroutine(value) and is_ours(value):
+            if callable(value) and inspect.isroutine(value) and is_ours(value):
                 abstract = " abstract" if getattr(value, "__isabstractmethod__", False) else ""
                 members[name] = signature_of(value) + abstract
             elif not name.startswith("_"):

@@ -29,7 +29,7 @@ program["main"](sys.argv[1], job)
 """
 _START_SECONDS = 60.0  # the interpreter's own start is no backend's fault
 _GRACE_SECONDS = 0.5  # for the child to say where it hangs, and for its output to arrive
-_OUTPUT_BYTES = 8192
+_OUTPUT_BYTES = 16384  # from Python 3.14, a long C stack follows the traceback of a crash
 
 
 class NoChildError(Exception):

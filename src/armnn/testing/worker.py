@@ -18,7 +18,7 @@ from armnn.testing.outcomes import Outcome, Rule, Status
 from armnn.testing.trial import Job, Subject
 
 _START_SECONDS = 120.0  # the imports are no case's fault
-_LAST_OUTPUT_BYTES = 3000
+_LAST_OUTPUT_BYTES = 16384  # from Python 3.14, a long C stack follows the traceback of a crash
 
 
 def python_command(code: str, *arguments: str) -> list[str]:
