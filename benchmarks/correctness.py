@@ -1,5 +1,7 @@
 """ONNX's node cases and the real models, on each backend that runs whole models."""
 
+import numpy as np
+
 import armnn
 from armnn.testing.node_cases import node_cases
 from tests.engines.walk_node_suite import judge
@@ -15,9 +17,8 @@ def count_node_cases(backend: str) -> tuple[int, int]:
     return len(passed), sum(passed)
 
 
-def error_of(name: str, backend: str) -> float:
+def error_of(name: str, backend: str, expected: dict[str, np.ndarray]) -> float:
     model = REAL_MODELS[name]
-    expected = onnxruntime_outputs(model, model.inputs())
     with armnn.Session(model.path(), [backend, "CpuRef"], strict=True) as session:
         outputs = session.run(model.inputs())
     return max(relative_error(outputs[key], value) for key, value in expected.items())
@@ -28,9 +29,10 @@ def main() -> None:
     print(f"\n## Of {total:,} node cases, and the relative error against ONNX Runtime\n")
     columns = ["Backend", "Pass", "On it alone", *REAL_MODELS]
     print(f"| {' | '.join(columns)} |\n|{'---|' * len(columns)}")
+    expected = {name: onnxruntime_outputs(m, m.inputs()) for name, m in REAL_MODELS.items()}
     for backend in BACKENDS:
         counts = [f"{count:,}" for count in count_node_cases(backend)]
-        errors = [f"{error_of(name, backend):.1e}" for name in REAL_MODELS]
+        errors = [f"{error_of(name, backend, expected[name]):.1e}" for name in REAL_MODELS]
         print(f"| {' | '.join([backend, *counts, *errors])} |", flush=True)
 
 

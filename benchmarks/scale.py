@@ -15,10 +15,11 @@ from tests.support.models import model_from
 
 BACKENDS = ["SampleDynamic", "CpuRef"]
 _PEAK_OF_LOAD_AND_RUN = """
-import re, sys, numpy, armnn
+import sys, numpy, armnn
+from benchmarks.first_answer import peak_bytes
 with armnn.Session(sys.argv[1], "CpuRef") as session:
     session.run({n: numpy.ones(t.shape, t.dtype) for n, t in session.inputs.items()})
-print(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1])
+print(peak_bytes())
 """
 
 
@@ -70,7 +71,7 @@ def large_model_row() -> Row:
     with tempfile.TemporaryDirectory() as folder:
         model = write_large_model(Path(folder))
         command = [sys.executable, "-c", _PEAK_OF_LOAD_AND_RUN, str(model.path)]
-        peak = int(subprocess.check_output(command)) * 1024
+        peak = int(subprocess.check_output(command))
     measure = "Peak memory to load and run a large model on CpuRef, against its size"
     return Row(measure, peak / 1e6, model.size / 1e6, "MB", target=1.3)
 

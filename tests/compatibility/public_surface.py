@@ -12,7 +12,8 @@ import armnn
 import armnn.onnx_backend
 import armnn.testing
 from armnn.cli import main
-from tests.support.models import model_from
+from armnn.registry.declarations import top_package
+from tests.support.models import model_from, registry_with
 
 # Only the core makes these, so their constructors are free to change.
 MADE_BY_THE_CORE = {
@@ -41,7 +42,7 @@ PROTOCOL_METHODS = {
 
 
 def is_ours(value):
-    return getattr(value, "__module__", "").partition(".")[0] == "armnn"
+    return top_package(getattr(value, "__module__", "")) == "armnn"
 
 
 def signature_of(function):
@@ -68,9 +69,7 @@ def examples():
             layers.append(layer)
             return armnn.Support.no("it only watches")
 
-    registry = armnn.backend_registry().copy()
-    registry.register(Watching.id, Watching)
-    arguments = {"backends": ["Watching", "CpuRef"], "registry": registry}
+    arguments = {"backends": ["Watching", "CpuRef"], "registry": registry_with(Watching)}
     network = armnn.optimize(armnn.load_model(model), **arguments)
     with armnn.Runtime() as runtime, armnn.Session(model, **arguments) as session:
         instances = [network, runtime.load_network(network), session, layers[0]]

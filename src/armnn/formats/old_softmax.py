@@ -7,10 +7,10 @@ import onnx
 from onnx import helper
 
 from armnn.formats.inference import infer_shapes
+from armnn.formats.types import read_value
 from armnn.formats.walk import all_graphs
 
 _FAMILY = ("Softmax", "LogSoftmax", "Hardmax")
-_UNKNOWN = onnx.TensorShapeProto()
 
 
 def mend_wrappers(old_model: onnx.ModelProto, converted: onnx.ModelProto) -> None:
@@ -25,14 +25,13 @@ def mend_wrappers(old_model: onnx.ModelProto, converted: onnx.ModelProto) -> Non
     inferred_graphs = all_graphs(infer_shapes(converted).graph)
     for graph, inferred, added in zip(graphs, inferred_graphs, reshapes, strict=True):
         makers = {name: node for node in graph.node for name in node.output}
-        shapes = {value.name: value.type.tensor_type.shape for value in inferred.value_info}
+        values = {value.name: value for value in inferred.value_info}
         idle = set()
         for reshape in added:
             softmax, sizes = (makers[name] for name in reshape.input)
             flatten = makers[softmax.input[0]]
-            # The length of the input's sizes is its rank, and reads as 0 if unknown.
-            lengths = [d.dim_value for d in shapes.get(sizes.output[0], _UNKNOWN).dim]
-            if flatten.attribute[0].i == -1 or lengths == [flatten.attribute[0].i + 1]:
+            axis, value = flatten.attribute[0].i, values.get(sizes.output[0])
+            if value and read_value(value).shape == (axis + 1,):  # one size for each axis
                 idle |= {sizes.name, flatten.name, reshape.name}
                 softmax.input[0], softmax.output[0] = flatten.input[0], reshape.output[0]
             else:  # in the shape that it restores, a zero is a size like any other
