@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 
 class BackendVersion(NamedTuple):
@@ -15,4 +15,4 @@ class BackendVersion(NamedTuple):
         return f"{self.major}.{self.minor}"
 
 
-BACKEND_API_VERSION = BackendVersion(major=1, minor=0)
+BACKEND_API_VERSION = BackendVersion(major=1, minor=1)
