@@ -106,7 +106,7 @@ def command(
 
 
 def _read_case(folder: Path) -> Case:
-    from armnn.formats.array_files import read_arrays
+    from armnn.array_files import read_arrays
     from armnn.testing import Case, reproduction
 
     expected, next_inputs = (

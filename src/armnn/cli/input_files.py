@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from armnn.array_files import read_arrays
 from armnn.errors import InvalidArgumentError
-from armnn.formats.array_files import read_arrays
 from armnn.graph import Array
 
 

@@ -33,7 +33,7 @@ def command(request: ModelRequest, output: Path | None, trace: Path | None) -> N
     The inputs come from .npy or .npz files, or are made up from a seed. A summary of the outputs
     is printed.
     """
-    from armnn.formats.array_files import as_plain_arrays, write_arrays
+    from armnn.array_files import as_plain_arrays, stored_name, write_arrays
     from armnn.graph import format_shape
 
     if output and trace and os.path.realpath(output) == os.path.realpath(trace):
@@ -66,6 +66,9 @@ def command(request: ModelRequest, output: Path | None, trace: Path | None) -> N
     click.echo(f"\nLayers: {printable(shares) or 'none'}.")
     for target in drafts:
         click.echo(f"Wrote {printable(target)}.")
+    for name in outputs if output else ():
+        if stored_name(name) != name:
+            click.echo(printable(f"The output {name!r} is stored as {stored_name(name)!r}."))
 
 
 def _summarize(array: Array) -> str:

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import onnx
 
-from armnn.formats.array_files import as_plain_arrays, write_arrays
+from armnn.array_files import as_plain_arrays, write_arrays
 from armnn.testing.trial import Job
 
 MODEL_FILE = "model.onnx"

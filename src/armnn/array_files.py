@@ -1,5 +1,6 @@
 """Arrays in NumPy's .npy and .npz files. Nothing is ever pickled or unpickled."""
 
+import re
 import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -11,6 +12,9 @@ from armnn.errors import InvalidArgumentError, describe
 from armnn.graph import Array
 
 _SIGNATURES = (np.lib.format.MAGIC_PREFIX, b"PK")
+# A name becomes a path in the archive, which must not lead out of the folder it is unpacked in.
+_CODE = "(25|2E|2F|5C)"
+_TO_ESCAPE = re.compile(rf"^[/\\]|\.(?=\.|\Z)|%(?={_CODE})")
 
 
 def read_arrays(path: Path) -> dict[str, Array]:
@@ -23,7 +27,9 @@ def read_arrays(path: Path) -> dict[str, Array]:
             )
         try:
             loaded = np.load(file, allow_pickle=False)
-            arrays = {path.stem: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+            if isinstance(loaded, np.ndarray):
+                return {path.stem: loaded}
+            arrays = {_unescape(key): loaded[key] for key in loaded}
         except Exception as error:  # a damaged header or archive raises many kinds
             raise InvalidArgumentError(
                 f"{str(path)!r} is damaged or holds Python objects ({describe(error)})."
@@ -58,9 +64,19 @@ def _flatten(name: str, value: Any) -> Iterator[tuple[str, Array]]:
         yield name, array
 
 
+def stored_name(name: str) -> str:
+    """Return the array's name in a .npz file: no `..` and no leading slash, escaped as in a URL."""
+    return _TO_ESCAPE.sub(lambda found: f"%{ord(found[0]):02X}", name)
+
+
+def _unescape(key: str) -> str:
+    name = re.sub(f"%{_CODE}", lambda found: chr(int(found[1], 16)), key)
+    return name if stored_name(name) == key else key  # or it is not our escape
+
+
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
     """Write a .npz file. `numpy.savez` would take an array called "file" for its own argument."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+            with archive.open(f"{stored_name(name)}.npy", "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
