@@ -69,12 +69,20 @@ def test_a_missing_input_is_made_up_only_on_request(cli, refused, save):
     assert written()["y"].shape == (3,)
 
 
-@pytest.mark.parametrize("name", ["file", "allow_pickle", "/a/b:0", "../up", "a.npy", "出力 1"])
+@pytest.mark.parametrize("name", ["file", "allow_pickle", "a/b:0", "a.npy", "出力 1"])
 def test_an_output_keeps_its_name(name, cli, save):
     model = model_from(NEGATE)
     model.graph.output[0].name = model.graph.node[0].output[0] = name
     cli("run", save(model), "-o", "out.npz")
     assert list(written()) == [name]
+
+
+@pytest.mark.parametrize(("name", "stored"), [("/a/b", "%2Fa/b"), ("../up", "%2E./up")])
+def test_a_name_that_leads_out_of_the_archive_is_escaped_and_shown(name, stored, cli, save):
+    model = model_from(NEGATE)
+    model.graph.output[0].name = model.graph.node[0].output[0] = name
+    assert f"{name!r} is stored as {stored!r}" in cli("run", save(model), "-o", "out.npz").stdout
+    assert list(written()) == [stored]
 
 
 def test_outputs_that_numpy_cannot_store_as_they_are(cli, save):
