@@ -1,4 +1,5 @@
 import logging
+import re
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +28,11 @@ def cli(tmp_path, monkeypatch):
 
 @pytest.fixture
 def refused(cli):
-    """Run `armnn`, expect an error of one line, and return it."""
+    """Run `armnn`, expect an error of one line after any progress, and return it."""
 
     def invoke(*arguments):
-        (line,) = cli(*arguments, status=1).stderr.splitlines()
+        *progress, line = cli(*arguments, status=1).stderr.splitlines()
+        assert all(re.match(r"\[\d+/\d+\] ", each) for each in progress), progress
         assert line.startswith("Error: ")
         return line
 

@@ -69,6 +69,12 @@ def test_the_fastest_is_recommended_and_the_figures_are_measured(bench, save, ne
     assert (measured[slow]["runs"], measured[slow]["agrees"]) == (5, True)
 
 
+def test_a_pipe_gets_progress_apart_from_the_result(cli, five_layers):
+    result = cli("bench", five_layers, "--runs", 1, "--json")
+    assert result.stderr.splitlines() == ["[0/2] Timing CpuRef", "[1/2] Timing SampleDynamic"]
+    assert len(json.loads(result.stdout)["measured"]) == 2
+
+
 def test_a_slow_backend_stops_at_the_time_limit(bench, save, negating_with):
     slow = negating_with(slowly)
     assert bench(save(NEGATION), slow, arguments=["--seconds", 0])[1][slow]["runs"] == 3

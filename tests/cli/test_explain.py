@@ -36,6 +36,27 @@ def test_shares_refusals_and_crossings(cli, five_layers):
     assert "Time" not in printed
 
 
+@pytest.mark.parametrize("spelling", ["{!r}", "{}"])
+def test_reasons_that_differ_only_in_a_name_are_one(spelling, cli, save):
+    class ByName(armnn.LayerSupport):
+        def is_layer_supported(self, layer):
+            (x,) = layer.inputs
+            return armnn.Support.no(f"no {x.dtype}, as in {spelling.format(x.name)}")
+
+    backend = new_backend(get_layer_support=lambda self: ByName())
+    model = save(
+        """(float16[2] x) => (float[2] y) {
+            x1 = Neg(x) f = Abs(x1) wide = Cast<to = 1>(f) y = Neg(wide)
+        }"""
+    )
+    with armnn.backend_registry().registered(backend.id, backend):
+        printed = cli("explain", model, "-b", f"{backend.id},CpuRef").stdout
+    assert table(printed, "Declined by") == [
+        ["3", "no float16, as in '...'", "Neg (1), Abs (1), Cast (1)"],
+        ["1", f"no float32, as in {spelling.format('wide')}", "Neg (1)"],
+    ]
+
+
 def test_it_says_why_a_backend_was_not_asked(cli, five_layers):
     result = cli("explain", five_layers, "-b", "sampledynamic,CpuRef", "--html", "page.html")
     (warning,) = result.stderr.splitlines()

@@ -1,9 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 
 import armnn
 from armnn.cli.made_up_inputs import make_up_inputs
-from tests.support.models import model_from
+from tests.support.models import floats, model_from
 from tests.support.real_models import REAL_MODELS, onnxruntime_outputs, relative_error
 
 
@@ -51,17 +53,33 @@ def test_every_type_is_made_as_declared(element):
     assert [(array.dtype, array.shape) for array in inputs.values()] == declared
 
 
-@pytest.mark.parametrize("declared", ["seq(float) x", "float[] x"])
-def test_what_cannot_be_made_up_is_refused(declared):
-    with pytest.raises(armnn.InvalidArgumentError, match=r"'x'.*cannot be made up"):
-        made_up(declared)
+@pytest.mark.parametrize(
+    "declared", ["seq(float)", "float[]", f"float[{2**62}, 0]", f"int8[{', '.join('1' * 65)}]"]
+)
+def test_what_cannot_be_made_up_is_refused(declared, refused, save):
+    model = save(f"({declared} x) => ({declared} y) {{ y = Identity(x) }}")
+    assert re.search(r"'x'.*cannot be made up.*--input", refused("run", model))
 
 
-@pytest.mark.parametrize("name", ["minilm", pytest.param("piper", marks=pytest.mark.slow)])
-def test_a_real_model_runs_on_them_and_agrees_with_onnx_runtime(name, cli):
+@pytest.mark.parametrize("command", [["run"], ["explain", "--profile"], ["bench"]])
+def test_an_error_on_them_says_that_they_were_made_up(command, refused, save):
+    model = save("(float[n] x) => (float[5] y) { y = Reshape(x, to) }", weights={"to": [5]})
+    advice = r"The inputs \['x'\] were made up.*--input NAME=FILE"
+    assert re.search(f"Reshape.*{advice}", refused(*command, model))
+    np.save("x.npy", np.zeros(4, np.float32))
+    assert "made up" not in refused(*command, model, "-i", "x.npy")
+    assert "made up" not in refused(*command, model, "--option", "CpuRef.speed=9")
+
+
+@pytest.mark.parametrize(
+    ("name", "given"),
+    [("minilm", {}), pytest.param("piper", {"scales": floats(0, 1, 0)}, marks=pytest.mark.slow)],
+)
+def test_a_real_model_runs_on_them_and_agrees_with_onnx_runtime(name, given, cli):
     path = REAL_MODELS[name].path()
-    cli("run", path, "--seed", 3, "-o", "out.npz")
-    expected = onnxruntime_outputs(path, make_up_inputs(armnn.load_model(path), {}, {}, seed=3))
+    np.savez("given.npz", **given)  # with these scales, Piper adds no noise
+    cli("run", path, "-i", "given.npz", "--seed", 3, "-o", "out.npz")
+    inputs = given | make_up_inputs(armnn.load_model(path), given, {}, seed=3)
     with np.load("out.npz") as outputs:
-        for output, value in expected.items():
+        for output, value in onnxruntime_outputs(path, inputs).items():
             assert relative_error(outputs[output], value) < 1e-3

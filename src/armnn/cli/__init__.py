@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from armnn.cli.terminal import log_warnings, printable
+from armnn.cli.terminal import log_warnings, printable, with_notes
 from armnn.errors import ArmNNError
 from armnn.registry.version import __version__
 
@@ -32,7 +32,7 @@ class _Commands(click.Group):
         except BrokenPipeError:
             raise  # click ends quietly on it
         except (ArmNNError, OSError) as error:
-            raise click.ClickException(printable(error)) from error
+            raise click.ClickException(printable(with_notes(error))) from error
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

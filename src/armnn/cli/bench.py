@@ -56,8 +56,10 @@ def command(
     agree with. The exit status is 1 if one does not.
     """
     from armnn.cli.measurements import survey_backends
+    from armnn.cli.progress import show_progress
 
-    survey = survey_backends(request, runs, seconds, tolerance)
+    with show_progress() as report:
+        survey = survey_backends(request, runs, seconds, tolerance, report)
     if as_json:
         click.echo(json.dumps(asdict(survey), indent=2))
     else:

@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from armnn.backend import Backend, LayerSupport, Support
+from armnn.cli.made_up_inputs import Inputs
 from armnn.cli.model_options import ModelRequest
+from armnn.cli.reasons import group_reasons
 from armnn.cli.timings import Timings, measure
 from armnn.errors import BackendUnavailableError, UnsupportedLayerError
 from armnn.formats import Model
@@ -72,15 +74,16 @@ class Explanation:
     @property
     def refusals(self) -> dict[str, list[Refusal]]:
         """For each backend that declined a layer, its reasons, the commonest first."""
-        layers: dict[str, dict[str, list[int]]] = {id: defaultdict(list) for id in self.backends}
-        for index, placed in enumerate(self.placement):
-            for backend_id, reason in placed.declined.items():
-                layers[backend_id][reason].append(index)
-        return {
-            id: [Refusal(why, self._by_op(found)) for why, found in _largest_first(reasons).items()]
-            for id, reasons in layers.items()
-            if reasons
-        }
+        refusals = {}
+        for backend_id in self.backends:
+            reasons = {
+                index: placed.declined[backend_id]
+                for index, placed in enumerate(self.placement)
+                if backend_id in placed.declined
+            }
+            if groups := _largest_first(group_reasons(reasons, self._names_in)):
+                refusals[backend_id] = [Refusal(why, self._by_op(i)) for why, i in groups.items()]
+        return refusals
 
     @property
     def crossings(self) -> dict[tuple[str, str, str], list[Transfer]]:
@@ -89,6 +92,11 @@ class Explanation:
         for transfer in self.transfers:
             routes[transfer.source, transfer.destination, str(transfer.kind)].append(transfer)
         return dict(routes)
+
+    def _names_in(self, index: int) -> set[str]:
+        node = self.graph.nodes[index]
+        tensors = filter(None, (*node.reads, *node.outputs))
+        return {self.placement[index].layer, *(tensor.name for tensor in tensors)}
 
     def _by_op(self, indices: Iterable[int]) -> dict[str, list[int]]:
         by_op = defaultdict(list)
@@ -99,7 +107,7 @@ class Explanation:
 
 def explain(request: ModelRequest, model: Model, profile: bool) -> Explanation:
     """Split the model as a `Session` would. With `profile`, run it too."""
-    inputs = request.make_inputs(model) if profile else {}
+    inputs = request.make_inputs(model) if profile else Inputs({}, {})
     report = load_dynamic_backends()
     listed = list_backends(request.backends, backend_registry())
     usable, skipped = _sift(listed, request)
@@ -118,7 +126,8 @@ def explain(request: ModelRequest, model: Model, profile: bool) -> Explanation:
         with Session(model, usable, options=options, dims=request.dims, profile=profile) as session:
             placement, transfers = session.placement, session.transfers
             if session.profile:
-                timings = measure(lambda: session.run(inputs), session.profile)
+                with inputs.advising_on_errors():
+                    timings = measure(lambda: session.run(inputs), session.profile)
     except UnsupportedLayerError:
         placement, rescued = _place_what_fits(model, usable, request)
         if rescued:

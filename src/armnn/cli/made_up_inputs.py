@@ -5,21 +5,47 @@ A model does not say what its inputs mean, so this goes by the names that export
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 
-from armnn.errors import InvalidArgumentError
+from armnn.errors import ArmNNError, InvalidArgumentError
 from armnn.formats import Model
 from armnn.formats.model import graph_of
 from armnn.graph import Array, Graph, TensorInfo, format_shape
 
 _MOST_VALUES = 2**28
+_MOST_DIMENSIONS = 32  # NumPy 1 has no more
 _SIZE_BY_WORD = {"batch": 1, "channels": 3, "height": 224, "width": 224}
 _USUAL_SIZE = 32
-# The noise, length and duration-noise scales of a VITS voice such as Piper's. Without noise
-# every run gives the same sound.
-_VOICE_SCALES = (0, 1, 0)
+
+
+class Inputs(dict[str, Array]):
+    """A model's inputs, which know which of them were made up."""
+
+    def __init__(self, given: Mapping[str, Array], made_up: Mapping[str, Array]) -> None:
+        super().__init__({**given, **made_up})
+        self.made_up = list(made_up)
+
+    @property
+    def advice(self) -> str:
+        """What to tell the user when a run on these inputs has failed. It may be empty."""
+        if not self.made_up:
+            return ""
+        return (
+            f"The inputs {self.made_up} were made up, and may not suit the model. "
+            "Pass real ones with --input NAME=FILE.npy."
+        )
+
+    @contextmanager
+    def advising_on_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except ArmNNError as error:
+            if self.made_up:
+                error.add_note(self.advice)
+            raise
 
 
 def make_up_inputs(
@@ -35,16 +61,15 @@ def make_up_inputs(
     random = np.random.default_rng(seed)
     inputs = {}
     for tensor in missing:
-        if tensor.dtype is None or tensor.shape is None:
-            raise InvalidArgumentError(
-                f"The input {tensor.name!r} ({tensor}) cannot be made up: "
-                "only a tensor of known type and rank can."
-            )
         shape = shapes[tensor.name]
-        if math.prod(shape) > _MOST_VALUES:
-            raise InvalidArgumentError(
-                f"The input {tensor.name!r} would have the shape {format_shape(shape)}, "
-                f"and a made-up one has at most {_MOST_VALUES:,} values."
+        if tensor.dtype is None or tensor.shape is None:
+            raise _cannot_make_up(tensor, "only a tensor of known type and rank can")
+        # NumPy refuses huge sizes even beside a 0.
+        if math.prod(filter(None, shape)) > _MOST_VALUES or len(shape) > _MOST_DIMENSIONS:
+            raise _cannot_make_up(
+                tensor,
+                f"its shape would be {format_shape(shape)}, and a made-up one spans "
+                f"at most {_MOST_VALUES:,} values in {_MOST_DIMENSIONS} dimensions",
             )
         if tensor.dtype.kind in "iub":
             values = _integers(tensor, shape, length, graph, random)
@@ -54,6 +79,13 @@ def make_up_inputs(
             values = _reals(tensor, shape, random)
         inputs[tensor.name] = np.asarray(values).astype(tensor.dtype, copy=False)
     return inputs
+
+
+def _cannot_make_up(tensor: TensorInfo, reason: str) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"The input {tensor.name!r} ({tensor}) cannot be made up: {reason}. "
+        "Pass a real one with --input NAME=FILE.npy."
+    )
 
 
 def _words(name: str) -> set[str]:
@@ -125,8 +157,6 @@ def _rows_looked_up(name: str, graph: Graph) -> int | None:
 
 
 def _reals(tensor: TensorInfo, shape: tuple[int, ...], random: np.random.Generator) -> Array:
-    if tensor.name == "scales" and shape == (len(_VOICE_SCALES),):
-        return np.array(_VOICE_SCALES)
     if _words(tensor.name) & {"mask", "scale", "scales"}:
         return np.ones(shape, np.float32)
     return random.random(shape, np.float32)  # from 0 to 1, where Log and Sqrt are defined too

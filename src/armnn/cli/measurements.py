@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from armnn.cli.made_up_inputs import Inputs
 from armnn.cli.model_options import ModelRequest
+from armnn.cli.progress import ProgressCallback
+from armnn.cli.terminal import with_notes
 from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentError
 from armnn.formats import Model
 from armnn.formats.model import graph_of
@@ -56,7 +59,11 @@ class _Trial:
 
 
 def survey_backends(
-    request: ModelRequest, runs: int, seconds: float, tolerance: float | None
+    request: ModelRequest,
+    runs: int,
+    seconds: float,
+    tolerance: float | None,
+    report: ProgressCallback,
 ) -> Survey:
     model = request.load_model()
     inputs = request.make_inputs(model)
@@ -64,13 +71,15 @@ def survey_backends(
     del model  # each backend's load time includes reading it
 
     trials, skipped = [], {}
-    for backend_id in _backends_to_try(request):
+    backend_ids = _backends_to_try(request)
+    for done, backend_id in enumerate(backend_ids):
+        report(f"Timing {backend_id}", done, len(backend_ids))
         try:
             trials.append(_try(backend_id, request, inputs, runs, seconds))
         except InvalidArgumentError:
             raise  # a mistyped id, an option or an input: the user's to mend
         except ArmNNError as error:
-            skipped[backend_id] = str(error)
+            skipped[backend_id] = with_notes(error)
     if not trials:
         reasons = (f"{id}: {why.rstrip('.')}." for id, why in skipped.items())
         raise ArmNNError(" ".join(["No backend runs the model.", *reasons]))
@@ -108,7 +117,7 @@ def _backends_to_try(request: ModelRequest) -> list[str]:
 
 
 def _try(
-    backend_id: str, request: ModelRequest, inputs: Mapping[str, Any], runs: int, seconds: float
+    backend_id: str, request: ModelRequest, inputs: Inputs, runs: int, seconds: float
 ) -> _Trial:
     # Imports the engine, which a process does once, before the clock starts.
     prepare_backends([backend_id], backend_registry(), request.options, strict=True)
@@ -119,8 +128,9 @@ def _try(
         layers = sum(placed.backend == backend_id for placed in session.placement)
         if not layers and backend_id != CPU_REF:
             raise BackendUnavailableError("it takes no layer of this model")
-        first_outputs = session.run(inputs)  # not timed: it warms caches and takes memory
-        latencies, last_outputs = _time_runs(session, inputs, runs, seconds)
+        with inputs.advising_on_errors():
+            first_outputs = session.run(inputs)  # not timed: it warms caches and takes memory
+            latencies, last_outputs = _time_runs(session, inputs, runs, seconds)
     p10, median, p90 = np.percentile(latencies, [10, 50, 90]).tolist()
     return _Trial(
         Measurement(backend_id, layers, load_ms, len(latencies), median, p10, p90),

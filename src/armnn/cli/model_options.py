@@ -14,8 +14,8 @@ import click
 from armnn.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
+    from armnn.cli.made_up_inputs import Inputs
     from armnn.formats import Model
-    from armnn.graph import Array
     from armnn.runtime import Session
 
 
@@ -35,10 +35,10 @@ class ModelRequest:
 
         return load_model(self.path)
 
-    def make_inputs(self, model: Model) -> dict[str, Array]:
+    def make_inputs(self, model: Model) -> Inputs:
         """Return the arrays in the files. With no file, or with a seed, the rest is made up."""
         from armnn.cli.input_files import read_inputs
-        from armnn.cli.made_up_inputs import make_up_inputs
+        from armnn.cli.made_up_inputs import Inputs, make_up_inputs
 
         given = read_inputs(self.input_files, list(model.inputs))
         missing = [name for name in model.inputs if name not in given]
@@ -47,7 +47,7 @@ class ModelRequest:
                 f"No file holds the inputs {missing}. "
                 "Add --input NAME=FILE.npy for each, or --seed to have them made up."
             )
-        return given | make_up_inputs(model, given, self.dims, self.seed or 0)
+        return Inputs(given, make_up_inputs(model, given, self.dims, self.seed or 0))
 
     def files_read(self) -> Iterator[Path]:
         """Yield the model, the input files and the model's external weights."""

@@ -46,8 +46,10 @@ def command(request: ModelRequest, output: Path | None, trace: Path | None) -> N
             for target in (output, trace)
             if target
         }
-        with request.open_session(model, profile=trace is not None) as session:
-            outputs = as_plain_arrays(session.run(inputs))
+        session = request.open_session(model, profile=trace is not None)
+        with session, inputs.advising_on_errors():
+            results = session.run(inputs)
+        outputs = as_plain_arrays(results)
         if output:
             write_arrays(drafts[output], outputs)
         if trace and session.profile:

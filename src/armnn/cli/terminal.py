@@ -15,6 +15,12 @@ def printable(value: object) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(value))
 
 
+def with_notes(error: BaseException) -> str:
+    """Return the error's message, and behind it the notes that were added on its way up."""
+    notes = getattr(error, "__notes__", ())
+    return " ".join([f"{str(error).rstrip('.')}.", *notes]) if notes else str(error)
+
+
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table on standard output. A pipe gets each row on one line."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
