@@ -4,15 +4,12 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from armnn.backend.workloads import Workload
-from armnn.graph import Layer
-
-if TYPE_CHECKING:
-    from armnn.graph.schemas import Schema
+from armnn.graph import Layer, Schema
 
 _SUPPLIED = frozenset({"backend", "layer", "allocate"})
 
@@ -39,7 +36,7 @@ class Parameters:
     any_inputs: bool
     any_attributes: bool
 
-    def input_names(self, layer: Layer, schema: "Schema | None") -> tuple[str, ...]:
+    def input_names(self, layer: Layer, schema: Schema | None) -> tuple[str, ...]:
         """Return the positional parameters up to the first that is named after an attribute."""
         attributes = schema.attribute_names if schema else layer.attributes
         for index, name in enumerate(self.positional):
@@ -82,7 +79,7 @@ def find_objection(parameters: Parameters, constraints: Constraints, layer: Laye
     """Return why the kernel cannot run the layer, or `None` if it can."""
     if layer.domain != constraints.domain:
         return f"its kernel is for {layer.op} of domain {constraints.domain or 'ai.onnx'!r}"
-    schema = _schema(layer)
+    schema = layer._node.schema
     objection = (
         _opset_objection(constraints, layer)
         or _type_objection(constraints, layer)
@@ -100,18 +97,10 @@ def find_objection(parameters: Parameters, constraints: Constraints, layer: Laye
     return f"its supports= function returned {reason!r}; it must return None or a reason"
 
 
-def _schema(layer: Layer) -> "Schema | None":
-    from armnn.graph.schemas import find_schema
-
-    return find_schema(layer.op, layer.domain, layer.opset)
-
-
 def _opset_objection(constraints: Constraints, layer: Layer) -> str | None:
-    from armnn.graph.schemas import changed_meaning
-
     opsets = constraints.opsets
     if opsets is None:
-        changed_in = changed_meaning(layer.op, layer.domain, layer.opset)
+        changed_in = layer._node.schema.changed_in if layer._node.schema else None
         if changed_in is not None:
             return (
                 f"{layer.op} changed its meaning in opset {changed_in}, and its kernel does not "
@@ -135,9 +124,7 @@ def _type_objection(constraints: Constraints, layer: Layer) -> str | None:
     return f"its kernel takes {', '.join(constraints.dtypes)}, not {found}"
 
 
-def _signature_objection(
-    parameters: Parameters, layer: Layer, schema: "Schema | None"
-) -> str | None:
+def _signature_objection(parameters: Parameters, layer: Layer, schema: Schema | None) -> str | None:
     input_names = parameters.input_names(layer, schema)
     if not parameters.any_inputs:
         for index, tensor in enumerate((*layer.inputs, *layer.captured)):
@@ -172,7 +159,7 @@ def bind_kernel(
         if parameters.any_attributes or name in parameters.nameable
     }
 
-    input_names = parameters.input_names(layer, _schema(layer))
+    input_names = parameters.input_names(layer, layer._node.schema)
     given = len(layer.inputs) + len(layer.captured)
     wanted = max(
         sum(name in parameters.required for name in input_names),

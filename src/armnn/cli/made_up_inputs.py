@@ -151,7 +151,7 @@ def _rows_looked_up(name: str, graph: Graph) -> int | None:
     for node in graph.consumers.get(name, ()):
         table = node.inputs[0]
         if node.op == "Gather" and table and table.name != name and table.shape:
-            axis = next((a.i for a in node.proto.attribute if a.name == "axis"), 0)
+            axis = node.attributes.get("axis", 0)
             sizes.append(table.shape[axis])
     return min((size for size in sizes if isinstance(size, int)), default=None)
 

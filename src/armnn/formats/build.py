@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from armnn.formats.schemas import find_schema, read_attributes
 from armnn.formats.types import read_value
 from armnn.formats.walk import bodies_of, is_constant
 from armnn.formats.weights import read_sparse_tensor, read_tensor
@@ -81,17 +82,25 @@ class _Builder:
         captured = tuple([t for name, t in from_outside.items() if name not in constants])
         for body in bodies.values():
             body.inputs += captured
+            # Or the node would keep all of the model's weights alive.
+            body.constants = body.constants_among(
+                [*(t for node in body.nodes for t in node.reads), *body.outputs]
+            )
+        op, domain = proto.op_type, proto.domain
+        schema = find_schema(op, domain, self.opsets[domain])
         return Node(
             name=proto.name,
-            op=proto.op_type,
-            domain=proto.domain,
-            opset=self.opsets[proto.domain],
+            op=op,
+            domain=domain,
+            opset=self.opsets[domain],
             inputs=inputs,
             outputs=tuple([visible[name] if name else None for name in _trimmed(proto.output)]),
             captured=captured,
             reads=tuple(({t.name: t for t in inputs if t} | from_outside).values()),
             bodies=bodies,
-            proto=proto,
+            attributes=read_attributes(proto, schema),
+            schema=schema,
+            encoded=proto.SerializeToString(),
         )
 
 

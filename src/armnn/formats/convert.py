@@ -12,9 +12,9 @@ from onnx import helper, numpy_helper, version_converter
 
 from armnn.formats.old_softmax import mend_wrappers
 from armnn.formats.repair import name_layers
+from armnn.formats.schemas import BASELINE_OPSET
 from armnn.formats.types import forget_doubtful_shapes
 from armnn.formats.walk import all_graphs, constant_tensors
-from armnn.graph.schemas import BASELINE_OPSET
 
 _log = logging.getLogger("armnn")
 

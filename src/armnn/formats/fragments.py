@@ -6,10 +6,10 @@ import onnx
 from onnx import helper, numpy_helper
 
 from armnn.formats.build import build_graph
+from armnn.formats.export import SMALL_CONSTANT_BYTES, value_info
 from armnn.formats.repair import repair
 from armnn.formats.types import infer_types
 from armnn.graph import Array, Graph, TensorInfo
-from armnn.graph.export import SMALL_CONSTANT_BYTES, value_info
 
 
 def build_fragment(

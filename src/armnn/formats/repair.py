@@ -6,8 +6,8 @@ from graphlib import CycleError, TopologicalSorter
 import onnx
 
 from armnn.errors import ModelError
+from armnn.formats.schemas import find_schema
 from armnn.formats.walk import all_graphs, bodies_of, is_constant
-from armnn.graph.schemas import find_schema
 
 
 def inline_functions(model: onnx.ModelProto) -> onnx.ModelProto:

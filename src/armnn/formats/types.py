@@ -6,9 +6,9 @@ import onnx
 from onnx import helper
 
 from armnn.formats.inference import infer_shapes
+from armnn.formats.schemas import find_schema
 from armnn.formats.walk import all_graphs
 from armnn.graph import TensorInfo
-from armnn.graph.schemas import find_schema
 
 # What exporters write for "any size". Unlike real names, these do not promise equal sizes.
 _NAMELESS = frozenset({"", "?", "-1", "None"})
@@ -20,13 +20,28 @@ def read_value(value: onnx.ValueInfoProto, symbols: Container[str] | None = None
     if kind is None:
         return TensorInfo(value.name)
     if kind != "tensor_type":
-        serialized = value.type.SerializeToString()
-        return TensorInfo(value.name, kind=kind.removesuffix("_type"), _onnx_type=serialized)
+        return TensorInfo(
+            value.name,
+            kind=kind.removesuffix("_type"),
+            _onnx_type=value.type.SerializeToString(),
+            _elements=tuple(
+                read_value(onnx.ValueInfoProto(name=value.name, type=element))
+                for element in _element_types(value.type, kind)
+            ),
+        )
     tensor = value.type.tensor_type
     dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
     if not tensor.HasField("shape"):
         return TensorInfo(value.name, dtype)
     return TensorInfo(value.name, dtype, tuple([_size(d, symbols) for d in tensor.shape.dim]))
+
+
+def _element_types(container: onnx.TypeProto, kind: str) -> list[onnx.TypeProto]:
+    if kind == "map_type":
+        key = helper.make_tensor_type_proto(container.map_type.key_type, ())
+        return [key, container.map_type.value_type]
+    holds_one_type = kind in ("sequence_type", "optional_type")
+    return [getattr(container, kind).elem_type] if holds_one_type else []
 
 
 def _size(

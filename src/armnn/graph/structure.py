@@ -1,19 +1,32 @@
-"""The records behind the views.
+"""The records behind the views: plain data, which can be saved and read without onnx.
 
 Nothing here points back at its owner. So a graph and its weights are freed as soon as the last
 view goes, with no wait for the cycle collector, and rewritten graphs can share nodes.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from armnn.graph.tensor import Array, TensorInfo
 
-if TYPE_CHECKING:
-    import onnx
+
+class Schema(NamedTuple):
+    """What ONNX's definition of an operator says, as far as it is needed for each layer."""
+
+    since_version: int
+    attribute_names: frozenset[str]
+    defaults: Mapping[str, Any]
+    optional_outputs: frozenset[int]
+    infers_types: bool
+    deprecated: bool
+    changed_in: int | None  # an opset that sets this meaning apart from that of opset 17
+
+
+class EncodedAttribute(bytes):
+    """A serialized `AttributeProto` whose value has no plain form, such as a type."""
 
 
 @dataclass(slots=True, eq=False)
@@ -29,7 +42,9 @@ class Node:
     captured: tuple[TensorInfo, ...]  # outer values, not constant, that its bodies read
     reads: tuple[TensorInfo, ...]  # each value that it or its bodies read, once
     bodies: Mapping[str, "Graph"]
-    proto: "onnx.NodeProto"
+    attributes: Mapping[str, Any]  # over the schema's defaults, and without the bodies
+    schema: Schema | None  # None for a custom operator
+    encoded: bytes  # the serialized NodeProto, from which the node is exported
 
     def __str__(self) -> str:
         operator = f"{self.domain}.{self.op}" if self.domain else self.op
@@ -85,6 +100,15 @@ class Graph:
         }
         return tuple(found.values())
 
+    def needed_for(self, names: Iterable[str]) -> list[Node]:
+        """Return the nodes on which these values depend."""
+        needed, found = set(names), []
+        for node in reversed(self.nodes):
+            if any(output.name in needed for output in node.outputs if output):
+                found.append(node)
+                needed.update(tensor.name for tensor in node.reads)
+        return found[::-1]
+
     def outputs_of(self, nodes: Sequence[Node]) -> tuple[TensorInfo, ...]:
         """Return the values that these nodes make for the rest of the graph."""
         inside = set(nodes)
@@ -101,3 +125,11 @@ class Graph:
             is_read = leaving or any(output.name in self.consumers for output in made)
             found += leaving if is_read else made[:1]
         return tuple(found)
+
+
+def with_inner_nodes(nodes: Iterable[Node]) -> Iterator[Node]:
+    """Yield each node, and behind it those of its bodies, at any depth."""
+    for node in nodes:
+        yield node
+        for body in node.bodies.values():
+            yield from with_inner_nodes(body.nodes)

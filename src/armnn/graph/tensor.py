@@ -24,6 +24,8 @@ class TensorInfo:
     kind: str = "tensor"
     # The serialized ONNX type of a value that is no tensor.
     _onnx_type: bytes = field(default=b"", repr=False, compare=False)
+    # What a sequence or an optional holds, or a map's keys and values.
+    _elements: tuple["TensorInfo", ...] = field(default=(), repr=False, compare=False)
 
     @property
     def fixed_shape(self) -> tuple[int, ...] | None:

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
 from armnn.errors import InvalidArgumentError
-from armnn.graph.structure import Graph, Node
+from armnn.graph.structure import EncodedAttribute, Graph, Node
 from armnn.graph.tensor import Array, TensorInfo
 
 if TYPE_CHECKING:
@@ -38,17 +38,19 @@ class Layer:
     @property
     def since_version(self) -> int | None:
         """The opset that brought this definition of the operator; `None` for a custom one."""
-        from armnn.graph.schemas import find_schema
-
-        schema = find_schema(self.op, self.domain, self.opset)
+        schema = self._node.schema
         return schema.since_version if schema else None
 
     @cached_property
     def attributes(self) -> Mapping[str, Any]:
         """The attributes, with the schema's defaults filled in. A body is a `SubgraphView`."""
-        from armnn.graph.schemas import read_attributes
+        attributes = {**self._node.attributes, **self.bodies}
+        for name, value in attributes.items():
+            if isinstance(value, EncodedAttribute):
+                from armnn.formats.schemas import decode_attribute
 
-        return MappingProxyType({**read_attributes(self._node), **self.bodies})
+                attributes[name] = decode_attribute(value)
+        return MappingProxyType(attributes)
 
     @cached_property
     def bodies(self) -> Mapping[str, "SubgraphView"]:
@@ -137,13 +139,13 @@ class SubgraphView:
         copy no large weight: it becomes an initializer marked as external data, or one more
         input after the others, and its value is in `constants` under the same name.
         """
-        from armnn.graph.export import export_model
+        from armnn.formats.export import export_model
 
         return export_model(self._graph, self._nodes, self.inputs, self.outputs, weights)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an ONNX file of any size, with the large weights beside it in `<path>.data`."""
-        from armnn.graph.export import save_model
+        from armnn.formats.export import save_model
 
         save_model(self.to_onnx(weights="external"), self.constants, path)
 

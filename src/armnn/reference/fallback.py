@@ -9,9 +9,9 @@ from onnx.reference import ReferenceEvaluator
 
 from armnn.backend import Workload
 from armnn.errors import describe
+from armnn.formats.export import value_info
+from armnn.formats.schemas import changed_meaning
 from armnn.graph import Layer, TensorInfo
-from armnn.graph.export import value_info
-from armnn.graph.schemas import changed_meaning
 from armnn.reference.kernels.common import OLDEST_OPSET
 
 

@@ -86,15 +86,9 @@ class _MisfitError(Exception):
 
 
 def _convert_container(value: Any, tensor: TensorInfo) -> Any:
-    import onnx
-
-    from armnn.formats.types import read_value
-
-    declared = onnx.TypeProto.FromString(tensor._onnx_type)
     if tensor.kind == "map":
         return dict(value)
-    inner = declared.sequence_type if tensor.kind == "sequence" else declared.optional_type
-    element = read_value(onnx.ValueInfoProto(name=tensor.name, type=inner.elem_type))
+    (element,) = tensor._elements
     if tensor.kind == "optional":
         return None if value is None else _convert(value, element)
     if not isinstance(value, list | tuple):

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from armnn.formats.schemas import BASELINE_OPSET
 from armnn.graph import Array
-from armnn.graph.schemas import BASELINE_OPSET
 from armnn.testing.cases import Case
 from armnn.testing.generation.graphs import write_graph
 from armnn.testing.generation.recipes import RECIPES, all_dtypes_of, dtypes_of, opsets_of

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from onnx import TensorProto, defs, helper
 
-from armnn.graph.schemas import BASELINE_OPSET
+from armnn.formats.schemas import BASELINE_OPSET
 from armnn.testing.generation.sketch import Sketch
 from armnn.testing.tolerance import is_float
 

@@ -1,14 +1,13 @@
 """What ONNX's operator definitions say about a node."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import onnx
 from onnx import AttributeProto, defs, numpy_helper
 
-from armnn.graph.structure import Node
+from armnn.graph.structure import EncodedAttribute, Schema
 
 BASELINE_OPSET = 17
 _BASELINES = {"": BASELINE_OPSET, "ai.onnx.ml": 3}
@@ -31,18 +30,13 @@ _REWORDED = {
     ("Transpose", 25),
     ("Unsqueeze", 23),
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Schema:
-    """The parts of an `OpSchema` that are asked for once for each layer, as plain values."""
-
-    since_version: int
-    attribute_names: frozenset[str]
-    defaults: Mapping[str, Any]
-    optional_outputs: frozenset[int]
-    infers_types: bool
-    deprecated: bool
+_MESSAGE_TYPES = {
+    AttributeProto.GRAPHS,
+    AttributeProto.SPARSE_TENSOR,
+    AttributeProto.SPARSE_TENSORS,
+    AttributeProto.TYPE_PROTO,
+    AttributeProto.TYPE_PROTOS,
+}
 
 
 @lru_cache(maxsize=4096)
@@ -65,17 +59,26 @@ def find_schema(op: str, domain: str, opset: int) -> Schema | None:
         ),
         infers_types=schema.has_type_and_shape_inference_function or has_function,
         deprecated=schema.deprecated,
+        changed_in=changed_meaning(op, domain, opset),
     )
 
 
-def read_attributes(node: Node) -> dict[str, Any]:
+def read_attributes(node: onnx.NodeProto, schema: Schema | None) -> Mapping[str, Any]:
     """Return the node's attributes other than graphs, over the schema's defaults."""
-    schema = find_schema(node.op, node.domain, node.opset)
-    attributes = dict(schema.defaults) if schema else {}
-    for attribute in node.proto.attribute:
-        if attribute.type != AttributeProto.GRAPH:
+    defaults = schema.defaults if schema else {}
+    if not node.attribute:
+        return defaults
+    attributes = dict(defaults)
+    for attribute in node.attribute:
+        if attribute.type in _MESSAGE_TYPES:
+            attributes[attribute.name] = EncodedAttribute(attribute.SerializeToString())
+        elif attribute.type != AttributeProto.GRAPH:
             attributes[attribute.name] = _attribute_value(attribute)
     return attributes
+
+
+def decode_attribute(attribute: EncodedAttribute) -> Any:
+    return _attribute_value(AttributeProto.FromString(bytes(attribute)))
 
 
 def _attribute_value(attribute: AttributeProto) -> Any:
@@ -84,7 +87,8 @@ def _attribute_value(attribute: AttributeProto) -> Any:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, list):
-        return tuple(_plain(item) for item in value)
+        are_numbers = value and isinstance(value[0], int | float)  # a forest has millions
+        return tuple(value if are_numbers else map(_plain, value))
     if isinstance(value, bytes):
         # Custom operators keep binary data in string attributes; this loses none of it.
         return value.decode(errors="surrogateescape")

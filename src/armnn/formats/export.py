@@ -9,7 +9,6 @@ import onnx
 from onnx import helper, numpy_helper
 
 from armnn.errors import InvalidArgumentError
-from armnn.graph.schemas import find_schema
 from armnn.graph.structure import Graph, Node
 from armnn.graph.tensor import Array, TensorInfo
 
@@ -39,14 +38,15 @@ def export_model(
     model.opset_import.extend(helper.make_opsetid(*opset) for opset in graph.opsets.items())
     proto = model.graph
     proto.name = "subgraph"
-    proto.node.extend(node.proto for node in nodes)
+    for node in nodes:
+        proto.node.add().MergeFromString(node.encoded)
     proto.input.extend(map(value_info, inputs))
     proto.output.extend(map(value_info, outputs))
     leaving = {output.name for output in outputs}
     proto.value_info.extend(
         value_info(output)
         for node in nodes
-        if find_schema(node.op, node.domain, node.opset) is None
+        if node.schema is None
         for output in node.outputs
         if output and output.dtype is not None and output.name not in leaving
     )
