@@ -1,4 +1,5 @@
 import gc
+import sys
 import weakref
 
 import numpy as np
@@ -11,6 +12,7 @@ import armnn
 from armnn_backend_onnxruntime.backend import OnnxRuntimeBackend
 from tests.support.models import floats, model_from, new_backend, registry_with
 from tests.support.real_models import REAL_MODELS, onnxruntime_outputs
+from tests.support.venvs import REPOSITORY, run
 
 BOTH = ["OnnxRuntime", "CpuRef"]
 PRODUCT = "(float[n, 64] x) => (float[n, 64] y) { y = MatMul(x, w) }"
@@ -230,3 +232,20 @@ def test_a_model_over_two_gibibytes(tmp_path):
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
     with armnn.Session(tmp_path / "model.onnx", ["OnnxRuntime"]) as session:
         assert session.run({"i": [0, rows - 1]})["y"].mean(1).tolist() == [0, 7]
+
+
+@pytest.mark.parametrize("ending", ["pass", "session.close()"])
+def test_a_forked_child_runs_the_session_and_exits(ending):
+    code = f"""if True:
+        import gc, os, signal, sys
+        import numpy as np
+        from tests.engines.test_onnxruntime import product_session
+        session, inputs = product_session(threads=3), {{"x": np.ones((4096, 64))}}
+        session.run(inputs)
+        if not (child := os.fork()):
+            signal.alarm(60)
+            assert session.run(inputs)["y"].all()
+            {ending}
+            sys.exit(0)
+        sys.exit(os.waitpid(child, 0)[1] != 0)"""
+    run(sys.executable, "-c", code, cwd=REPOSITORY)

@@ -1,37 +1,79 @@
-"""ONNX Runtime's graph optimizations that would change a part's answer."""
+"""Which of ONNX Runtime's graph optimizations may not run on a part.
+
+Its fusions match on operators, and pass over axes, broadcasts and the order of operands. So one
+that is known to misfire runs only if every layer that it could start from is in the exact pattern.
+"""
+
+from collections.abc import Callable, Iterator
 
 import armnn
 
+from .norms import is_plain_layer_norm, mean_is_safe_to_fuse
+from .patterns import has_rank, last_size, makers_of, readers_of, shape_of
+
+# These gain too little to be worth a test of their pattern.
 _ALWAYS = (
     "DivMulFusion",  # drops the dimensions that a constant 1 adds by broadcasting
     "ExpandElimination",  # drops an Expand to the size 0
+    "GatherToSliceFusion",  # takes a range that crosses zero for a slice
 )
-_NORMALIZATION_FUSIONS = ("LayerNormFusionL1", "LayerNormFusionL2", "SimplifiedLayerNormFusion")
 
 
 def faulty_optimizers(part: armnn.SubgraphView) -> set[str]:
-    """Return their names. Those that matter for speed are named only where they would misfire."""
     faulty = set(_ALWAYS)
-    for layer in part:
-        if layer.op == "Pow" and _passes_for_a_variance(layer):
-            faulty.update(_NORMALIZATION_FUSIONS)
-        elif layer.op == "MatMul" and _may_take_a_vector(layer):
-            faulty.add("MatmulTransposeFusion")  # forgets to transpose the other operand
-        for body in layer.bodies.values():
-            faulty |= faulty_optimizers(body)
+    for layer in _layers_and_inner_layers(part):
+        if layer.op in _FUSIONS_BY_FIRST_OP:
+            is_safe, names = _FUSIONS_BY_FIRST_OP[layer.op]
+            if not is_safe(layer):
+                faulty.update(names)
     return faulty
 
 
-def _passes_for_a_variance(power: armnn.Layer) -> bool:
-    """The fusions take any power that is averaged for a square."""
-    exponent = power.constant(1)
-    is_square = exponent is not None and (exponent == 2).all()
-    return not is_square and any(reader.op == "ReduceMean" for reader in power.consumers)
+def _layers_and_inner_layers(part: armnn.SubgraphView) -> Iterator[armnn.Layer]:
+    for layer in part:
+        yield layer
+        for body in layer.bodies.values():
+            yield from _layers_and_inner_layers(body)
 
 
-def _may_take_a_vector(product: armnn.Layer) -> bool:
-    makers = [maker.op if maker else None for maker in product.producers]
-    return any(
-        other == "Transpose" and tensor and (tensor.shape is None or len(tensor.shape) == 1)
-        for tensor, other in zip(product.inputs, reversed(makers), strict=True)
+def _has_no_vector_beside_a_transpose(product: armnn.Layer) -> bool:
+    """The fusion would forget to transpose the other operand."""
+    return not any(
+        maker.op == "Transpose"
+        for index, shape in enumerate(map(shape_of, product.inputs))
+        if shape is None or len(shape) == 1
+        for maker in makers_of(product, 1 - index)
     )
+
+
+def _is_scaled_and_biased_by_column(product: armnn.Layer) -> bool:
+    """Test `Add(Mul(Cast(product), Mul(scalar, scales)), bias)`, as far as it is there."""
+    by_column = (last_size(product.inputs[1]),)
+    if not has_rank(product.inputs[1], 2):
+        return False
+    for scaling in (layer for layer in readers_of(product) if layer.op == "Mul"):
+        for scales in (maker for maker in scaling.producers if maker and maker.op == "Mul"):
+            first, second = map(shape_of, scales.inputs)
+            if first not in ((), (1,)) or second not in ((), (1,), by_column):
+                return False
+        for adding in (layer for layer in readers_of(scaling) if layer.op == "Add"):
+            if any(c is not None and c.shape != by_column for c in map(adding.constant, (0, 1))):
+                return False
+    return True
+
+
+def _keeps_the_order_of_values(quantize: armnn.Layer) -> bool:
+    scale = quantize.constant(1)
+    return scale is not None and bool((scale > 0).all())
+
+
+_FUSIONS_BY_FIRST_OP: dict[str, tuple[Callable[[armnn.Layer], bool], tuple[str, ...]]] = {
+    "LayerNormalization": (is_plain_layer_norm, ("EmbedLayerNormFusion", "SkipLayerNormFusion")),
+    "MatMul": (_has_no_vector_beside_a_transpose, ("MatmulTransposeFusion",)),
+    "MatMulInteger": (_is_scaled_and_biased_by_column, ("MatMulIntegerToFloatFusion",)),
+    "QuantizeLinear": (_keeps_the_order_of_values, ("ClipQuantRewrite", "ReluQuantRewrite")),
+    "ReduceMean": (
+        mean_is_safe_to_fuse,
+        ("LayerNormFusionL1", "LayerNormFusionL2", "SimplifiedLayerNormFusion"),
+    ),
+}

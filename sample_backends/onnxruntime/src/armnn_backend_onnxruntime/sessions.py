@@ -1,6 +1,9 @@
 """Makes ONNX Runtime's sessions, quietly, and turns its errors into short reasons."""
 
+import ctypes
+import os
 import re
+import weakref
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -18,6 +21,18 @@ _NOISE = re.compile(
     r"|/\S+\.(cc|h):\d+ .*?\)( const)?( \[with .*?\])? "  # a C++ path and signature
     r"|\w+\.(cc|h):\d+ \S+ "  # a C++ file and function
 )
+
+_working_sessions: weakref.WeakSet[onnxruntime.InferenceSession] = weakref.WeakSet()
+
+
+def _never_free_inherited_sessions() -> None:
+    """Freeing a session waits for its threads, and a forked child has none of them."""
+    for session in _working_sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_never_free_inherited_sessions)
 
 
 class RefusedError(Exception):
@@ -46,7 +61,9 @@ def working_session(
     options.add_session_config_entry("session.force_spinning_stop", "1")
     for key, value in settings.session_config.items():
         options.add_session_config_entry(key, value)
-    return _create(model, constants, options, settings.providers, settings.disabled_optimizers)
+    session = _create(model, constants, options, settings.providers, settings.disabled_optimizers)
+    _working_sessions.add(session)
+    return session
 
 
 def _create(
