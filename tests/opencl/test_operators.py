@@ -154,7 +154,7 @@ def test_gemm(batch, sides, transposed, stretched, beta):
     if stretched is not None:
         pairs = zip(stretched, (columns, rows), strict=False)
         c = noise(*[1 if is_one else side for is_one, side in pairs][::-1])
-    operands = [a.mT if trans_a else a, b.T if trans_b else b, c]
+    operands = [a.swapaxes(-1, -2) if trans_a else a, b.T if trans_b else b, c]
     attributes = {"alpha": 0.75, "beta": beta, "transA": trans_a, "transB": trans_b}
     assert_like_cpuref(*one_layer("Gemm", operands, opset=29 if batch else 17, **attributes))
 

@@ -10,6 +10,7 @@ import pyopencl as cl
 import armnn
 
 from . import elementwise, matmul, pool  # noqa: F401 (they register their kernels)
+from .capacity import WithinCapacity
 from .commands import Commands
 from .device import open_device
 from .drivers import choose_device
@@ -27,8 +28,8 @@ class OpenClBackend(armnn.Backend):
         return Commands(open_device(self.options["device"]))
 
     def get_layer_support(self) -> armnn.LayerSupport:
-        choose_device(self.options["device"])
-        return super().get_layer_support()
+        device = choose_device(self.options["device"])
+        return WithinCapacity(super().get_layer_support(), device.handle.max_mem_alloc_size)
 
     def optimize_subgraph_view(self, subgraph: armnn.SubgraphView) -> armnn.OptimizationViews:
         try:

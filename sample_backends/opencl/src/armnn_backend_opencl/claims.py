@@ -1,6 +1,5 @@
 """What every layer must be for the device to take it."""
 
-import math
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
@@ -9,7 +8,6 @@ import numpy as np
 import armnn
 
 from .commands import Commands
-from .memory import MAX_ELEMENTS
 from .strides import MAX_RANK
 
 Kernel: TypeAlias = Callable[..., Any]
@@ -51,6 +49,4 @@ def _tensor_objection(layer: armnn.Layer) -> str | None:
     for tensor in filter(None, (*layer.inputs, *layer.outputs)):
         if len(tensor.shape or ()) > MAX_RANK:
             return f"it takes {MAX_RANK} dimensions at most, and {tensor.name!r} is {tensor}"
-        if math.prod(tensor.fixed_shape or ()) > MAX_ELEMENTS:
-            return f"it takes {MAX_ELEMENTS:,} elements at most, and {tensor.name!r} is {tensor}"
     return None

@@ -1,6 +1,7 @@
 """Conv, as a product of packed weights and a padded input."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -88,12 +89,24 @@ class Convolution:
 
     def _pad(self, x: Tensor, sweep: Sweep, allocate: armnn.Allocate) -> Tensor:
         """Write the zeros out, so that the inner loop of `conv` tests no bounds."""
-        sizes = tuple(map(sum, zip(sweep.before, x.shape[2:], sweep.after, strict=True)))
-        padded: Tensor = allocate((*x.shape[:2], *sizes), np.float32, output=None)
+        padded: Tensor = allocate(_padded_shape(x.shape, sweep), np.float32, output=None)
         rows = math.prod(padded.shape[:-1])
-        geometry = as_int4(x.shape[2:]), as_int4(sizes), as_int4(sweep.before, 0)
+        geometry = as_int4(x.shape[2:]), as_int4(padded.shape[2:]), as_int4(sweep.before, 0)
         self.commands.launch("pad", rows, x, padded, *geometry)
         return padded
+
+
+def _padded_shape(shape: Shape, sweep: Sweep) -> Shape:
+    return *shape[:2], *map(sum, zip(sweep.before, shape[2:], sweep.after, strict=True))
+
+
+def scratch_shapes(layer: armnn.Layer) -> Iterator[tuple[str, Shape]]:
+    """Yield the tensors that a claimed Conv needs beside its own, where their shapes are known."""
+    x, weights = (tensor.fixed_shape if tensor else None for tensor in layer.inputs[:2])
+    if weights:
+        yield "its packed weights", packed_shape(weights, layer.attributes["group"])
+    if x and weights:
+        yield "its padded input", _padded_shape(x, Window.of(layer).sweep(x[2:], weights[2:]))
 
 
 def _objection(layer: armnn.Layer) -> str | None:

@@ -59,9 +59,13 @@ def choose_device(option: object) -> ListedDevice:
 
 
 def build_program(context: cl.Context, source: str) -> cl.Program:
+    options = ["-w"]  # pyopencl turns any remark of the compiler into a Python warning
+    (device,) = context.devices
+    # Otherwise 6 / 3 may come out just below 2. A device that lacks the option refuses it.
+    if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
     program = cl.Program(context, source)
-    # "-w": pyopencl turns any remark of the compiler into a Python warning.
-    program.build("-w", cache_dir=spare_cache_folder())
+    program.build(options, cache_dir=spare_cache_folder())
     return program
 
 
