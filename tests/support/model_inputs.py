@@ -29,8 +29,8 @@ def resnet18(seed=0):
 def kokoro():
     """Return a short word, in a voice of random numbers: the real voices are separate files."""
     return {
-        "input_ids": np.array([[0, 50, 83, 54, 57, 0]], np.int64),
-        "style": np.random.default_rng(0).normal(0, 0.1, (1, 256)).astype(np.float32),
+        "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]], np.int64),
+        "style": np.random.default_rng(5).normal(0, 0.15, (1, 256)).astype(np.float32),
         "speed": np.array([1.5], np.float32),
     }
 
