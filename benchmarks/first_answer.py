@@ -1,59 +1,152 @@
-"""A process that loads a model, runs it once, and prints when each phase ended.
+"""From the start of a process to its first answer, against the engine called directly.
 
-`benchmarks.engines` starts it. It imports nothing that an application would not.
+python -m benchmarks.first_answer [--engines ID...] [--models NAME...] [--rounds N]
 """
 
+import argparse
+import math
+import os
+import statistics
+import subprocess
 import sys
+import tempfile
 import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
 
-phase_ends = {"Python starts": time.monotonic()}
+import numpy as np
+
+from benchmarks.application import OPENVINO_SETTINGS
+from benchmarks.engines import MODELS
+from benchmarks.harness import Row, interleave, print_header, print_row
 
 
-def end_of(phase: str) -> None:
-    phase_ends[phase] = time.monotonic()
-
-
-def answer_directly(model_path: str, inputs: dict[str, object]) -> None:
+def save_with_onnxruntime(model: Path, saved: Path) -> None:
     import onnxruntime
 
-    end_of("Importing onnxruntime")
-    session = onnxruntime.InferenceSession(model_path, providers=["CPUExecutionProvider"])
-    end_of("Placing and compiling")
-    session.run(None, inputs)
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3  # it warns that the file fits this CPU only
+    options.optimized_model_filepath = str(saved)
+    for key, value in {
+        "session.optimized_model_external_initializers_file_name": "weights",
+        "session.save_external_prepacked_constant_initializers": "1",
+    }.items():
+        options.add_session_config_entry(key, value)
+    onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def answer_through_armnn(model_path: str, inputs: dict[str, object]) -> None:
-    import armnn
+def save_with_openvino(model: Path, saved: Path) -> None:
+    import openvino
 
-    armnn.load_dynamic_backends()
-    end_of("Loading backends")
-    load_model, make_session = armnn.load_model, armnn.Session
-    end_of("Importing onnx and the runtime")
-    armnn.backend_registry().get_factory("OnnxRuntime")()
-    end_of("Importing onnxruntime")
-    model = load_model(model_path)
-    end_of("Reading, checking and converting")
-    session = make_session(model, ["OnnxRuntime", "CpuRef"], strict=True)
-    del model
-    end_of("Placing and compiling")
-    session.run(inputs)
+    compiled = openvino.Core().compile_model(model, "CPU", OPENVINO_SETTINGS)
+    saved.write_bytes(compiled.export_model().getvalue())
 
 
-def peak_bytes() -> int:
-    # Not getrusage(), whose figure starts at the parent's.
-    with open("/proc/self/status") as status:  # noqa: PTH123
-        return next(1024 * int(line.split()[1]) for line in status if line.startswith("VmHWM"))
+@dataclass(frozen=True)
+class Engine:
+    library: str  # as the functions of `benchmarks.application` begin
+    save: Callable[[Path, Path], None]
+    cached_targets: dict[str, float]
+    uncached_target: float | None
 
 
-def main(way: str, model_path: str, inputs_path: str) -> None:
-    import numpy as np
+ENGINES = {
+    "OnnxRuntime": Engine(
+        "onnxruntime", save_with_onnxruntime, {"ResNet-18": 0.8, "MiniLM": 0.75, "Piper": 0.5}, 2
+    ),
+    "OpenVino": Engine(
+        "openvino", save_with_openvino, {"ResNet-18": 0.9, "MiniLM": 0.8, "Piper": 0.35}, None
+    ),
+}
 
-    inputs = dict(np.load(inputs_path))
-    end_of("Importing numpy")
-    {"direct": answer_directly, "armnn": answer_through_armnn}[way](model_path, inputs)
-    end_of("First run")
-    print(repr((phase_ends, peak_bytes())))
+
+@dataclass
+class Application:
+    """One way to get an answer in a new process, and what its starts have shown."""
+
+    folder: Path
+    arguments: list[str | Path]
+    peaks: list[float] = field(default_factory=list)
+    answer_norm: float = math.nan
+    imports_onnx: bool = False
+
+    def start(self) -> float:
+        """Return the seconds to the answer."""
+        command = [sys.executable, "-m", "benchmarks.application", self.folder / "inputs.npz"]
+        variables = {k: v for k, v in os.environ.items() if not k.startswith("ARMNN_")}
+        variables["ARMNN_CACHE_DIR"] = str(self.folder / "loader")
+        start = time.monotonic()
+        printed = subprocess.check_output([*command, *self.arguments], env=variables)
+        end, peak, self.answer_norm, imports_onnx = map(float, printed.split())
+        self.peaks.append(peak)
+        self.imports_onnx = bool(imports_onnx)
+        return end - start
+
+
+def prepare(engine_id: str, name: str, folder: Path) -> dict[str, Application]:
+    """Fill the caches, and return each way to start."""
+    engine, path = ENGINES[engine_id], MODELS[name].path()
+    np.savez(folder / "inputs.npz", **MODELS[name].inputs())
+    engine.save(path, folder / "saved")
+    ways = {
+        "cached": ["through_armnn", path, engine_id, folder / "networks"],
+        "direct": [f"{engine.library}_on_onnx", path],
+        "by hand": [f"{engine.library}_on_its_own_file", folder / "saved"],
+        "control": [f"{engine.library}_on_onnx", path],
+    }
+    if engine.uncached_target:
+        ways["uncached"] = ["through_armnn", path, engine_id]
+    Application(folder, ways["cached"]).start()
+    return {way: Application(folder, arguments) for way, arguments in ways.items()}
+
+
+def check_starts(applications: dict[str, Application]) -> None:
+    if applications["cached"].imports_onnx:
+        raise SystemExit("The start from the cache imported onnx, so it missed the cache.")
+    for way, application in applications.items():
+        if not math.isclose(
+            application.answer_norm, applications["direct"].answer_norm, rel_tol=1e-3
+        ):
+            raise SystemExit(f"The start {way!r} gives another answer, so its time means nothing.")
+
+
+def measure(engine_id: str, name: str, rounds: int) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        applications = prepare(engine_id, name, Path(folder))
+        seconds = interleave({way: each.start for way, each in applications.items()}, rounds)
+    check_starts(applications)
+    figures = {
+        "ms": {way: 1e3 * value for way, value in seconds.items()},
+        "MB": {way: statistics.median(each.peaks) / 1e6 for way, each in applications.items()},
+    }
+
+    def row(title: str, way: str, unit: str, target: float | None) -> Row:
+        ours, direct, control = (figures[unit][each] for each in (way, "direct", "control"))
+        return Row(f"{name} on {engine_id}: {title}", ours, direct, unit, control, target)
+
+    engine = ENGINES[engine_id]
+    yield row("first answer from the cache", "cached", "ms", engine.cached_targets[name])
+    limit = f"{name} on {engine_id}: the same, against the engine loading its own saved form"
+    yield Row(limit, figures["ms"]["cached"], figures["ms"]["by hand"], "ms")
+    yield row("peak memory from the cache", "cached", "MB", 1.05)
+    if engine.uncached_target:
+        yield row("first answer with no cache", "uncached", "ms", engine.uncached_target)
+        yield row("peak memory with no cache", "uncached", "MB", 2)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--rounds", type=int, default=9)
+    arguments = parser.parse_args()
+    print_header("A new process, against the engine called directly on the ONNX file")
+    for engine_id in arguments.engines:
+        for name in arguments.models:
+            for row in measure(engine_id, name, arguments.rounds):
+                print_row(row)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -1,20 +1,27 @@
 """Interleaved timing, and the table that every benchmark prints."""
 
+import math
 import statistics
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+_LEAST_ROUNDS = 12
+_PRECISE_ENOUGH = 0.005  # a median's relative standard error: half of a printed ratio's last digit
 
-def timed(action: Callable[[], object], repeats: int = 1) -> Callable[[], float]:
-    """Return a measurement of the median seconds that `action` takes."""
+
+def timed(
+    action: Callable[[], object], repeats: int = 1, seconds: float = math.inf
+) -> Callable[[], float]:
+    """Return a measurement of the median time of `action`, which ends early after `seconds`."""
 
     def measure() -> float:
-        samples = []
-        for _ in range(repeats):
+        samples, spent = [], 0.0
+        while len(samples) < repeats and spent < seconds:
             start = time.perf_counter()
             action()
             samples.append(time.perf_counter() - start)
+            spent += samples[-1]
         return statistics.median(samples)
 
     return measure
@@ -25,7 +32,8 @@ def interleave(
 ) -> dict[str, float]:
     """Return each measurement's median over the rounds, whose order rotates.
 
-    `pause` gives an engine's threads time to stop spinning before the next one's turn.
+    `pause` gives an engine's threads time to stop spinning before the next one's turn. The
+    rounds end early once more of them would not change a printed ratio.
     """
     names = list(measurements)
     samples: dict[str, list[float]] = {name: [] for name in names}
@@ -34,7 +42,17 @@ def interleave(
         for name in names[start:] + names[:start]:
             time.sleep(pause)
             samples[name].append(measurements[name]())
+        if start == len(names) - 1 and all(map(_is_precise, samples.values())):
+            break
     return {name: statistics.median(values) for name, values in samples.items()}
+
+
+def _is_precise(values: list[float]) -> bool:
+    if len(values) < _LEAST_ROUNDS:
+        return False
+    low, median, high = statistics.quantiles(values, n=4)
+    standard_error = 0.93 * (high - low) / math.sqrt(len(values))  # under normal noise
+    return standard_error <= _PRECISE_ENOUGH * median
 
 
 @dataclass(frozen=True)

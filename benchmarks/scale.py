@@ -16,7 +16,7 @@ from tests.support.models import model_from
 BACKENDS = ["SampleDynamic", "CpuRef"]
 _PEAK_OF_LOAD_AND_RUN = """
 import sys, numpy, armnn
-from benchmarks.first_answer import peak_bytes
+from benchmarks.application import peak_bytes
 with armnn.Session(sys.argv[1], "CpuRef") as session:
     session.run({n: numpy.ones(t.shape, t.dtype) for n, t in session.inputs.items()})
 print(peak_bytes())
