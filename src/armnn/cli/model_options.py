@@ -57,7 +57,7 @@ class ModelRequest:
         yield self.path
         yield from (split_input(entry)[1] for entry in self.input_files)
         if self.path.is_file():  # a pipe cannot be read again
-            weights = read_file(self.path).graph.initializer
+            weights = read_file(self.path).proto.graph.initializer
             locations = {e.value for w in weights for e in w.external_data if e.key == "location"}
             yield from (self.path.parent / location for location in locations)
 

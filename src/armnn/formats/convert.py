@@ -3,20 +3,34 @@
 ONNX's converter does the work. What it gets wrong is mended here, or else the model stays as it is.
 """
 
+import copy
 import logging
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper, version_converter
 
+from armnn.errors import ModelError, describe, reraise_signal_exception
 from armnn.formats.old_softmax import mend_wrappers
 from armnn.formats.repair import name_layers
-from armnn.formats.schemas import BASELINE_OPSET
+from armnn.formats.schemas import BASELINE_OPSET, find_schema
 from armnn.formats.types import forget_doubtful_shapes
-from armnn.formats.walk import all_graphs, constant_tensors
+from armnn.formats.walk import (
+    all_graphs,
+    bodies_of,
+    constant_tensors,
+    defined_names,
+    is_constant,
+    opsets_of,
+)
 
 _log = logging.getLogger("armnn")
+
+# From opset 13 to the baseline, other operators only gained types, and attributes whose defaults
+# keep their meaning.
+_REDEFINED_SINCE_13 = ("BatchNormalization", "RoiAlign")
 
 
 class _UnconvertibleError(Exception):
@@ -25,32 +39,78 @@ class _UnconvertibleError(Exception):
 
 def convert_to_baseline(model: onnx.ModelProto) -> onnx.ModelProto:
     """Return the converted model, or the model itself if it is recent or cannot be converted."""
-    opset = next((o.version for o in model.opset_import if o.domain == ""), BASELINE_OPSET)
+    opset = opsets_of(model).get("", BASELINE_OPSET)
     if opset >= BASELINE_OPSET:
         return model
     try:
-        return _convert(model, opset)
+        return _convert(model, opset, BASELINE_OPSET)
     except _UnconvertibleError as error:
         _log.info("The model stays at opset %d: %s", opset, error)
         return model
 
 
-def _convert(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
+def convert_node(
+    node: onnx.NodeProto, opset: int, target: int, take_name: Callable[[str], str]
+) -> list[onnx.NodeProto]:
+    """Return the nodes that mean in the newer opset `target` what this node means in `opset`."""
+    old, new = (find_schema(node.op_type, node.domain, version) for version in (opset, target))
+    if (
+        old is None
+        or new is None
+        or old.since_version == new.since_version
+        or (old.changed_in is None and new.changed_in is None)
+        or is_constant(node)
+        or (bodies_of(node) and (opset > 8 or node.op_type != "Scan"))
+    ):
+        return [node]
+    inputs, outputs = (
+        [helper.make_empty_tensor_value_info(name) for name in dict.fromkeys(names) if name]
+        for names in (node.input, node.output)
+    )
+    model = helper.make_model(
+        helper.make_graph([node], "node", inputs, outputs),
+        opset_imports=[helper.make_opsetid(node.domain, opset)],
+    )
+    try:
+        if node.domain:
+            raise _UnconvertibleError("ONNX has no converter for its domain")
+        graph = _convert(model, opset, target).graph
+    except _UnconvertibleError as error:
+        raise ModelError(
+            f"mixes the opsets {opset} and {target} through its functions, and its {node.op_type} "
+            f"cannot be converted ({error}). Export it with one opset"
+        ) from error
+    known = {*node.input, *node.output}
+    _rename(graph, {name: take_name(name) for name in defined_names(graph) if name not in known})
+    for added in graph.node:
+        added.name = node.name if added.op_type == node.op_type else ""
+    constants = [helper.make_node("Constant", [], [t.name], value=t) for t in graph.initializer]
+    return [*constants, *graph.node]
+
+
+def _convert(model: onnx.ModelProto, opset: int, target: int) -> onnx.ModelProto:
     old_graphs = all_graphs(model.graph)
+    operators = {node.op_type for graph in old_graphs for node in graph.node}
+    if opset >= 13 and target <= BASELINE_OPSET and operators.isdisjoint(_REDEFINED_SINCE_13):
+        converted = copy.copy(model)  # the converter would take long to change nothing else
+        next(o for o in converted.opset_import if o.domain == "").version = target
+        return converted
+
     _check_meanings(old_graphs, opset)
     try:
-        converted = version_converter.convert_version(model, BASELINE_OPSET)
+        converted = version_converter.convert_version(model, target)
     except Exception as error:  # its C++ raises many types, with no common base
-        raise _UnconvertibleError(error) from error
+        reraise_signal_exception(error)
+        raise _UnconvertibleError(describe(error).splitlines()[0]) from error
 
     new_graphs = all_graphs(converted.graph)
     if opset < 11:
         _retype_operands(new_graphs)
         _drop_pad_values(new_graphs)
-    taken = {name for graph in old_graphs for name in _defined_names(graph)}
+    taken = {name for graph in old_graphs for name in defined_names(graph)}
     for number, (old, new) in enumerate(zip(old_graphs, new_graphs, strict=True)):
         _restore_names(old, new)
-        invented = Counter(_defined_names(new)) - Counter(_defined_names(old))
+        invented = Counter(defined_names(new)) - Counter(defined_names(old))
         if not taken.isdisjoint(invented):
             raise _UnconvertibleError("the converter gave a new value the name of an old one")
         if number:  # it numbers new values in each graph anew, but a body may not hide a name
@@ -142,11 +202,6 @@ def _rename(graph: onnx.GraphProto, names: dict[str, str]) -> None:
         node.output[:] = [names.get(name, name) for name in node.output]
     for tensor in graph.initializer:
         tensor.name = names.get(tensor.name, tensor.name)
-
-
-def _defined_names(graph: onnx.GraphProto) -> list[str]:
-    given = {value.name for value in graph.input} | {tensor.name for tensor in graph.initializer}
-    return [*given, *(name for node in graph.node for name in node.output if name)]
 
 
 def _text(node: onnx.NodeProto, name: str) -> str | None:

@@ -1,13 +1,16 @@
 """Parses a model file, and says what a file is when it is none."""
 
+import io
 import re
 from pathlib import Path
+from typing import NamedTuple
 
-import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
 from armnn.errors import ModelError
+from armnn.formats.wire import parse_model
+from armnn.graph import Array
 
 _HEAD_BYTES = 512
 _OTHER_FILES = {
@@ -31,35 +34,47 @@ _OTHER_FILES = {
 _IR_VERSION_TAG = b"\x08"  # the first byte that every exporter writes
 
 
-def read_file(path: Path) -> onnx.ModelProto:
+class ModelFile(NamedTuple):
+    """A parsed model, and the large initializers that were taken out of it."""
+
+    proto: onnx.ModelProto
+    weights: dict[str, Array]
+
+
+def read_file(path: Path) -> ModelFile:
     try:
         with path.open("rb") as file:
-            _refuse_other_files(file.read(_HEAD_BYTES))
-        if path.stat().st_size > onnx.checker.MAXIMUM_PROTOBUF:
-            raise ModelError("is over ONNX's limit of 2 GiB. Save it with external weights")
-        # NumPy asks for huge pages, which are much quicker to fill than those of a bytes object.
-        return parse(np.fromfile(path, np.uint8).data)
+            return _read(file) if file.seekable() else parse(file.read())
     except IsADirectoryError:
         raise ModelError("is a folder. Pass the .onnx file in it") from None
     except OSError as error:
-        raise ModelError(f"cannot be read: {error.strerror}") from error
+        raise ModelError(f"cannot be read: {error.strerror or error}") from error
 
 
-def parse(data: bytes | memoryview) -> onnx.ModelProto:
-    head = bytes(data[:_HEAD_BYTES])
+def parse(data: bytes) -> ModelFile:
+    return _read(io.BytesIO(data))
+
+
+def _read(file: io.BufferedIOBase) -> ModelFile:
+    head = file.read(_HEAD_BYTES)
     _refuse_other_files(head)
+    size = file.seek(0, io.SEEK_END)
+    if size > onnx.checker.MAXIMUM_PROTOBUF:
+        raise ModelError("is over ONNX's limit of 2 GiB. Save it with external weights")
     try:
-        model = onnx.ModelProto.FromString(data)  # type: ignore[arg-type]  # any buffer will do
+        model, weights = parse_model(file, size)
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise ModelError("nests graphs deeper than the limit. Flatten it") from error
+        if "alloc" in str(error).lower():
+            raise MemoryError(str(error)) from error
     else:
         # The opsets follow the graph in the file, so a cut between them still parses.
         if model.HasField("graph") and model.opset_import:
-            return model
+            return ModelFile(model, weights)
     if head.startswith(_IR_VERSION_TAG):
         raise ModelError(
-            f"starts like an ONNX model, but is cut off or damaged ({len(data):,} bytes). "
+            f"starts like an ONNX model, but is cut off or damaged ({size:,} bytes). "
             "Download or export it again"
         )
     raise ModelError("is not an ONNX model. Export the network to ONNX, and pass that file")

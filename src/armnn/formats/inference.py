@@ -1,41 +1,59 @@
-"""ONNX's shape inference, steered past the nodes for which it disagrees with the engines."""
+"""ONNX's shape inference, steered past the nodes that it would misjudge."""
 
-from typing import Any
+import copy
+import sys
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper, shape_inference
+from onnx import TensorProto, defs, helper, numpy_helper, shape_inference
 
-from armnn.formats.walk import all_graphs, constant_tensors
+from armnn.formats.walk import all_graphs, bodies_of, constant_tensors, opsets_of
 
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
+_RESIZES = ("Resize", "Upsample")
+
+_Place: TypeAlias = tuple[int, int]  # of a graph among all graphs, and of a node in it
+_StandIns: TypeAlias = dict[_Place, list[onnx.NodeProto]]
 
 
 def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
     """Return a copy with the inferred types. Inference sees stand-ins for the misjudged nodes."""
-    opset = next((o.version for o in model.opset_import if o.domain == ""), 0)
+    opsets = opsets_of(model)
+    graphs = all_graphs(model.graph)
     stand_ins = {
-        position: stand_in
-        for position, node in enumerate(_nodes(model))
-        if node.domain == "" and (stand_in := _stand_in(node, opset))
+        place: [replacement]
+        for place, node in _standard_nodes(graphs)
+        if (replacement := stand_in(node, opsets[""]))
     }
+    stand_ins |= _unsound_propagation(graphs)
     inferred = _infer_with(model, stand_ins)
-    resizes = _misjudged_resizes(inferred, opset)
-    return _infer_with(model, stand_ins | resizes) if resizes else inferred
+    inferred_graphs = all_graphs(inferred.graph)
+    found = _misjudged_resizes(inferred_graphs, opsets.get("", 0))
+    found |= _overlooked_inputs(inferred_graphs, opsets)
+    return _infer_with(model, stand_ins | found) if found else inferred
 
 
-def _infer_with(model: onnx.ModelProto, stand_ins: dict[int, onnx.NodeProto]) -> onnx.ModelProto:
+def _infer_with(model: onnx.ModelProto, stand_ins: _StandIns) -> onnx.ModelProto:
     if not stand_ins:
         return shape_inference.infer_shapes(model, data_prop=True)
-    patched = onnx.ModelProto.FromString(model.SerializeToString())
-    _replace(patched, stand_ins)
+    patched = copy.copy(model)
+    graphs = all_graphs(patched.graph)
+    for (number, position), (first, *others) in sorted(stand_ins.items(), reverse=True):
+        graphs[number].node[position].CopyFrom(first)
+        for node in reversed(others):
+            graphs[number].node.insert(position + 1, node)
     inferred = shape_inference.infer_shapes(patched, data_prop=True)
-    originals = _nodes(model)
-    _replace(inferred, {position: originals[position] for position in stand_ins})
+    graphs, originals = all_graphs(inferred.graph), all_graphs(model.graph)
+    for (number, position), nodes in sorted(stand_ins.items()):
+        graphs[number].node[position].CopyFrom(originals[number].node[position])
+        del graphs[number].node[position + 1 : position + len(nodes)]
     return inferred
 
 
-def _stand_in(node: onnx.NodeProto, opset: int) -> onnx.NodeProto | None:
+def stand_in(node: onnx.NodeProto, opset: int) -> onnx.NodeProto | None:
     """Return what inference should see instead, if it would misjudge this node's results."""
     op = node.op_type
     if op == "Squeeze" and opset < 11 and node.attribute:
@@ -76,19 +94,104 @@ def _rounding_down(attributes: dict[str, Any]) -> dict[str, Any]:
     return {**attributes, "auto_pad": "NOTSET", "pads": pads[:rank] + ends}
 
 
-def _misjudged_resizes(inferred: onnx.ModelProto, opset: int) -> dict[int, onnx.NodeProto]:
+def _unsound_propagation(graphs: list[onnx.GraphProto]) -> _StandIns:
+    """Return stand-ins that stop the values of shapes where inference would get them wrong.
+
+    It takes each value for a flat list of sizes: a `Cast` to bool changes nothing, a matrix is one
+    row, and a bound of a `Slice` that it does not know is 0.
+    """
+    stand_ins = {}
+    unsqueezed: set[str] = set()  # what may be a matrix, or comes from one
+    for number, graph in enumerate(graphs):
+        constants = set(constant_tensors([graph]))
+        bounds = {"", *constants}
+        for position, node in enumerate(graph.node):
+            op = node.op_type
+            if node.domain or not _propagates(op):
+                continue
+            inputs = list(node.input)
+            is_unsqueezed = not unsqueezed.isdisjoint(inputs)
+            match op:
+                case "Shape":
+                    continue
+                case "Unsqueeze":
+                    is_sound = is_unsqueezed = True
+                    if inputs[0] in constants:
+                        bounds.update(node.output)
+                case "Add" | "Sub" | "Mul" | "Concat":
+                    is_sound = True
+                case "Cast":
+                    types = (TensorProto.INT64, TensorProto.INT32)
+                    is_sound = any(a.name == "to" and a.i in types for a in node.attribute)
+                case "Slice":
+                    is_sound = bounds.issuperset(inputs[1:])
+                case "Gather" | "Squeeze" | "Size":
+                    is_sound = not is_unsqueezed
+                case _:
+                    is_sound = False
+            if not is_sound:
+                stand_ins[number, position] = _without_values(node, constants)
+            elif is_unsqueezed:
+                unsqueezed.update(node.output)
+    return stand_ins
+
+
+@lru_cache(maxsize=1024)
+def _propagates(op: str) -> bool:
+    return defs.has(op) and defs.get_schema(op).has_data_propagation_function
+
+
+def _without_values(node: onnx.NodeProto, constants: set[str]) -> list[onnx.NodeProto]:
+    """Return nodes whose result has the same type, and no values that inference knows."""
+    first = copy.copy(node)
+    first.output[0] += " (hidden)"
+    if node.op_type == "Slice" and not constants.issuperset(filter(None, node.input[3:])):
+        first.input[1] += " (unknown)"  # or it takes axes of an unknown shape for none
+    return [first, helper.make_node("Neg", first.output[:1], node.output[:1])]
+
+
+def _overlooked_inputs(graphs: list[onnx.GraphProto], opsets: Mapping[str, int]) -> _StandIns:
+    """Return stand-ins that infer nothing, where an optional input has no known type.
+
+    Inference takes such an input for an omitted one, so that a `Squeeze`, say, has no axes.
+    """
+    values = (v for graph in graphs for v in (*graph.input, *graph.value_info, *graph.output))
+    typed = {value.name for value in values if value.type.WhichOneof("value")}
+    typed |= {"", *(tensor.name for graph in graphs for tensor in graph.initializer)}
+    stand_ins = {}
+    doubtful: set[str] = set()
+    for number, graph in enumerate(graphs):
+        for position, node in enumerate(graph.node):
+            if typed.issuperset(node.input):
+                continue
+            required = _required_inputs(node.op_type, node.domain, opsets[node.domain])
+            if not typed.issuperset(node.input[required:]) and not bodies_of(node):
+                stand_ins[number, position] = [
+                    helper.make_node("?", [], node.output, domain=node.domain)
+                ]
+            elif doubtful.isdisjoint(node.input):
+                continue
+            doubtful.update(filter(None, node.output))
+            typed.difference_update(filter(None, node.output))
+    return stand_ins
+
+
+@lru_cache(maxsize=1024)
+def _required_inputs(op: str, domain: str, opset: int) -> int:
+    """Return how many inputs come before the optional ones."""
+    inputs = defs.get_schema(op, opset, domain).inputs if defs.has(op, opset, domain) else []
+    optional = defs.OpSchema.FormalParameterOption.Optional
+    return next((index for index, p in enumerate(inputs) if p.option == optional), sys.maxsize)
+
+
+def _misjudged_resizes(graphs: list[onnx.GraphProto], opset: int) -> _StandIns:
     """Return stand-ins that hide the scales, where rounding decides a size.
 
     Engines multiply in float32, where 10 * 0.7 is 7. Inference uses float64, and so finds 6.
     """
-    resizes = {
-        position: node
-        for position, node in enumerate(_nodes(inferred))
-        if node.op_type in ("Resize", "Upsample") and node.domain == ""
-    }
+    resizes = {place: node for place, node in _standard_nodes(graphs) if node.op_type in _RESIZES}
     if not resizes:
         return {}
-    graphs = all_graphs(inferred.graph)
     constants = constant_tensors(graphs)
     sizes = {name: list(tensor.dims) for name, tensor in constants.items()}
     for value in (v for graph in graphs for v in (*graph.input, *graph.value_info, *graph.output)):
@@ -96,21 +199,19 @@ def _misjudged_resizes(inferred: onnx.ModelProto, opset: int) -> dict[int, onnx.
 
     index = 1 if opset < 11 else 2
     stand_ins = {}
-    for position, node in resizes.items():
+    for place, node in resizes.items():
         if len(node.input) > index and node.input[index] in constants:
             scales = numpy_helper.to_array(constants[node.input[index]])
             exact = np.outer(sizes.get(node.input[0], []), scales.astype(np.float64))
             if (np.floor(exact) != np.floor(exact.astype(np.float32))).any():
-                stand_ins[position] = onnx.NodeProto.FromString(node.SerializeToString())
-                stand_ins[position].input[index] += " (unknown)"
+                hidden = copy.copy(node)
+                hidden.input[index] += " (unknown)"
+                stand_ins[place] = [hidden]
     return stand_ins
 
 
-def _nodes(model: onnx.ModelProto) -> list[onnx.NodeProto]:
-    return [node for graph in all_graphs(model.graph) for node in graph.node]
-
-
-def _replace(model: onnx.ModelProto, replacements: dict[int, onnx.NodeProto]) -> None:
-    nodes = _nodes(model)
-    for position, replacement in replacements.items():
-        nodes[position].CopyFrom(replacement)
+def _standard_nodes(graphs: list[onnx.GraphProto]) -> Iterator[tuple[_Place, onnx.NodeProto]]:
+    for number, graph in enumerate(graphs):
+        for position, node in enumerate(graph.node):
+            if not node.domain:
+                yield (number, position), node

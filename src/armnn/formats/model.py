@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from numbers import Integral
 from pathlib import Path
 from types import MappingProxyType
@@ -10,13 +9,14 @@ from typing import TypeAlias
 
 import onnx
 
-from armnn.errors import InvalidArgumentError, ModelError, describe
+from armnn.errors import InvalidArgumentError
 from armnn.formats import files
+from armnn.formats.blame import blaming
 from armnn.formats.build import build_graph
 from armnn.formats.convert import convert_to_baseline
 from armnn.formats.limits import check_limits
-from armnn.formats.repair import inline_functions, repair
-from armnn.formats.skeleton import embed_small_weights, split_weights
+from armnn.formats.repair import repair
+from armnn.formats.skeleton import split_weights
 from armnn.formats.types import forget_doubtful_shapes, infer_types, read_value
 from armnn.graph import Array, Graph, TensorInfo
 
@@ -24,14 +24,12 @@ from armnn.graph import Array, Graph, TensorInfo
 class Model:
     """A checked model with its weights in memory. It never changes, and can be pickled."""
 
-    def __init__(self, proto: onnx.ModelProto, path: Path | None, label: str) -> None:
-        check_limits(proto)
-        skeleton, self._weights = split_weights(proto, path)
+    def __init__(self, file: files.ModelFile, path: Path | None, label: str) -> None:
+        check_limits(file.proto)
+        skeleton, self._weights = split_weights(file.proto, path, file.weights)
         self._label = label
         self._inputs = _by_name(v for v in skeleton.graph.input if v.name not in self._weights)
         self._outputs = _by_name(iter(skeleton.graph.output))
-        skeleton = inline_functions(skeleton)
-        embed_small_weights(skeleton, path)
         repair(skeleton)
         forget_doubtful_shapes(skeleton)
         self._skeleton = convert_to_baseline(skeleton)
@@ -56,12 +54,12 @@ def load_model(source: ModelSource) -> Model:
         return source
     if isinstance(source, str | os.PathLike):
         label = repr(os.fspath(source))
-        with _blaming(label):
+        with blaming(label):
             return Model(files.read_file(Path(source)), Path(source), label)
     label = "The model"
-    with _blaming(label):
+    with blaming(label):
         if isinstance(source, onnx.ModelProto):
-            return Model(source, None, label)
+            return Model(files.ModelFile(source, {}), None, label)
         if isinstance(source, bytes | bytearray | memoryview):
             return Model(files.parse(bytes(source)), None, label)
     raise InvalidArgumentError(
@@ -83,22 +81,10 @@ def graph_of(model: Model, dims: Mapping[str, int]) -> Graph:
     weights: dict[str, Array] = model._weights
     for weight in weights.values():
         weight.flags.writeable = False  # pickle does not keep this
-    with _blaming(model._label):
+    with blaming(model._label):
         inferred = infer_types(model._skeleton, {name: int(size) for name, size in dims.items()})
         return build_graph(inferred, weights)
 
 
 def _by_name(values: Iterator[onnx.ValueInfoProto]) -> dict[str, TensorInfo]:
     return {value.name: read_value(value) for value in values}
-
-
-@contextmanager
-def _blaming(label: str) -> Iterator[None]:
-    """Complete each complaint with its subject. Whatever else a damaged file causes is one too."""
-    try:
-        yield
-    except ModelError as error:
-        raise ModelError(f"{label} {error}.") from error.__cause__
-    except Exception as error:
-        cause = describe(error).splitlines()[0]
-        raise ModelError(f"{label} is damaged ({cause}). Download or export it again.") from error

@@ -7,16 +7,7 @@ import onnx
 
 from armnn.errors import ModelError
 from armnn.formats.schemas import find_schema
-from armnn.formats.walk import all_graphs, bodies_of, is_constant
-
-
-def inline_functions(model: onnx.ModelProto) -> onnx.ModelProto:
-    if not model.functions:
-        return model
-    import onnx_ir
-    from onnx_ir.passes.common import InlinePass
-
-    return onnx_ir.to_proto(InlinePass()(onnx_ir.from_proto(model)).model)
+from armnn.formats.walk import all_graphs, bodies_of, is_constant, opsets_of
 
 
 def repair(model: onnx.ModelProto) -> None:
@@ -65,7 +56,7 @@ def _check_names(graph: onnx.GraphProto) -> None:
 
 
 def _tidy_opsets(model: onnx.ModelProto) -> dict[str, int]:
-    opsets = {("" if o.domain == "ai.onnx" else o.domain): o.version for o in model.opset_import}
+    opsets = opsets_of(model)
     if not opsets:
         raise ModelError("names no opset. Export it again")
     newest = onnx.defs.onnx_opset_version()
@@ -92,8 +83,9 @@ def _check_node(
     schema = find_schema(node.op_type, node.domain, opsets[node.domain])
     if schema is None or schema.deprecated:
         return  # the checker would refuse it, but a backend may know it
-    bodies = dict(bodies_of(node))
-    if bodies:  # out of their scope they would not pass; their nodes are checked in their turn
+    if bodies_of(
+        node
+    ):  # out of their scope they would not pass; their nodes are checked in their turn
         node = onnx.NodeProto.FromString(node.SerializeToString())
         for _, body in bodies_of(node):
             body.CopyFrom(onnx.GraphProto(name="body"))

@@ -61,11 +61,20 @@ def forget_doubtful_shapes(model: onnx.ModelProto) -> None:
     """
     opsets = {opset.domain: opset.version for opset in model.opset_import}
     for graph in all_graphs(model.graph):
-        opaque: set[str] = set()
+        settled: set[str] = set()
         for node in graph.node:
             schema = find_schema(node.op_type, node.domain, opsets[node.domain])
             if schema is None or not schema.infers_types:
-                opaque.update(node.output)
+                settled.update(node.output)
+        # An output's declaration would hide the shape of the input or constant that it names.
+        given = {v.name: v.type for v in graph.input if v.type.WhichOneof("value")}
+        constants = {tensor.name: tensor for tensor in graph.initializer}
+        for value in graph.output:
+            if tensor := constants.get(value.name):
+                value.type.CopyFrom(helper.make_tensor_type_proto(tensor.data_type, tensor.dims))
+            elif value.name in given:
+                value.type.CopyFrom(given[value.name])
+        settled.update(given, constants)
         made = {name for node in graph.node for name in node.output}
         # Of an output that is declared twice, inference would fill in one declaration only.
         made -= {value.name for value in graph.output if value.type.WhichOneof("value")}
@@ -73,7 +82,7 @@ def forget_doubtful_shapes(model: onnx.ModelProto) -> None:
         graph.ClearField("value_info")
         graph.value_info.extend(kept)
         for value in (*graph.value_info, *graph.output):
-            if value.name not in opaque and value.type.HasField("tensor_type"):
+            if value.name not in settled and value.type.HasField("tensor_type"):
                 value.type.tensor_type.ClearField("shape")
         for value in (*graph.input, *graph.value_info, *graph.output):
             for dimension in value.type.tensor_type.shape.dim:

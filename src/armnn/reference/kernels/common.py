@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
-from onnx import helper
 
 from armnn.backend import operation
 from armnn.graph import Array, Layer
@@ -19,6 +18,17 @@ Result: TypeAlias = Any
 """An array, or the scalar that NumPy returns in place of an array without axes."""
 
 Ints: TypeAlias = tuple[int, ...]
+
+_NUMPY_TYPES = {
+    1: "float32", 2: "uint8", 3: "int8", 4: "uint16", 5: "int16", 6: "int32", 7: "int64",
+    8: "object", 9: "bool", 10: "float16", 11: "float64", 12: "uint32", 13: "uint64",
+    14: "complex64", 15: "complex128",
+}  # fmt: skip
+_NARROW_TYPES = {
+    16: "bfloat16", 17: "float8_e4m3fn", 18: "float8_e4m3fnuz", 19: "float8_e5m2",
+    20: "float8_e5m2fnuz", 21: "uint4", 22: "int4", 23: "float4_e2m1fn", 24: "float8_e8m0fnu",
+    25: "uint2", 26: "int2", 27: "float6_e2m3fn", 28: "float6_e3m2fn",
+}  # fmt: skip
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
@@ -48,7 +58,13 @@ def kernel(
 
 
 def numpy_type(element_type: int) -> np.dtype[Any]:
-    return helper.tensor_dtype_to_np_dtype(element_type)
+    """Return the type that ONNX's `TensorProto.DataType` gives this number."""
+    if element_type in _NUMPY_TYPES:
+        return np.dtype(_NUMPY_TYPES[element_type])
+    import ml_dtypes
+
+    scalar_type: type[np.generic] = getattr(ml_dtypes, _NARROW_TYPES[element_type])
+    return np.dtype(scalar_type)
 
 
 def is_integer(x: Array) -> bool:
@@ -76,6 +92,13 @@ def rounds_once(function: _Kernel) -> _Kernel:
 def as_ints(values: Array | Ints) -> Ints:
     """Read what is an attribute in older opsets and an input in newer ones."""
     return values if isinstance(values, tuple) else tuple(values.reshape(-1).tolist())
+
+
+def axis_of(x: Array, axis: int) -> int:
+    """Count an axis from the front."""
+    if not -x.ndim <= axis < x.ndim:
+        raise ValueError(f"an input of rank {x.ndim} has no axis {axis}")
+    return axis % x.ndim
 
 
 def along(values: Array, axis: int, rank: int) -> Array:

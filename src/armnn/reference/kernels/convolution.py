@@ -91,8 +91,8 @@ def _spread(
     """Add each input element's weighted window into the output, and crop nothing."""
     batch, channels, *sizes = x.shape
     features, taps = weights.shape[1] * group, weights.shape[2:]
-    filters = weights.reshape(group, channels // group, math.prod(weights.shape[1:])).mT
-    products = filters @ x.reshape(batch, group, channels // group, math.prod(sizes))
+    filters = weights.reshape(group, channels // group, math.prod(weights.shape[1:]))
+    products = filters.swapaxes(1, 2) @ x.reshape(batch, group, channels // group, math.prod(sizes))
     products = products.reshape(batch, features, *taps, *sizes)
 
     spans = np.subtract(sizes, 1) * strides + 1

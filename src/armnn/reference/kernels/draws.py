@@ -1,7 +1,8 @@
 """Random operators. With a seed, every run draws the same numbers."""
 
+from typing import Any
+
 import numpy as np
-from onnx import helper
 
 from armnn.graph import Array
 from armnn.reference.kernels.common import Ints, Result, kernel, numpy_type, widened
@@ -9,6 +10,10 @@ from armnn.reference.kernels.common import Ints, Result, kernel, numpy_type, wid
 
 def _generator(seed: float | None) -> np.random.Generator:
     return np.random.default_rng(None if seed is None else np.float32(seed).view(np.uint32))
+
+
+def _chosen(dtype: int, like: Array) -> np.dtype[Any]:
+    return numpy_type(dtype) if dtype else like.dtype
 
 
 @kernel("RandomNormal")
@@ -20,7 +25,7 @@ def normal(shape: Ints, dtype: int, mean: float, scale: float, seed: float | Non
 def normal_like(
     x: Array, mean: float, scale: float, dtype: int = 0, seed: float | None = None
 ) -> Result:
-    return normal(x.shape, dtype or helper.np_dtype_to_tensor_dtype(x.dtype), mean, scale, seed)
+    return np.asarray(_generator(seed).normal(mean, scale, x.shape), _chosen(dtype, x))
 
 
 @kernel("Multinomial")

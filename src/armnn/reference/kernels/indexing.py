@@ -80,8 +80,8 @@ def one_hot(indices: Array, depth: Array, values: Array, axis: int) -> Result:
 @kernel("TopK")
 def top_k(x: Array, k: Array | int, axis: int, largest: int = 1, sorted: int = 1) -> Result:
     if largest:  # among equals, the lower index still comes first
-        order = x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, stable=True), axis)
+        order = x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)
     else:
-        order = x.argsort(axis, stable=True)
+        order = x.argsort(axis, kind="stable")
     indices = order.take(np.arange(np.asarray(k).item()), axis).astype(np.int64, copy=False)
     return np.take_along_axis(x, indices, axis), indices

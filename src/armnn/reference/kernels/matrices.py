@@ -26,7 +26,7 @@ def gemm(
     transA: int,
     transB: int,
 ) -> Result:
-    product = matmul(a.mT if transA and a.ndim > 1 else a, b.T if transB else b)
+    product = matmul(a.swapaxes(-1, -2) if transA and a.ndim > 1 else a, b.T if transB else b)
     # A factor of one is left out, since it would turn integers into floats.
     if alpha != 1:
         product = product * alpha

@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 from armnn.graph import Array
 from armnn.reference.kernels.common import (
     Ints,
     Result,
     as_ints,
+    axis_of,
     highest,
     is_integer,
     kernel,
@@ -30,7 +30,7 @@ def _reduction(op: str) -> Callable[[_Fold], _Fold]:
         def reduce(
             x: Array, axes: Array | Ints = (), *, keepdims: int, noop_with_empty_axes: int = 0
         ) -> Result:
-            chosen = normalize_axis_tuple(set(as_ints(axes)), x.ndim)
+            chosen = tuple({axis_of(x, axis) for axis in as_ints(axes)})
             if not chosen and not noop_with_empty_axes:
                 chosen = tuple(range(x.ndim))
             folded = fold(x, chosen)
@@ -130,5 +130,6 @@ def _position(find: Callable[..., Array], x: Array, axis: int, keepdims: bool, l
 def cumulative_sum(x: Array, axis: Array, exclusive: int, reverse: int) -> Result:
     direction = -1 if reverse else 1
     rows = np.moveaxis(x, axis.item(), 0)[::direction]
-    sums = np.cumulative_sum(rows, axis=0, dtype=_exact(x), include_initial=True)
+    sums = np.zeros((len(rows) + 1, *rows.shape[1:]), _exact(x))
+    np.cumsum(rows, 0, sums.dtype, out=sums[1:])
     return np.moveaxis((sums[:-1] if exclusive else sums[1:])[::direction], 0, axis.item())

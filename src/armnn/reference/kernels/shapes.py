@@ -5,7 +5,6 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from armnn.graph import Array, Layer
 from armnn.reference.kernels.common import Ints, Result, as_ints, is_integer, kernel, widened
@@ -152,7 +151,6 @@ def pad(
     widths = [(0, 0)] * x.ndim
     sides = zip(chosen, amounts[: len(chosen)], amounts[len(chosen) :], strict=True)
     for axis, before, after in sides:
-        axis = normalize_axis_index(axis, x.ndim)
         size = x.shape[axis]
         new_size = before + size + after
         kept[axis] = slice(max(-before, 0), max(size + min(after, 0), 0))
