@@ -1,14 +1,12 @@
 """The child process: it loads the backend, and then serves one case after another."""
 
-import faulthandler
 import logging
-import os
 import pickle
 import pkgutil
 import sys
 import traceback
 from dataclasses import dataclass, field
-from typing import IO, Any
+from typing import Any
 
 from onnx import defs
 
@@ -17,6 +15,7 @@ from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentErr
 from armnn.loader import LoadRecord, LoadStatus, load_dynamic_backends
 from armnn.optimizer import create_backend
 from armnn.optimizer.selection import prepare_backends
+from armnn.processes import Channel
 from armnn.registry import BackendRegistry, backend_registry, operation_registry
 from armnn.testing.mock import MockImportBackend
 from armnn.testing.outcomes import Outcome
@@ -41,27 +40,18 @@ class Foreseen:
     outcome: Outcome
 
 
-def send(pipe: IO[bytes], message: object) -> None:
-    pipe.write(pickle.dumps(message))
-    pipe.flush()
+def serve(channel: Channel) -> None:
+    """Answer the parent's jobs until it sends None."""
 
+    def send(message: object) -> None:
+        channel.send(pickle.dumps(message))
 
-def serve() -> None:
-    """Answer the parent's messages until it closes the pipe."""
-    # What a backend reads or prints must not touch the messages.
-    with os.fdopen(os.dup(0), "rb") as requests, os.fdopen(os.dup(1), "wb") as answers:
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
-        faulthandler.enable()
-        logging.getLogger("armnn").addHandler(logging.NullHandler())
-
-        subject, factory = pickle.load(requests)
-        registry, greeting = _load(subject, factory)
-        send(answers, greeting)
-        while requests.peek(1):
-            job = pickle.load(requests)
-            trial = Trial(subject, registry, job, lambda outcome: send(answers, Foreseen(outcome)))
-            send(answers, trial.run())
+    logging.getLogger("armnn").addHandler(logging.NullHandler())
+    subject, factory = pickle.loads(channel.receive())
+    registry, greeting = _load(subject, factory)
+    send(greeting)
+    while (job := pickle.loads(channel.receive())) is not None:
+        send(Trial(subject, registry, job, lambda outcome: send(Foreseen(outcome))).run())
 
 
 def _load(subject: Subject, factory: bytes | None) -> tuple[BackendRegistry, Greeting]:

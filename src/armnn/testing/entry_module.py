@@ -1,8 +1,9 @@
 """The checks of a backend's packaging."""
 
 import json
-import subprocess
+import time
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 
 import importlib_metadata
 from packaging.requirements import Requirement
@@ -10,26 +11,24 @@ from packaging.utils import canonicalize_name
 
 from armnn.loader import LoadRecord, LoadStatus
 from armnn.loader.candidate import ENTRY_POINT_GROUP
+from armnn.processes import ChildEndedError, ChildProcess
 from armnn.registry import BACKEND_API_VERSION
 from armnn.testing.outcomes import Outcome, Rule, Status
-from armnn.testing.worker import python_command
 
 _MOST_MODULES = 50
 _MOST_SECONDS = 1.0
 
 # Runs in a fresh interpreter, where nothing is imported yet.
 _WATCH_IMPORT = """
-import importlib.machinery, os, pkgutil, time
+import importlib.machinery, json, pkgutil, sys, time
 import armnn, armnn.loader, armnn.registry, armnn.registry.version
 
-answer = os.fdopen(os.dup(1), "w")
-os.dup2(2, 1)
 # A version that follows this one is not the backend's own.
 shifted = armnn.BackendVersion(armnn.BACKEND_API_VERSION.major, 999)
 for module in (armnn, armnn.registry, armnn.registry.version):
     module.BACKEND_API_VERSION = shifted
 before, start = set(sys.modules), time.perf_counter()
-entry = pkgutil.resolve_name(sys.argv[1])
+entry = pkgutil.resolve_name(channel.receive().decode())
 version, _ = entry.get_version(), entry.get_backend_id()
 seconds = time.perf_counter() - start
 modules = [
@@ -39,8 +38,7 @@ modules = [
 suffixes = tuple(importlib.machinery.EXTENSION_SUFFIXES)
 native = [n for n in modules if str(getattr(sys.modules[n], "__file__", "")).endswith(suffixes)]
 found = {"modules": modules, "native": native, "seconds": seconds, "follows": version == shifted}
-json.dump(found, answer)
-answer.close()
+channel.send(json.dumps(found).encode())
 """
 
 
@@ -70,16 +68,14 @@ def _check_entry_point(
             "disable it by the first and list it by the second, so make them the same",
         )
     entry_point = distribution.entry_points.select(group=ENTRY_POINT_GROUP)[record.name]
-    command = python_command(_WATCH_IMPORT, f"{entry_point.module}:{entry_point.attr or ''}")
     try:
-        watched = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=timeout, check=True
-        )
-    except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+        with closing(ChildProcess.start(_WATCH_IMPORT)) as child:
+            child.send(f"{entry_point.module}:{entry_point.attr or ''}".encode())
+            found = json.loads(child.receive(time.monotonic() + timeout))
+    except ChildEndedError as death:
         text = f"{entry_point.module} cannot be imported on its own"
-        yield _failure(Rule.LOADER_CONTRACT, text, (error.stderr or b"").decode(errors="replace"))
+        yield _failure(Rule.LOADER_CONTRACT, text, death.output)
         return
-    found = json.loads(watched.stdout)
     if found["follows"]:
         yield _failure(
             Rule.LITERAL_VERSION,

@@ -1,0 +1,21 @@
+"""Starts, watches and ends child processes: for the probe, the kit and the workers."""
+
+from armnn.processes.child import Channel
+from armnn.processes.supervisor import (
+    START_SECONDS,
+    ChildEndedError,
+    ChildProcess,
+    NoChildError,
+    can_start_this_python,
+    importing_alone,
+)
+
+__all__ = [
+    "START_SECONDS",
+    "Channel",
+    "ChildEndedError",
+    "ChildProcess",
+    "NoChildError",
+    "can_start_this_python",
+    "importing_alone",
+]
