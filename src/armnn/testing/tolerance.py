@@ -13,7 +13,7 @@ from armnn.errors import InvalidArgumentError
 from armnn.graph import Array, format_shape
 
 # These only move, pick or compare values.
-_EXACT = frozenset(
+EXACT = frozenset(
     """Abs Ceil Clip Compress Concat ConstantOfShape DepthToSpace Expand Flatten Floor Gather
     GatherElements GatherND GlobalMaxPool Hardmax Identity Max MaxPool Min Neg OneHot Pad ReduceMax
     ReduceMin Relu Reshape Round Shape Sign Slice SpaceToDepth Split Squeeze ThresholdedRelu Tile
@@ -25,7 +25,7 @@ _ROUNDED = frozenset(
     Sub""".split()  # noqa: SIM905
 )
 # Approximations of these have an absolute error too, of a few units in the last place of 1.
-_APPROXIMATED = frozenset(
+APPROXIMATED = frozenset(
     """Acos Acosh Asin Asinh Atan Atanh Celu Cos Cosh Elu Erf Exp Expm1 Gelu HardSigmoid HardSwish
     Log Log1p Mish Selu Sigmoid Sin Sinh Softmax Softplus Softsign Swish Tan
     Tanh""".split()  # noqa: SIM905
@@ -130,7 +130,7 @@ class Judge:
         return bool(error.max() <= 1 and error.sum() <= max(1, expected.size / 100))
 
     def _for_floats(self, dtype: np.dtype[Any], expected: Array) -> Tolerance:
-        inexact = [op for op in self.operators if op not in _EXACT]
+        inexact = [op for op in self.operators if op not in EXACT]
         if dtype.itemsize == 1:  # its steps are too coarse for any allowance
             return self.least
         floats = [x for x in self.inputs if isinstance(x, np.ndarray) and is_float(x.dtype)]
@@ -144,7 +144,7 @@ class Judge:
         rtol = epsilon**_SHARE_OF_BITS if inexact else 0.0
         if not inexact or (len(inexact) == 1 and inexact[0] in _ROUNDED):
             atol = limits.smallest  # devices flush subnormal numbers to zero
-        elif len(inexact) == 1 and inexact[0] in _APPROXIMATED:
+        elif len(inexact) == 1 and inexact[0] in APPROXIMATED:
             atol = min(rtol / 4, 32 * epsilon)
         else:
             # The error of a sum follows the size of its terms, also where they cancel.

@@ -3,7 +3,7 @@
 # Importing these fills the table of recipes.
 from armnn.testing.generation import elementwise, movement, neural, reductions  # noqa: F401
 from armnn.testing.generation.generated import Generated, shrink
-from armnn.testing.generation.graphs import GRAPH_OPERATORS
+from armnn.testing.generation.small_graphs import GRAPH_OPERATORS
 from armnn.testing.generation.recipes import RECIPES
 
 ELEMENTWISE = frozenset(

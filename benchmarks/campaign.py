@@ -1,0 +1,297 @@
+"""Random graphs on a list of backends, judged by ONNX Runtime with its optimizations off.
+
+    python -m benchmarks.campaign OpenVino --seeds 0:5000
+    python -m benchmarks.campaign OnnxRuntime,OpenVino,OpenCl --split --seeds 0:1000
+    python -m benchmarks.campaign OpenVino --seeds 17,240
+
+`CpuRef` is always behind the list. Each failing graph is shrunk, printed and saved.
+"""
+
+import faulthandler
+import logging
+import multiprocessing
+import os
+import random
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+os.environ.update(ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the graphs are too small for more
+
+import click
+import numpy as np
+import onnx
+
+import armnn
+from armnn.testing.conditioning import GRAPH_JUDGE, add_noise, is_within_rounding
+from armnn.testing.generation.graphs import GraphCase, RandomGraph, shrink_graph
+
+FAULTS = ("wrong", "error", "crash")
+_ENGINES = ("OnnxRuntime", "OpenVino")
+_HANG_SECONDS = 180
+_SHRINKING_STEPS, _STEPS_FOR_A_CRASH = 150, 10
+
+
+@dataclass
+class Verdict:
+    """What became of one graph: one of `FAULTS`, "passed", or why it does not count as passed."""
+
+    kind: str
+    text: str = ""
+    counts: Counter[str] = field(default_factory=Counter)
+
+
+def open_oracle(model: onnx.ModelProto) -> Callable[[dict[str, Any]], dict[str, Any]]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads = 1
+    options.enable_mem_reuse = False  # it goes by inferred shapes, which may be wrong
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    names = [output.name for output in session.get_outputs()]
+    return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
+
+
+def _answer_or_none(oracle: Callable[..., Any], inputs: dict[str, Any]) -> Any:
+    try:
+        return oracle(inputs)
+    except Exception:  # its errors share no other base class
+        return None
+
+
+class _HandOvers(logging.Handler):
+    """Counts the runs that a backend leaves to a CpuRef of its own."""
+
+    count = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.count += "leaves a run" in record.getMessage()
+
+
+@cache
+def _hand_overs() -> _HandOvers:
+    logger = logging.getLogger("armnn")
+    logger.setLevel(logging.DEBUG)
+    logger.addHandler(handler := _HandOvers())
+    return handler
+
+
+def _count_fallbacks(session: armnn.Session) -> int:
+    return _hand_overs().count + sum(each.count for each in getattr(session, "fallbacks", ()))
+
+
+def open_session(case: GraphCase, number: int, backends: list[str], split: bool) -> armnn.Session:
+    """Three graphs of four run on one thread. A split gives stretches of layers to any backend."""
+    listed = list(dict.fromkeys([*backends, "CpuRef"]))
+    options = {id: {"threads": 1 if number % 4 else 2} for id in _ENGINES if id in listed}
+    model = armnn.load_model(case.model)
+    hints = {}
+    if split:
+        for layer in armnn.optimize(model, ["CpuRef"]).placement:
+            # By the name, so that a layer stays on its backend while the graph is shrunk.
+            digits = "".join(filter(str.isdigit, layer.name)) or "0"
+            stretch = int(digits) // (1, 4, 12)[number % 3]
+            hints[layer.name] = random.Random(f"{number} {stretch}").choice(listed)
+    imports = not split or number % 5 > 0
+    return armnn.Session(
+        model, listed, options=options, hints=hints, import_enabled=imports, strict=True
+    )
+
+
+def judge_graph(graph: RandomGraph, backends: list[str], split: bool = False) -> Verdict:
+    case = graph.build()
+    try:
+        oracle = open_oracle(case.model)
+    except Exception as error:
+        return Verdict("no oracle", str(error))
+    runs = [(inputs, _answer_or_none(oracle, inputs)) for inputs in case.runs]
+    runs = [(inputs, expected) for inputs, expected in runs if expected is not None]
+    if not runs:
+        return Verdict("no oracle", "ONNX Runtime fails on every run")
+    if case.clash and _answer_or_none(oracle, case.clash) is None:
+        runs += [(case.clash, None), runs[0]]
+    if not backends:
+        return Verdict("not claimed")
+    _hand_overs()
+    try:
+        with open_session(case, graph.number, backends, split) as session:
+            return _judge_runs(case, session, runs, backends)
+    except armnn.ArmNNError as error:
+        return Verdict("error", f"{type(error).__name__}: {error}")
+
+
+def _judge_runs(
+    case: GraphCase, session: armnn.Session, runs: list[tuple[Any, Any]], backends: list[str]
+) -> Verdict:
+    counts = Counter(f"layers on {layer.backend}" for layer in session.placement)
+    noisy = cache(lambda: open_oracle(add_noise(case.model)))
+    for number, (inputs, expected) in enumerate(runs):
+        shapes = ", ".join(f"{name}{list(value.shape)}" for name, value in inputs.items())
+        run = f"run {number} on {shapes}"
+        fallbacks = _count_fallbacks(session)
+        try:
+            actual = session.run({name: value.copy() for name, value in inputs.items()})
+        except armnn.ArmNNError as error:
+            if expected is not None:
+                return Verdict("error", f"{run}: {error}", counts)
+            counts["runs refused rightly"] += 1
+            continue
+        if expected is None:
+            return Verdict("wrong", f"{run}: the sizes clash, yet it gives an answer", counts)
+        differences = {
+            n: GRAPH_JUDGE.find_difference(actual[n], value) for n, value in expected.items()
+        }
+        if off := [f"{name} {text}" for name, text in differences.items() if text]:
+            if not is_within_rounding(actual, expected, GRAPH_JUDGE, partial(noisy(), inputs)):
+                places = " ".join(f"{layer.op}@{layer.backend}" for layer in session.placement)
+                return Verdict("wrong", f"{run}: {off[0]}\n{places}", counts)
+            counts["runs ill-conditioned"] += 1
+        else:
+            counts[
+                "runs handed over" if _count_fallbacks(session) > fallbacks else "runs right"
+            ] += 1
+    if not any(counts[f"layers on {id}"] for id in backends):
+        return Verdict("not claimed", counts=counts)
+    kinds = [kind for kind in ("handed over", "ill-conditioned") if counts[f"runs {kind}"]]
+    return Verdict(kinds[0] if kinds else "passed", counts=counts)
+
+
+def _judge_in_child(graph: RandomGraph, backends: list[str], split: bool) -> Verdict:
+    faulthandler.enable()
+    faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
+    try:
+        return judge_graph(graph, backends, split)
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+class Campaign:
+    """Judges graphs in a child process, which is started again after a crash or a hang."""
+
+    def __init__(self, backends: list[str], split: bool) -> None:
+        self._backends = backends
+        self._split = split
+        self._pool = self._new_pool()
+
+    def _new_pool(self) -> ProcessPoolExecutor:
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+    def _submit(self, graph: RandomGraph, backends: list[str]) -> Verdict:
+        try:
+            return self._pool.submit(_judge_in_child, graph, backends, self._split).result()
+        except BrokenExecutor:
+            self._pool.shutdown()
+            self._pool = self._new_pool()
+            return Verdict("crash", "the process died or hung, see its traceback above")
+
+    def judge(self, graph: RandomGraph) -> Verdict:
+        verdict = self._submit(graph, self._backends)
+        if verdict.kind == "crash" and self._submit(graph, []).kind == "crash":
+            return Verdict("no oracle", "ONNX Runtime alone crashes")
+        return verdict
+
+    def shrink(self, graph: RandomGraph, verdict: Verdict) -> tuple[RandomGraph, Verdict]:
+        steps_left = _SHRINKING_STEPS
+
+        def still_fails(smaller: RandomGraph) -> bool:
+            nonlocal steps_left, verdict
+            if steps_left <= 0:
+                return False
+            found = self.judge(smaller)
+            steps_left -= _STEPS_FOR_A_CRASH if found.kind == "crash" else 1
+            verdict = found if found.kind == verdict.kind else verdict
+            return verdict is found
+
+        return shrink_graph(graph, still_fails), verdict
+
+    def second_opinion(self, graph: RandomGraph) -> str:
+        kind = self._submit(graph, ["CpuRef"]).kind
+        return "CpuRef alone fails too" if kind in FAULTS else "CpuRef alone is right"
+
+    def close(self) -> None:
+        self._pool.shutdown()
+
+
+def save(case: GraphCase, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    onnx.save(case.model, folder / "model.onnx")
+    runs = {f"run{number}": inputs for number, inputs in enumerate(case.runs)}
+    for name, inputs in (runs | ({"clash": case.clash} if case.clash else {})).items():
+        np.savez(folder / f"{name}.npz", **inputs)
+
+
+def as_text(model: onnx.ModelProto) -> str:
+    """Return the model in ONNX's syntax, without the values of large weights."""
+    short = onnx.ModelProto()
+    short.CopyFrom(model)
+    constants = [a.t for node in short.graph.node for a in node.attribute if a.HasField("t")]
+    for tensor in (*short.graph.initializer, *constants):
+        if np.prod(tensor.dims) > 10:
+            tensor.ClearField("raw_data")
+    parts = map(onnx.printer.to_text, [short.graph, *short.functions])
+    return f"opset {model.opset_import[0].version}: " + "\n".join(parts)
+
+
+def _numbers(seeds: str) -> Iterable[int]:
+    for part in seeds.split(","):
+        first, _, end = part.partition(":")
+        yield from range(int(first), int(end or int(first) + 1))
+
+
+def _summary(kinds: Counter[str], counts: Counter[str]) -> str:
+    graphs = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
+    details = ", ".join(f"{count} {what}" for what, count in sorted(counts.items()))
+    return f"{kinds.total()} graphs: {graphs} ({details})"
+
+
+@click.command(help=__doc__)
+@click.argument("backends")
+@click.option("--seeds", default="0:200", help="FIRST:END, single seeds, or several with commas.")
+@click.option("--split", is_flag=True, help="Spread each graph's layers over the backends.")
+@click.option("--shrink/--no-shrink", default=True, help="Make each failing graph small.")
+@click.option("--stop-after", default=20, help="End after so many failing graphs.")
+@click.option("--out", type=Path, help="Where failing graphs go. By default a temporary folder.")
+def main(
+    backends: str, seeds: str, split: bool, shrink: bool, stop_after: int, out: Path | None
+) -> None:
+    campaign = Campaign(backends.split(","), split)
+    kinds: Counter[str] = Counter()
+    counts: Counter[str] = Counter()
+    failed = []
+    for number in _numbers(seeds):
+        graph = RandomGraph(0, number)
+        verdict = campaign.judge(graph)
+        kinds[verdict.kind] += 1
+        counts += verdict.counts
+        if verdict.kind == "no oracle":
+            print(f"-- seed {number}: no oracle: {verdict.text:.200}", flush=True)
+        if verdict.kind in FAULTS:
+            failed.append(number)
+            if shrink:
+                graph, verdict = campaign.shrink(graph, verdict)
+            out = out or Path(tempfile.mkdtemp(prefix="armnn-campaign-"))
+            save(case := graph.build(), out / str(number))
+            opinion = "" if backends == "CpuRef" else f"{campaign.second_opinion(graph)}; "
+            print(f"\n== seed {number}: {verdict.kind} ({opinion}saved in {out / str(number)})")
+            print(f"{verdict.text}\n{as_text(case.model)}", flush=True)
+            if len(failed) >= stop_after:
+                break
+        if kinds.total() % 250 == 0:
+            print(f"-- so far {_summary(kinds, counts)}", flush=True)
+    campaign.close()
+    print(f"\n{_summary(kinds, counts)}")
+    if failed:
+        sys.exit(f"Failing seeds: {','.join(map(str, failed))}")
+
+
+if __name__ == "__main__":
+    main()

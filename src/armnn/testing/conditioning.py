@@ -1,0 +1,132 @@
+"""Tells a wrong result from one that rounding errors alone could have caused.
+
+A graph may magnify them: it divides by a difference, or rounds a number that is next to a tie. No
+fixed tolerance is both tight and fair then. So the reference runs the graph again with noise of
+the size of a rounding error behind each layer, and each element may be off by a few times as much
+as it moves by that.
+"""
+
+from collections.abc import Callable, Mapping, MutableSequence, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+from onnx import TensorProto, helper, numpy_helper
+
+from armnn.graph import Array
+from armnn.testing.tolerance import APPROXIMATED, EXACT, Judge
+
+Values = Mapping[str, Any]
+
+ROUNDING_NOISE = 2.0**-21  # four steps of float32 at 1
+GRAPH_JUDGE = Judge(["MatMul"], [np.ones(2, np.float32)])
+"""Allows a generated graph what one sum of terms of about 1 is allowed, however deep it is."""
+
+_NOISY_RUNS = 24
+_MARGIN = 3
+_WITHOUT_NOISE = EXACT | {"Cast", "Constant", "Dropout", "If", "Loop", "Range", "Scan", "ScatterND"}
+# These are exact down to the smallest results, which a logarithm behind them needs.
+_ABSOLUTE_NOISE = APPROXIMATED - {"Exp", "Softplus", "Softmax"} | {"LogSoftmax"}
+# These subtract inside, so that their error follows the size of their input.
+_NOISY_INPUT = frozenset(
+    """AveragePool BatchNormalization Conv ConvTranspose CumSum Einsum Gemm GlobalAveragePool
+    GroupNormalization InstanceNormalization LayerNormalization MatMul Mean QuantizeLinear
+    ReduceMean ReduceSum Resize Sum""".split()  # noqa: SIM905
+)
+
+
+def add_noise(model: onnx.ModelProto, noise: float = ROUNDING_NOISE) -> onnx.ModelProto:
+    """Return a float32 model whose layers round anew in each run. All their values are outputs."""
+    noisy = onnx.shape_inference.infer_shapes(onnx.inliner.inline_local_functions(model))
+    graph = noisy.graph
+    _Noise(noise).add_to(graph, set())
+    made = {name for node in graph.node for name in node.output}
+    graph.output.extend(value for value in graph.value_info if value.name in made)
+    del graph.value_info[:]
+    return noisy
+
+
+class _Noise:
+    def __init__(self, noise: float) -> None:
+        self._noise = noise
+        self._numbers = count()
+
+    def add_to(self, graph: onnx.GraphProto, floats: set[str]) -> None:
+        values = (*graph.input, *graph.value_info, *graph.output)
+        floats = floats | {
+            v.name for v in values if v.type.tensor_type.elem_type == TensorProto.FLOAT
+        }
+        nodes: list[onnx.NodeProto] = []
+        for node in graph.node:
+            for attribute in node.attribute:
+                if attribute.HasField("g"):
+                    self.add_to(attribute.g, floats)
+            if node.op_type in _NOISY_INPUT and node.input[0] in floats:
+                exact, node.input[0] = node.input[0], self._name()
+                self._shake(nodes, exact, node.input[0], is_absolute=False)
+            nodes.append(node)
+            for index, name in enumerate(node.output):
+                if name in floats and node.op_type not in _WITHOUT_NOISE:
+                    node.output[index] = self._name()
+                    self._shake(nodes, node.output[index], name, node.op_type in _ABSOLUTE_NOISE)
+        copied = onnx.GraphProto(node=nodes)
+        del graph.node[:]
+        graph.node.extend(copied.node)
+
+    def _name(self) -> str:
+        return f"noise_{next(self._numbers)}"
+
+    def _shake(
+        self, nodes: MutableSequence[onnx.NodeProto], exact: str, shaken: str, is_absolute: bool
+    ) -> None:
+        def add(op: str, *inputs: str, **attributes: Any) -> str:
+            nodes.append(helper.make_node(op, inputs, [self._name()], **attributes))
+            return str(nodes[-1].output[0])
+
+        def uniform(middle: float, width: float) -> str:
+            seed = float(next(self._numbers))
+            draws = add("RandomUniformLike", exact, low=-1.0, high=1.0, seed=seed)
+            width_name, middle_name = (
+                add("Constant", value=numpy_helper.from_array(np.array(each, np.float32)))
+                for each in (width, middle)
+            )
+            return add("Add", add("Mul", draws, width_name), middle_name)
+
+        result = add("Mul", exact, uniform(1, self._noise))
+        if is_absolute:
+            add("Add", result, uniform(0, self._noise))
+        nodes[-1].output[0] = shaken
+
+
+def is_within_rounding(
+    actual: Values, expected: Values, judge: Judge, run_noisy: Callable[[], Values]
+) -> bool:
+    """Tell whether rounding explains where `actual` is off. `run_noisy` runs `add_noise`'s model.
+
+    So does a NaN anywhere in the graph, as ONNX does not say what most layers make of one.
+    """
+    samples = [run_noisy() for _ in range(_NOISY_RUNS)]
+    if any(_is_undefined(value) for sample in samples for value in sample.values()):
+        return True
+    for name, wanted in expected.items():
+        settled = _without_noise(actual[name], wanted, [sample[name] for sample in samples])
+        if judge.find_difference(settled, wanted):
+            return False
+    return True
+
+
+def _is_undefined(value: Array) -> bool:
+    # Masks hold minus infinity on purpose.
+    return value.dtype.kind == "f" and not (value < np.inf).all()
+
+
+def _without_noise(actual: Array, expected: Array, samples: Sequence[Array]) -> Array:
+    """Return `actual`, with the expected value wherever it is as near as the noisy ones are."""
+    if actual.shape != expected.shape or actual.dtype != expected.dtype:
+        return actual
+    with np.errstate(invalid="ignore"):
+        wanted = expected.astype(np.float64)
+        spread = np.abs(np.array(samples, np.float64) - wanted).max(axis=0)
+        return np.where(np.abs(actual - wanted) <= _MARGIN * spread, expected, actual)
