@@ -36,7 +36,7 @@ from armnn.testing.generation.graphs import GraphCase, RandomGraph, shrink_graph
 FAULTS = ("wrong", "error", "crash")
 _ENGINES = ("OnnxRuntime", "OpenVino")
 _HANG_SECONDS = 180
-_SHRINKING_STEPS, _STEPS_FOR_A_CRASH = 150, 10
+_SHRINKING_STEPS, _STEPS_FOR_A_CRASH = 150, 15
 
 
 @dataclass
@@ -165,19 +165,22 @@ def _judge_runs(
     return Verdict(kinds[0] if kinds else "passed", counts=counts)
 
 
-def _judge_in_child(graph: RandomGraph, backends: list[str], split: bool) -> Verdict:
-    faulthandler.enable()
-    faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True)
-    try:
-        return judge_graph(graph, backends, split)
-    finally:
-        faulthandler.cancel_dump_traceback_later()
+def _judge_in_child(graph: RandomGraph, backends: list[str], split: bool, log: Path) -> Verdict:
+    with log.open("w") as file:
+        faulthandler.enable(file)
+        faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True, file=file)
+        try:
+            return judge_graph(graph, backends, split)
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+            faulthandler.disable()
 
 
 class Campaign:
     """Judges graphs in a child process, which is started again after a crash or a hang."""
 
-    def __init__(self, backends: list[str], split: bool) -> None:
+    def __init__(self, backends: list[str], split: bool, out: Path) -> None:
+        self._log = out / "traceback.txt"
         self._backends = backends
         self._split = split
         self._pool = self._new_pool()
@@ -187,11 +190,12 @@ class Campaign:
 
     def _submit(self, graph: RandomGraph, backends: list[str]) -> Verdict:
         try:
-            return self._pool.submit(_judge_in_child, graph, backends, self._split).result()
+            arguments = (graph, backends, self._split, self._log)
+            return self._pool.submit(_judge_in_child, *arguments).result()
         except BrokenExecutor:
             self._pool.shutdown()
             self._pool = self._new_pool()
-            return Verdict("crash", "the process died or hung, see its traceback above")
+            return Verdict("crash", "\n".join(self._log.read_text().splitlines()[:7]))
 
     def judge(self, graph: RandomGraph) -> Verdict:
         verdict = self._submit(graph, self._backends)
@@ -263,7 +267,9 @@ def _summary(kinds: Counter[str], counts: Counter[str]) -> str:
 def main(
     backends: str, seeds: str, split: bool, shrink: bool, stop_after: int, out: Path | None
 ) -> None:
-    campaign = Campaign(backends.split(","), split)
+    out = out or Path(tempfile.mkdtemp(prefix="armnn-campaign-"))
+    out.mkdir(parents=True, exist_ok=True)
+    campaign = Campaign(backends.split(","), split, out)
     kinds: Counter[str] = Counter()
     counts: Counter[str] = Counter()
     failed = []
@@ -278,7 +284,6 @@ def main(
             failed.append(number)
             if shrink:
                 graph, verdict = campaign.shrink(graph, verdict)
-            out = out or Path(tempfile.mkdtemp(prefix="armnn-campaign-"))
             save(case := graph.build(), out / str(number))
             opinion = "" if backends == "CpuRef" else f"{campaign.second_opinion(graph)}; "
             print(f"\n== seed {number}: {verdict.kind} ({opinion}saved in {out / str(number)})")

@@ -3,8 +3,8 @@
 # Importing these fills the table of recipes.
 from armnn.testing.generation import elementwise, movement, neural, reductions  # noqa: F401
 from armnn.testing.generation.generated import Generated, shrink
-from armnn.testing.generation.small_graphs import GRAPH_OPERATORS
 from armnn.testing.generation.recipes import RECIPES
+from armnn.testing.generation.small_graphs import GRAPH_OPERATORS
 
 ELEMENTWISE = frozenset(
     op for op, recipe in RECIPES.items() if recipe.write.__module__ == elementwise.__name__

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from armnn.formats.schemas import BASELINE_OPSET
 from armnn.graph import Array
 from armnn.testing.cases import Case
-from armnn.testing.generation.small_graphs import write_graph
 from armnn.testing.generation.recipes import RECIPES, all_dtypes_of, dtypes_of, opsets_of
 from armnn.testing.generation.sketch import Sketch
+from armnn.testing.generation.small_graphs import write_graph
 
 _SIZES_TRIED = 3
 
