@@ -2,15 +2,23 @@
 
 import armnn
 
-from .patterns import has_rank, last_size, other_operand, readers_of, shape_of
+from .patterns import has_rank, last_size, makers_of, other_operand, readers_of, shape_of
 
 
 def is_plain_layer_norm(norm: armnn.Layer) -> bool:
-    """Tell whether it is over the last axis, with one gain and one bias for each element."""
+    """Tell whether it is over the last axis, which nothing that would be fused with it widens."""
     source, *parameters = norm.inputs
-    return _is_last_axis(norm.attributes["axis"], source) and all(
-        _has_one_for_each(tensor, source) for tensor in parameters if tensor
+    sums = _sums_into(norm, 0)
+    sums += [earlier for last in sums for index in (0, 1) for earlier in _sums_into(last, index)]
+    return (
+        _is_last_axis(norm.attributes["axis"], source)
+        and all(_has_one_for_each(tensor, source) for tensor in parameters if tensor)
+        and all(last_size(term) == last_size(source) for adding in sums for term in adding.inputs)
     )
+
+
+def _sums_into(layer: armnn.Layer, index: int) -> list[armnn.Layer]:
+    return [maker for maker in makers_of(layer, index) if maker.op == "Add"]
 
 
 def mean_is_safe_to_fuse(mean: armnn.Layer) -> bool:

@@ -1,7 +1,7 @@
 """Which of ONNX Runtime's graph optimizations may not run on a part.
 
 Its fusions match on operators, and pass over axes, broadcasts and the order of operands. So one
-that is known to misfire runs only if every layer that it could start from is in the exact pattern.
+that is known to misfire runs only if every layer that it could take in is in the exact pattern.
 """
 
 from collections.abc import Callable, Iterator
@@ -22,8 +22,8 @@ _ALWAYS = (
 def faulty_optimizers(part: armnn.SubgraphView) -> set[str]:
     faulty = set(_ALWAYS)
     for layer in _layers_and_inner_layers(part):
-        if layer.op in _FUSIONS_BY_FIRST_OP:
-            is_safe, names = _FUSIONS_BY_FIRST_OP[layer.op]
+        if layer.op in _GUARDED_FUSIONS:
+            is_safe, names = _GUARDED_FUSIONS[layer.op]
             if not is_safe(layer):
                 faulty.update(names)
     return faulty
@@ -62,12 +62,23 @@ def _is_scaled_and_biased_by_column(product: armnn.Layer) -> bool:
     return True
 
 
+def _keeps_a_scalar_a_scalar(layer: armnn.Layer) -> bool:
+    """Fusions take a constant of the shape [1] for a number, and lose the axis that it adds."""
+    return not any(
+        constant.shape == (1,) and constant.dtype.kind == "f" and not shape_of(other)
+        for constant, other in zip(map(layer.constant, (1, 0)), layer.inputs, strict=True)
+        if constant is not None
+    )
+
+
 def _keeps_the_order_of_values(quantize: armnn.Layer) -> bool:
     scale = quantize.constant(1)
     return scale is not None and bool((scale > 0).all())
 
 
-_FUSIONS_BY_FIRST_OP: dict[str, tuple[Callable[[armnn.Layer], bool], tuple[str, ...]]] = {
+_ACTIVATIONS = ("FastGeluFusion", "GeluFusionL1", "GeluFusionL2", "QuickGeluFusion")
+_GUARDED_FUSIONS: dict[str, tuple[Callable[[armnn.Layer], bool], tuple[str, ...]]] = {
+    **dict.fromkeys(("Add", "Div", "Mul", "Pow"), (_keeps_a_scalar_a_scalar, _ACTIVATIONS)),
     "LayerNormalization": (is_plain_layer_norm, ("EmbedLayerNormFusion", "SkipLayerNormFusion")),
     "MatMul": (_has_no_vector_beside_a_transpose, ("MatmulTransposeFusion",)),
     "MatMulInteger": (_is_scaled_and_biased_by_column, ("MatMulIntegerToFloatFusion",)),
