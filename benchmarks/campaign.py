@@ -18,7 +18,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -151,7 +151,7 @@ def _judge_runs(
             n: GRAPH_JUDGE.find_difference(actual[n], value) for n, value in expected.items()
         }
         if off := [f"{name} {text}" for name, text in differences.items() if text]:
-            if not is_within_rounding(actual, expected, GRAPH_JUDGE, partial(noisy(), inputs)):
+            if not is_within_rounding(actual, expected, GRAPH_JUDGE, inputs, noisy()):
                 places = " ".join(f"{layer.op}@{layer.backend}" for layer in session.placement)
                 return Verdict("wrong", f"{run}: {off[0]}\n{places}", counts)
             counts["runs ill-conditioned"] += 1

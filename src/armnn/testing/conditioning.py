@@ -6,6 +6,7 @@ the size of a rounding error behind each layer, and each element may be off by a
 as it moves by that.
 """
 
+import random
 from collections.abc import Callable, Mapping, MutableSequence, Sequence
 from itertools import count
 from typing import Any
@@ -24,6 +25,7 @@ ROUNDING_NOISE = 2.0**-21  # four steps of float32 at 1
 GRAPH_JUDGE = Judge(["MatMul"], [np.ones(2, np.float32)])
 """Allows a generated graph what one sum of terms of about 1 is allowed, however deep it is."""
 
+_SEED = "noise_seed"
 _NOISY_RUNS = 24
 _MARGIN = 3
 _WITHOUT_NOISE = EXACT | {"Cast", "Constant", "Dropout", "If", "Loop", "Range", "Scan", "ScatterND"}
@@ -44,6 +46,7 @@ def add_noise(model: onnx.ModelProto, noise: float = ROUNDING_NOISE) -> onnx.Mod
     _Noise(noise).add_to(graph, set())
     made = {name for node in graph.node for name in node.output}
     graph.output.extend(value for value in graph.value_info if value.name in made)
+    graph.input.append(helper.make_tensor_value_info(_SEED, TensorProto.FLOAT, []))
     del graph.value_info[:]
     return noisy
 
@@ -52,6 +55,7 @@ class _Noise:
     def __init__(self, noise: float) -> None:
         self._noise = noise
         self._numbers = count()
+        self._random = random.Random(0)
 
     def add_to(self, graph: onnx.GraphProto, floats: set[str]) -> None:
         values = (*graph.input, *graph.value_info, *graph.output)
@@ -85,29 +89,36 @@ class _Noise:
             nodes.append(helper.make_node(op, inputs, [self._name()], **attributes))
             return str(nodes[-1].output[0])
 
-        def uniform(middle: float, width: float) -> str:
-            seed = float(next(self._numbers))
-            draws = add("RandomUniformLike", exact, low=-1.0, high=1.0, seed=seed)
-            width_name, middle_name = (
-                add("Constant", value=numpy_helper.from_array(np.array(each, np.float32)))
-                for each in (width, middle)
-            )
-            return add("Add", add("Mul", draws, width_name), middle_name)
+        def constant(value: float, dtype: type = np.float32) -> str:
+            return add("Constant", value=numpy_helper.from_array(np.array(value, dtype)))
 
-        result = add("Mul", exact, uniform(1, self._noise))
+        # A sine of each element's position, as ONNX Runtime lacks the newest random operators.
+        shape = add("Cast", add("Shape", exact), to=TensorProto.FLOAT)
+        shape = add("Cast", add("Max", shape, constant(1)), to=TensorProto.INT64)
+        one = constant(1, np.int64)
+        end = add("Add", add("ReduceProd", shape, keepdims=0), one)
+        positions = add("Cast", add("Range", one, end, one), to=TensorProto.FLOAT)
+        angles = add("Mul", add("Reshape", positions, shape), constant(self._random.uniform(9, 99)))
+        noise = add("Mul", add("Sin", add("Mul", angles, _SEED)), constant(self._noise))
+        result = add("Mul", exact, add("Add", noise, constant(1)))
         if is_absolute:
-            add("Add", result, uniform(0, self._noise))
+            add("Add", result, noise)
         nodes[-1].output[0] = shaken
 
 
 def is_within_rounding(
-    actual: Values, expected: Values, judge: Judge, run_noisy: Callable[[], Values]
+    actual: Values,
+    expected: Values,
+    judge: Judge,
+    inputs: Values,
+    run_noisy: Callable[[dict[str, Any]], Values],
 ) -> bool:
     """Tell whether rounding explains where `actual` is off. `run_noisy` runs `add_noise`'s model.
 
     So does a NaN anywhere in the graph, as ONNX does not say what most layers make of one.
     """
-    samples = [run_noisy() for _ in range(_NOISY_RUNS)]
+    seeds = np.random.default_rng(0).uniform(1, 2, _NOISY_RUNS).astype(np.float32)
+    samples = [run_noisy({**inputs, _SEED: np.array(seed)}) for seed in seeds]
     if any(_is_undefined(value) for sample in samples for value in sample.values()):
         return True
     for name, wanted in expected.items():

@@ -108,7 +108,8 @@ def reciprocal(g: GraphBuilder, x: Value) -> Value:
     divisor = x if len(g.scopes) == 1 and g.chance(0.6) else positive(g, x)
     form = g.choice(["Div", "Div", "Div", "Reciprocal", "Pow"])
     if form == "Div":
-        y = g.layer("Div", g.choice([2.0, 1.0, factor(g, x)]), divisor)
+        dividends: list[Value | float] = [2.0, 1.0, factor(g, x)]
+        y = g.layer("Div", g.choice(dividends), divisor)
     else:
         y = g.layer(form, divisor, -1.0 if form == "Pow" else None)
     y = commuted(g, "Mul", y, companion(g, y)) if g.chance(0.3) else y

@@ -156,7 +156,8 @@ def spelled_activation(g: GraphBuilder, x: Value) -> Value:
         powers = g.layer("Exp", g.layer("Min", x, 9.0))
         return g.layer("Log", commuted(g, "Add", powers, _number(g, 1)))
     elif way == "leaky":
-        slope = g.choice([0.1, 1.5, -0.5, factor(g, x)])
+        slopes: list[Value | float] = [0.1, 1.5, -0.5, factor(g, x)]
+        slope = g.choice(slopes)
         return commuted(g, g.usually("Max", "Min"), _same(g, x), commuted(g, "Mul", x, slope))
     elif way == "clip":
         first, second = g.permutation(["Max", "Min"])
