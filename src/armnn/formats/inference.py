@@ -8,8 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import onnx
-from onnx import TensorProto, defs, helper, numpy_helper, shape_inference
+from onnx import TensorProto, defs, helper, numpy_helper
 
+from armnn.formats.propagation import infer_and_propagate
 from armnn.formats.walk import all_graphs, bodies_of, constant_tensors, opsets_of
 
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
@@ -38,14 +39,14 @@ def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def _infer_with(model: onnx.ModelProto, stand_ins: _StandIns) -> onnx.ModelProto:
     if not stand_ins:
-        return shape_inference.infer_shapes(model, data_prop=True)
+        return infer_and_propagate(model)
     patched = copy.copy(model)
     graphs = all_graphs(patched.graph)
     for (number, position), (first, *others) in sorted(stand_ins.items(), reverse=True):
         graphs[number].node[position].CopyFrom(first)
         for node in reversed(others):
             graphs[number].node.insert(position + 1, node)
-    inferred = shape_inference.infer_shapes(patched, data_prop=True)
+    inferred = infer_and_propagate(patched)
     graphs, originals = all_graphs(inferred.graph), all_graphs(model.graph)
     for (number, position), nodes in sorted(stand_ins.items()):
         graphs[number].node[position].CopyFrom(originals[number].node[position])
