@@ -29,9 +29,10 @@ def test_a_custom_operator_is_not_mistaken_for_the_standard_one(open_session):
 
 
 def test_an_operator_that_the_fallback_lacks_is_declined(open_session):
-    text = "(int64[1] x) => (string[1] y) { y = ai.onnx.ml.CategoryMapper(x) }"
+    text = """(float[1] x) => (float[1] y) {
+        y = ai.onnx.preview.training.Gradient <xs = ["x"], y = "x"> (x) }"""
     with pytest.raises(armnn.UnsupportedLayerError, match=r"onnx\.reference cannot run it"):
-        open_session(model_from(text, domains=["ai.onnx.ml"]))
+        open_session(model_from(text, domains=["ai.onnx.preview.training"]))
 
 
 def test_a_revision_newer_than_a_kernel_goes_to_the_fallback(run, monkeypatch):

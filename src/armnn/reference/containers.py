@@ -10,6 +10,7 @@ import numpy as np
 
 from armnn.backend import Workload
 from armnn.graph import Array, Layer
+from armnn.reference import ml
 
 
 def _unchanged(value: Any = None) -> Any:
@@ -33,22 +34,12 @@ def _insert(sequence: list[Array], tensor: Array, position: Array | None = None)
     return [*sequence[:index], tensor, *sequence[index:]]
 
 
-def _zip_map(layer: Layer) -> Workload:
-    attributes = layer.attributes
-    labels = attributes.get("classlabels_strings") or attributes["classlabels_int64s"]
-
-    def run(scores: Array) -> list[dict[Any, float]]:
-        return [dict(zip(labels, row, strict=True)) for row in np.atleast_2d(scores).tolist()]
-
-    return run
-
-
 BUILDERS: dict[tuple[str, str], Callable[[Layer], Workload]] = {
     ("", "Identity"): lambda layer: _unchanged,
     ("", "Optional"): lambda layer: _unchanged,
     ("", "OptionalGetElement"): lambda layer: _get_element,
     ("", "OptionalHasElement"): lambda layer: _has_element,
     ("", "SequenceInsert"): lambda layer: _insert,
-    ("ai.onnx.ml", "ZipMap"): _zip_map,
+    **{("ai.onnx.ml", op): builder for op, builder in ml.BUILDERS.items()},
 }
 """For each domain and operator, what makes a layer's workload."""

@@ -6,6 +6,7 @@ A parameter that is an attribute in old opsets and an input in new ones has the 
 
 from armnn.reference.kernels import (  # noqa: F401  (importing a kernel registers it)
     activations,
+    attention,
     convolution,
     draws,
     elementwise,
@@ -19,4 +20,5 @@ from armnn.reference.kernels import (  # noqa: F401  (importing a kernel registe
     resize,
     sampling,
     shapes,
+    signals,
 )

@@ -49,15 +49,17 @@ def max_pool_with_indices(x: Array, storage_order: int = 0, **geometry: Any) -> 
 @rounds_once
 def average_pool(x: Array, count_include_pad: int, **geometry: Any) -> Result:
     axes = plan_windows(x.shape[2:], **geometry)
-    counted = axes
-    if count_include_pad:
-        # Does what ceil_mode adds behind the padding count? ONNX's text is silent. Its test of a
-        # dilated window says yes, and the engines that plain windows are exported from say no.
-        if any(axis.dilation > 1 for axis in axes):
-            return _pool(np.add, x, axes, 0) / math.prod(axis.taps for axis in axes)
-        counted = [replace(a, size=a.before + a.size + a.after, before=0, after=0) for a in axes]
+    counted = [_with_padding_as_data(axis) for axis in axes] if count_include_pad else axes
     ones = np.ones((1, 1, *(axis.size for axis in counted)), x.dtype)
     return _pool(np.add, x, axes, 0) / _pool(np.add, ones, counted, 0)
+
+
+def _with_padding_as_data(axis: Axis) -> Axis:
+    # Does what ceil_mode adds behind the padding count? ONNX's text is silent. Its test of a window
+    # with gaps says yes, and the engines that plain windows are exported from say no.
+    has_gaps = axis.dilation > 1 and axis.taps > 1
+    after = max(axis.after, axis.overhang) if has_gaps else axis.after
+    return replace(axis, size=axis.before + axis.size + after, before=0, after=0)
 
 
 @kernel("LpPool")

@@ -1,0 +1,34 @@
+"""The operators of `ai.onnx.ml`, as scikit-learn, XGBoost and LightGBM are exported to.
+
+Their definitions leave much unsaid, such as the scores of a classifier of two classes. There
+these follow ONNX Runtime, which exporters test against. Each is a function from a layer to its
+workload, because the attributes hold the whole model, and are turned into arrays once.
+"""
+
+from collections.abc import Callable
+
+from armnn.backend import Workload
+from armnn.graph import Layer
+from armnn.reference.ml import features, linear, trees
+
+BUILDERS: dict[str, Callable[[Layer], Workload]] = {
+    "ArrayFeatureExtractor": features.array_feature_extractor,
+    "Binarizer": features.binarizer,
+    "CastMap": features.cast_map,
+    "CategoryMapper": features.category_mapper,
+    "DictVectorizer": features.dict_vectorizer,
+    "FeatureVectorizer": features.feature_vectorizer,
+    "Imputer": features.imputer,
+    "LabelEncoder": features.label_encoder,
+    "LinearClassifier": linear.linear_classifier,
+    "LinearRegressor": linear.linear_regressor,
+    "Normalizer": features.normalizer,
+    "OneHotEncoder": features.one_hot_encoder,
+    "Scaler": features.scaler,
+    "SVMClassifier": linear.svm_classifier,
+    "SVMRegressor": linear.svm_regressor,
+    "TreeEnsemble": trees.tree_ensemble,
+    "TreeEnsembleClassifier": trees.tree_classifier,
+    "TreeEnsembleRegressor": trees.tree_regressor,
+    "ZipMap": features.zip_map,
+}
