@@ -12,21 +12,22 @@ from onnx import helper
 from onnx.backend.base import BackendRep, namedtupledict
 
 from armnn.errors import InvalidArgumentError, ModelError, UnsupportedLayerError
-from armnn.formats import ModelSource
+from armnn.formats import ModelSource, load_model
 from armnn.runtime import Session
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 
 class _PreparedModel(BackendRep):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, output_names: Sequence[str]) -> None:
         self.session = session
-        self._outputs = namedtupledict("Outputs", list(session.outputs))
+        self._output_names = output_names
+        self._outputs = namedtupledict("Outputs", list(output_names))
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """Take a dict, a list in the model's order or one array. Outputs go by index or name."""
         outputs = self.session.run(_by_name(inputs, list(self.session.inputs)))
-        return self._outputs(*outputs.values())
+        return self._outputs(*(outputs[name] for name in self._output_names))
 
 
 def supports_device(device: str) -> bool:
@@ -42,7 +43,13 @@ def prepare(model: ModelSource, device: str = "CPU", **kwargs: Any) -> BackendRe
         )
     # ONNX's test runner passes a case's tolerances along.
     arguments = {name: value for name, value in kwargs.items() if name not in ("rtol", "atol")}
-    return _PreparedModel(Session(model, **arguments))
+    loaded = load_model(model)
+    session = Session(loaded, **arguments)
+    # A session's outputs go by name, and so lack the repeats of one that the model lists twice.
+    listed = [value.name for value in loaded._skeleton.graph.output]
+    return _PreparedModel(
+        session, listed if {*listed} == {*session.outputs} else [*session.outputs]
+    )
 
 
 def is_compatible(model: ModelSource, device: str = "CPU", **kwargs: Any) -> bool:

@@ -3,12 +3,14 @@
 import gzip
 import io
 import pickle
+import signal
+import sys
 import zipfile
 
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
+from onnx import helper, numpy_helper
 from safetensors.numpy import save as save_safetensors
 
 import armnn
@@ -87,6 +89,78 @@ def test_missing_or_short_external_weights_are_named(tmp_path):
         armnn.load_model(path)
     with pytest.raises(armnn.ModelError, match=r"'weights\.bin'\. Pass the model's path"):
         armnn.load_model(path.read_bytes())
+
+
+@pytest.mark.parametrize("length", [8, 2400])
+def test_an_external_weight_of_another_length_than_its_shape_is_refused(length, tmp_path):
+    path = with_weights_at("weights.bin", tmp_path)
+    (tmp_path / "weights.bin").write_bytes(bytes(2400))
+    model = onnx.load(path, load_external_data=False)
+    model.graph.initializer[0].external_data.add(key="length", value=str(length))
+    path.write_bytes(model.SerializeToString())
+    with pytest.raises(armnn.ModelError, match=f"weight 'w'.*needs 1,200 bytes.* has {length:,}"):
+        armnn.load_model(path)
+
+
+@pytest.mark.parametrize("size", [300, 30_000])
+def test_an_inline_weight_that_is_too_short_is_named(size):
+    model = weighted()
+    model.graph.initializer[0].CopyFrom(numpy_helper.from_array(np.ones(size, np.float32), "w"))
+    model.graph.initializer[0].dims[0] += 1
+    with pytest.raises(armnn.ModelError, match="damaged weight 'w'"):
+        armnn.load_model(model.SerializeToString())
+
+
+@pytest.mark.parametrize("size", [2**29, 2**40])
+def test_a_valid_model_that_is_too_large_is_not_called_damaged(size):
+    model = model_from("(float[1] x) => (float[] y) { y = Add(x, w) }")
+    parts = numpy_helper.from_array(np.float32([1]), "w"), numpy_helper.from_array(np.array([0]))
+    model.graph.sparse_initializer.append(helper.make_sparse_tensor(*parts, [size, size]))
+    with pytest.raises(armnn.ModelError, match="is too large for the memory"):
+        armnn.load_model(model)
+
+
+def test_an_error_of_our_own_is_not_blamed_on_the_file(monkeypatch):
+    monkeypatch.setattr("armnn.formats.repair.name_layers", None)
+    with pytest.raises(armnn.ModelError, match=r"cannot be handled \(TypeError.*fault is in armnn"):
+        armnn.load_model(GOOD)
+
+
+@pytest.mark.parametrize("kind", [TimeoutError, ValueError, RuntimeError, MemoryError])
+def test_a_signal_handlers_exception_comes_through_wherever_it_is_raised(kind, tmp_path):
+    model = model_from("(float[4] x) => (float[4] y) { a = Add(x, w)  y = Softmax(a) }", opset=11)
+    model.graph.initializer.append(numpy_helper.from_array(np.ones(4, np.float32), "w"))
+    onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
+
+    def handler(number, frame):
+        raise kind("deadline")
+
+    def load(interrupted_call):
+        """Return the number of calls that the package made."""
+        calls = 0
+
+        def on_event(frame, event, argument):
+            nonlocal calls
+            if event == "call" and "armnn" in frame.f_back.f_code.co_filename:
+                calls += 1
+                if calls == interrupted_call:
+                    signal.raise_signal(signal.SIGTERM)
+
+        sys.setprofile(on_event)
+        try:
+            armnn.load_model(tmp_path / "m.onnx")
+        finally:
+            sys.setprofile(None)
+        return calls
+
+    load(None)
+    previous = signal.signal(signal.SIGTERM, handler)
+    try:
+        for call in range(1, load(None), 3):
+            with pytest.raises(kind, match=r"^deadline$"):
+                load(call)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import armnn
+from armnn.formats.model import graph_of
 from tests.support.large_model import write_large_model
 from tests.support.models import floats, model_from
 
@@ -155,6 +156,31 @@ def test_constant_nodes_and_sparse_weights_are_data():
         results = [result.tolist() for result in session.run({}).values()]
     assert results == [[0.5, 0.5, 7.5, 0.5], [1, 2], "é"]
     assert [layer.op for layer in session.placement] == ["Add"]
+
+
+def test_a_sparse_string_tensor_is_filled_with_empty_strings():
+    model = model_from("() => (string[3] y) { y = Identity(w) }")
+    values = numpy_helper.from_array(np.array(["a"], object), "w")
+    sparse = helper.make_sparse_tensor(values, numpy_helper.from_array(np.array([1])), [3])
+    model.graph.sparse_initializer.append(sparse)
+    assert armnn.Session(model, "CpuRef").run({})["y"].tolist() == ["", "a", ""]
+
+
+def test_large_weights_of_each_type_are_read_as_onnx_reads_them():
+    model = two_adds()
+    numbers = np.random.default_rng(0).integers(1, 3, (3, 15_001))
+    for data_type in helper.get_all_tensor_dtypes():
+        weight = numbers.astype(helper.tensor_dtype_to_np_dtype(data_type))
+        weight = numbers.astype(str).astype(object) if weight.dtype.hasobject else weight
+        model.graph.initializer.append(numpy_helper.from_array(weight, f"raw {data_type}"))
+    listed = helper.make_tensor("listed", onnx.TensorProto.FLOAT, numbers.shape, numbers.ravel())
+    model.graph.initializer.append(listed)
+    constants = graph_of(armnn.load_model(model.SerializeToString()), {}).constants
+    for tensor in model.graph.initializer:
+        read, expected = constants[tensor.name], numpy_helper.to_array(tensor)
+        assert (read.dtype, read.tolist()) == (expected.dtype, expected.tolist())
+        assert read.flags.aligned
+        assert not read.flags.writeable
 
 
 def test_a_models_own_functions_are_inlined():

@@ -48,6 +48,13 @@ def test_inputs_go_by_position_or_name_and_so_do_outputs():
         prepared.run(floats(5, 3))
 
 
+def test_an_output_that_is_listed_twice_is_returned_twice():
+    model = model_from("(float[1] x) => (float[1] y, float[1] x, float[1] y) { y = Neg(x) }")
+    outputs = onnx_backend.run_model(model, [floats(2)], backends="CpuRef")
+    assert [output.item() for output in outputs] == [-2, 2, -2]
+    assert outputs["y"] == -2
+
+
 def test_run_node_follows_the_opset():
     node, x = helper.make_node("Softmax", ["x"], ["y"]), np.zeros((1, 2, 2), np.float32)
     assert onnx_backend.run_node(node, [x], backends="CpuRef").y.max() == 0.5

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 
 from armnn.formats.schemas import find_schema, read_attributes
-from armnn.formats.types import read_value
+from armnn.formats.values import read_value
 from armnn.formats.walk import bodies_of, is_constant
 from armnn.formats.weights import read_sparse_tensor, read_tensor
 from armnn.graph import Array, Graph, Node, TensorInfo

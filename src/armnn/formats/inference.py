@@ -14,6 +14,7 @@ from armnn.formats.propagation import infer_and_propagate
 from armnn.formats.walk import all_graphs, bodies_of, constant_tensors, opsets_of
 
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
+_MISJUDGED = frozenset({"Attention", "ConvTranspose", "Squeeze", "STFT", *_POOLS})
 _RESIZES = ("Resize", "Upsample")
 
 _Place: TypeAlias = tuple[int, int]  # of a graph among all graphs, and of a node in it
@@ -25,9 +26,9 @@ def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
     opsets = opsets_of(model)
     graphs = all_graphs(model.graph)
     stand_ins = {
-        place: [replacement]
+        place: nodes
         for place, node in _standard_nodes(graphs)
-        if (replacement := stand_in(node, opsets[""]))
+        if node.op_type in _MISJUDGED and (nodes := stand_ins_for(node, opsets[""]))
     }
     stand_ins |= _unsound_propagation(graphs)
     inferred = _infer_with(model, stand_ins)
@@ -54,27 +55,33 @@ def _infer_with(model: onnx.ModelProto, stand_ins: _StandIns) -> onnx.ModelProto
     return inferred
 
 
-def stand_in(node: onnx.NodeProto, opset: int) -> onnx.NodeProto | None:
+def stand_ins_for(node: onnx.NodeProto, opset: int) -> list[onnx.NodeProto]:
     """Return what inference should see instead, if it would misjudge this node's results."""
-    op = node.op_type
-    if op == "Squeeze" and opset < 11 and node.attribute:
+    op, other = node.op_type, copy.copy(node)
+    attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
+    if op == "Squeeze" and opset < 11 and attributes:
         # Inference overlooks the axes that are out of order.
-        return helper.make_node(op, node.input, node.output, axes=sorted(node.attribute[0].ints))
-    if op == "ConvTranspose" and any(a.s.startswith(b"SAME") for a in node.attribute):
+        other.attribute[0].ints.sort()
+    elif op == "ConvTranspose" and attributes.get("auto_pad", b"").startswith(b"SAME"):
         # Inference adds output_padding to a size that auto_pad has settled.
-        kept = [attribute for attribute in node.attribute if attribute.name != "output_padding"]
-        return onnx.NodeProto(op_type=op, input=node.input, output=node.output, attribute=kept)
-    if op == "Attention" and len(node.output) > 3:
+        del other.attribute[:]
+        other.attribute.extend(a for a in node.attribute if a.name != "output_padding")
+    elif op == "Attention" and len(node.output) > 3:
         # Inference calls the fourth output a scalar when it does not know the inputs' ranks.
-        outputs = node.output[:3]
-        return onnx.NodeProto(
-            op_type=op, input=node.input, output=outputs, attribute=node.attribute
-        )
-    if op in _POOLS and opset < 22:
-        attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
-        if attributes.pop("ceil_mode", 0):
-            return helper.make_node(op, node.input, node.output, **_rounding_down(attributes))
-    return None
+        del other.output[3:]
+        if node.output[3]:
+            inputs = [f"{node.output[3]} (unknown)", node.input[0]]
+            return [other, helper.make_node("CastLike", inputs, node.output[3:4])]
+    elif op == "STFT":
+        # Inference gives up on a signal without the last axis, which engines accept.
+        other.input[0], shape = (f"{node.output[0]} ({part})" for part in ("signal", "shape"))
+        widened = helper.make_node("Reshape", [node.input[0], shape], other.input[:1])
+        return [helper.make_node("Constant", [], [shape], value_ints=[0, 0, -1]), widened, other]
+    elif op in _POOLS and opset < 22 and attributes.pop("ceil_mode", 0):
+        other = helper.make_node(op, node.input, node.output, **_rounding_down(attributes))
+    else:
+        return []
+    return [other]
 
 
 def _rounding_down(attributes: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,8 @@ from armnn.formats.convert import convert_to_baseline
 from armnn.formats.limits import check_limits
 from armnn.formats.repair import repair
 from armnn.formats.skeleton import split_weights
-from armnn.formats.types import forget_doubtful_shapes, infer_types, read_value
+from armnn.formats.types import forget_doubtful_shapes, infer_types
+from armnn.formats.values import read_value
 from armnn.graph import Array, Graph, TensorInfo
 
 

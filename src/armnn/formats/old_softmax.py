@@ -7,7 +7,7 @@ import onnx
 from onnx import helper
 
 from armnn.formats.inference import infer_shapes
-from armnn.formats.types import read_value
+from armnn.formats.values import read_value
 from armnn.formats.walk import all_graphs
 
 _FAMILY = ("Softmax", "LogSoftmax", "Hardmax")
