@@ -18,7 +18,7 @@ def test_a_warm_start_imports_nothing_heavy_and_starts_no_process(site):
     site.install("Invalid", after="def backend_factory(device): pass")
     site.install("Newer", requires=["armnn-core>=2"])
     cold, warm = site.start(), site.start()
-    assert (cold.processes, HEAVY - set(cold.modules)) == (1, {"numpy", "onnx"})
+    assert (cold.processes, HEAVY - set(cold.modules)) == (1, {"numpy", "onnx", "pluggy"})
     assert (warm.processes, HEAVY & set(warm.modules)) == (0, set())
     assert warm.records == cold.records
 

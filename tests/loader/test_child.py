@@ -2,13 +2,11 @@
 
 import subprocess
 import sys
-import time
-from contextlib import suppress
 
-import psutil
 import pytest
 
 from tests.support.distributions import entry_module
+from tests.support.processes import is_alive, wait_until
 
 UNRULY = {
     "Closes": "import os, sys; sys.stdout.close(); sys.stderr = None; os.closerange(0, 256)",
@@ -27,19 +25,8 @@ STARTS_A_HELPER = """
 """
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def any_alive(site):
-    for pid in (site.root / "pids").read_text().split():
-        with suppress(psutil.NoSuchProcess):
-            if psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE:
-                return True
-    return False
+    return any(map(is_alive, (site.root / "pids").read_text().split()))
 
 
 def test_one_child_survives_whatever_imports_do_to_streams_and_threads(site):
@@ -84,9 +71,10 @@ def test_two_that_only_crash_together_never_meet_in_the_host(site):
 
 @pytest.mark.slow
 def test_each_backend_has_the_whole_timeout(site):
-    for name in "ABC":
-        site.install(name, before="import time; time.sleep(1.2)")
-    start = site.start(timeout=3)
+    only_in_child = "import os, time\nif '_ARMNN_PROBE' in os.environ: time.sleep(1)"
+    for name in "ABCDEF":
+        site.install(name, before=only_in_child)
+    start = site.start(timeout=5)
     assert (set(start.statuses.values()), start.processes) == ({"loaded"}, 1)
 
 
@@ -94,7 +82,7 @@ def test_a_hang_that_holds_the_interpreter_is_killed_with_what_it_started(site):
     hang = "import ctypes; ctypes.PyDLL(None).sleep(600)"
     site.install("Hangs", entry_module("Hangs", before=STARTS_A_HELPER, after=hang))
     status, details = site.run("""
-        report = load(timeout=1.5, only="Hangs")
+        report = load(timeout=3, only="Hangs")
         record = list(report)[1]
         answer([record.status, report.get_details(record)])
     """)
@@ -125,6 +113,57 @@ def test_the_child_ends_when_the_host_is_killed(site):
 def test_where_no_child_can_start_backends_load_and_are_not_taken_for_tried(site, setup):
     assert site.run(f"{setup}; answer(load().loaded)") == ["Good"]
     assert site.start().processes == 1
+
+
+def test_a_backend_that_closes_every_descriptor_is_no_crash(site):
+    site.install("Closes", before="import os; os.closerange(3, 5000)")
+    assert site.start().statuses == {"Closes": "loaded", "Good": "loaded"}
+
+
+def test_a_full_disk_is_no_crash(site):
+    site.install(
+        "Wide", before="import importlib.util as u\nfor n in range(99): u.find_spec(f'm{n}')"
+    )
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
+    assert site.run(f"{limit}; answer([load().loaded, len(processes)])") == [["Good", "Wide"], 1]
+    assert not list(site.cache.iterdir())
+
+
+def test_a_crash_has_no_made_up_status_where_children_are_not_waited_for(site):
+    site.install("Bad", before="import os; os.abort()")
+    record, details = site.run("""
+        import signal
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        report = load()
+        answer([vars(bad := next(iter(report))), report.get_details(bad)])
+    """)
+    assert record["status"] == "crashed"
+    assert "ignores SIGCHLD" in record["reason"]
+    assert "Aborted" in details
+
+
+def test_the_core_may_come_from_a_loader_that_gives_no_code(site):
+    site.install("Bad", before="import os; os.abort()")
+    assert site.python(
+        "-c",
+        """if True:
+        import sys
+        from importlib.machinery import PathFinder
+
+        class Opaque:
+            def __init__(self, inner): self.exec_module = inner.exec_module
+            def create_module(self, spec): pass
+            @classmethod
+            def find_spec(cls, name, path=None, target=None):
+                if name.startswith("armnn.") and (spec := PathFinder.find_spec(name, path)):
+                    spec.loader = cls(spec.loader)
+                    return spec
+
+        sys.meta_path.insert(0, Opaque)
+        import armnn
+        print(*(record.status for record in armnn.load_dynamic_backends(paths="site")))
+        """,
+    ).stdout.split() == ["crashed", "loaded"]
 
 
 def test_isolate_never_and_always(site):

@@ -74,6 +74,7 @@ def test_a_session_goes_on_with_the_other_backends(broken_site):
         session = armnn.Session("model.onnx", backends={[*FACTORIES, "Good", "CpuRef"]})
         report.unload()
         assert armnn.operation_registry().contains("Conv", "CpuRef")
+        assert armnn.operation_registry().contains("Abs", "CpuRef")  # a function of NumPy's
         answer([session.run({{"x": [-1.0, 2.0]}})["y"].tolist(), warnings])
     """)
     assert result == [0, 2]

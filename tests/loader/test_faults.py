@@ -29,7 +29,7 @@ CASES = {
     "Segfault": case("crashed", "SIGSEGV", before=SEGFAULT),
     "IdAborts": case("crashed", "SIGABRT", after="import os; get_backend_id = os.abort"),
     "Interrupts": case("crashed", "exit status 1", before="raise KeyboardInterrupt"),
-    "Hangs": case("timed_out", "3 s", "timeout", before="import time; time.sleep(600)"),
+    "Hangs": case("timed_out", "6 s", "timeout", before="import time; time.sleep(600)"),
     "NoVersion": case("invalid", "no get_version", after="del get_version"),
     "NoId": case("invalid", "no get_backend_id", after="del get_backend_id"),
     "NoFactory": case("invalid", "no backend_factory", "define", after="del backend_factory"),
@@ -117,7 +117,7 @@ def starts(tmp_path_factory):
     (site.install("Garbled").info / "METADATA").write_bytes(b"\xff\xfe")
     (site.install("NoMetadata").info / "METADATA").unlink()
     (site.install("Nameless").info / "METADATA").write_text("Summary: nothing else\n")
-    return site.start(timeout=3), site.start(timeout=3)
+    return site.start(timeout=6), site.start(timeout=6)
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -24,8 +24,7 @@ def _find_backends() -> list[tuple[str, str]]:
     """
     from importlib_metadata import distribution
 
-    from armnn.loader import LoadStatus, load_dynamic_backends
-    from armnn.loader.candidate import ENTRY_POINT_GROUP
+    from armnn.loader import ENTRY_POINT_GROUP, LoadStatus, load_dynamic_backends
 
     return [
         (record.distribution, entry_point.module)

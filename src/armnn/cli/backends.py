@@ -14,8 +14,7 @@ import click
 
 from armnn.cli.terminal import print_table, printable
 from armnn.errors import BackendUnavailableError
-from armnn.loader import LoadRecord, LoadStatus, load_dynamic_backends
-from armnn.loader.load import DEFAULT_TIMEOUT
+from armnn.loader import DEFAULT_TIMEOUT, LoadRecord, LoadStatus, load_dynamic_backends
 from armnn.registry import backend_registry
 
 

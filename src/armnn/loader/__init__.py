@@ -1,16 +1,21 @@
 """Finds installed backends, tries them in a child process and registers the sound ones.
 
-A warm start imports no third-party library. `discovery`, `hookspecs` and `probe` hold what is
-slow to import, and are themselves imported only when the remembered results do not answer.
+A warm start reads `load`, which takes what is remembered from `cache`, imports and checks each
+backend in `contract`, and registers its `guard`. Every other file is imported when it is needed:
+`discovery` and `probe` at a first start, `selection` and `remedies` for what is refused.
 """
 
-from armnn.loader.load import ensure_loaded, find_rejection, load_dynamic_backends
-from armnn.loader.report import LoadRecord, LoadReport, LoadStatus
+from armnn.loader.cache import cache_folder
+from armnn.loader.load import DEFAULT_TIMEOUT, ensure_loaded, find_rejection, load_dynamic_backends
+from armnn.loader.report import ENTRY_POINT_GROUP, LoadRecord, LoadReport, LoadStatus
 
 __all__ = [
+    "DEFAULT_TIMEOUT",
+    "ENTRY_POINT_GROUP",
     "LoadRecord",
     "LoadReport",
     "LoadStatus",
+    "cache_folder",
     "ensure_loaded",
     "find_rejection",
     "load_dynamic_backends",

@@ -3,87 +3,119 @@
 import logging
 import os
 import re
+import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from importlib_metadata import Distribution, DistributionFinder, EntryPoint, MetadataPathFinder
+from importlib_metadata import Distribution, DistributionFinder, EntryPoint, PathDistribution
 
-from armnn.errors import describe
-from armnn.loader.candidate import ENTRY_POINT_GROUP, Candidate, Refusal, normalize
-from armnn.loader.child import signature
-from armnn.loader.report import LoadStatus
+from armnn.errors import describe, reraise_signal_exception
+from armnn.loader.cache import Cache, signature, third_party_distribution_finders
+from armnn.loader.report import ENTRY_POINT_GROUP, Candidate, LoadStatus, Refusal
+from armnn.loader.selection import normalize
 from armnn.registry.version import __version__
 
 _NAME_PREFIX = "armnn-backend-"
 _CORE_REQUIREMENT = re.compile(r"\s*armnn[-_.]+core(?![\w.-])", re.IGNORECASE)
+_METADATA_FOLDERS = (".dist-info", ".egg-info")
 _METADATA_FILES = ("METADATA", "PKG-INFO", "requires.txt")
+
+_FORBIDDEN_OR_ABSENT = (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError)
+_DAMAGED = (ValueError, TypeError, LookupError, zipfile.BadZipFile, *_FORBIDDEN_OR_ABSENT)
+"""The errors that are facts about a file. Any other may be gone at the next start."""
 
 _logger = logging.getLogger("armnn")
 
 
-class Discovery:
-    """One search through the folders, and then through third-party distribution finders."""
+def discover(folders: Sequence[object], cache: Cache) -> list[Candidate]:
+    """Return the candidates in the folders and of third-party finders, and remember them."""
+    search = _Search()
+    candidates = search.run([folder for folder in folders if isinstance(folder, str)])
+    if not search.is_conclusive:
+        cache.start_over(None, {})
+    elif candidates != cache.candidates:
+        cache.start_over(candidates, search.metadata_files)
+    return candidates
 
-    def __init__(self, folders: Sequence[str], finders: Sequence[Any]) -> None:
+
+class _Search:
+    def __init__(self) -> None:
         self.metadata_files: dict[str, int] = {}
         """The signature of each metadata file that had a say."""
-        self.candidates = [
-            candidate
-            for name, distribution in self._distributions(folders, finders).items()
-            for candidate in self._candidates(name, distribution)
-        ]
+        self.is_conclusive = True
 
-    def _distributions(
-        self, folders: Sequence[str], finders: Sequence[Any]
-    ) -> dict[str, Distribution]:
-        """Return one distribution for each name: the one whose code an import would find."""
-        MetadataPathFinder.invalidate_caches()
-        found: dict[str, Distribution] = {}
+    def run(self, folders: Sequence[str]) -> list[Candidate]:
+        # One distribution for each name: the one whose code an import would find.
+        locations: dict[str, Any] = {}
         for folder in folders:
-            in_folder: list[tuple[str, Distribution]] = [
-                (_name_on_disk(distribution), distribution)
-                for distribution in MetadataPathFinder.find_distributions(_context([folder]))
-            ]
-            for name, distribution in sorted(in_folder, key=lambda pair: (pair[0], str(pair[1]))):
-                if name.startswith("~"):  # pip was interrupted while it removed this one
-                    continue
-                if name not in found or self._supersedes(distribution, found[name]):
-                    found[name] = distribution
-        for finder in finders:
+            for name, location in self._list_metadata_folders(folder):
+                if name not in locations or self._supersedes(location, locations[name]):
+                    locations[name] = location
+        found: dict[str, Distribution] = {n: PathDistribution(at) for n, at in locations.items()}
+        for finder in third_party_distribution_finders():
             for name, distribution in _ask(finder, folders):
                 found.setdefault(name, distribution)
-        return found
+        return [
+            candidate
+            for name, distribution in found.items()
+            for candidate in self._find_candidates(name, distribution, locations.get(name))
+        ]
 
-    def _supersedes(self, later: Distribution, earlier: Distribution) -> bool:
+    def _note(self, error: Exception) -> None:
+        reraise_signal_exception(error)
+        self.is_conclusive &= isinstance(error, _DAMAGED)
+
+    def _list_metadata_folders(self, folder: str) -> list[tuple[str, Any]]:
+        """`importlib_metadata` would list them too, but takes any error for an empty folder."""
+        root: Any = Path(folder)
+        try:
+            try:
+                children = os.listdir(root)
+            except NotADirectoryError:
+                root = zipfile.Path(folder)
+                children = [child.name for child in root.iterdir()]
+        except Exception as error:
+            self._note(error)
+            return []
+        named = [(child, child) for child in children if child.endswith(_METADATA_FOLDERS)]
+        if folder.endswith(".egg") and "EGG-INFO" in children:
+            named.append((os.path.basename(folder), "EGG-INFO"))
+        pairs = [(normalize(name.rpartition(".")[0].partition("-")[0]), at) for name, at in named]
+        # A tilde marks one that pip was removing when it was interrupted.
+        return [(name, root / at) for name, at in sorted(pairs) if not name.startswith("~")]
+
+    def _supersedes(self, later: Any, earlier: Any) -> bool:
         later_time, earlier_time = self._watch(later), self._watch(earlier)
         # `pip install --target --upgrade` leaves the old version's metadata beside the new one's.
-        if _location(later).parent == _location(earlier).parent:
-            return later_time >= earlier_time
-        return _has_metadata(later) and not _has_metadata(earlier)
+        if later.parent == earlier.parent:
+            return (later_time or 0) >= (earlier_time or 0)
+        return later_time is not None and earlier_time is None
 
-    def _watch(self, distribution: Distribution) -> int:
-        """Make the result depend on a distribution's metadata, and return when that was written."""
-        location = _location(distribution)
+    def _watch(self, location: Any) -> int | None:
+        """Make the result depend on a distribution's metadata. Return its time, if it has any."""
         if not isinstance(location, Path):  # in a zip file, which is watched as a whole
             return 0
-        files = [location.absolute() / name for name in _METADATA_FILES]
-        self.metadata_files.update({str(file): signature(str(file)) for file in files})
-        return max((file.stat().st_mtime_ns for file in files if os.path.exists(file)), default=0)
+        files = [str(location.absolute() / name) for name in _METADATA_FILES]
+        self.metadata_files.update({file: signature(file) for file in files})
+        return max((os.stat(f).st_mtime_ns for f in files if self.metadata_files[f]), default=None)
 
-    def _candidates(self, name: str, distribution: Distribution) -> Iterator[Candidate]:
+    def _find_candidates(
+        self, name: str, distribution: Distribution, location: Any
+    ) -> Iterator[Candidate]:
         try:
-            entry_points = _read_entry_points(distribution)
+            entry_points = _read_entry_points(distribution, location)
         except Exception as error:
-            self._watch(distribution)
-            yield from _candidate_for_damage(name, distribution, error)
+            self._note(error)
+            self._watch(location)
+            yield from self._report_damage(name, distribution, error)
             return
         if not entry_points:
             return
-        self._watch(distribution)
+        self._watch(location)
         version, refusal = None, None
         try:
-            name, version, requirements = _read_metadata(name, distribution)
+            name, version, requirements = self._read_metadata(name, distribution)
             _check_requirements(name, requirements)
         except Refusal as error:
             refusal = error
@@ -91,92 +123,76 @@ class Discovery:
             candidate = _candidate(entry_point, name, version)
             yield _refused(candidate, refusal) if refusal else candidate
 
+    def _read_metadata(
+        self, name: str, distribution: Distribution
+    ) -> tuple[str, str | None, list[str]]:
+        """Return the name, the version and the requirements on the core."""
+        try:
+            metadata = distribution.metadata
+            requirements = metadata.get_all("Requires-Dist") or distribution.requires or []
+            name, version = metadata.get("Name") or name, metadata.get("Version")
+        except Exception as error:
+            self._note(error)
+            raise _unreadable("METADATA", name, error) from error
+        return name, version, [text for text in requirements if _CORE_REQUIREMENT.match(text)]
 
-def _context(folders: Sequence[str]) -> DistributionFinder.Context:
-    return DistributionFinder.Context(path=list(folders))  # type: ignore[no-untyped-call]
+    def _report_damage(
+        self, name: str, distribution: Distribution, error: Exception
+    ) -> Iterator[Candidate]:
+        """Yield one refused candidate, if a distribution with unreadable entry points is ours."""
+        try:
+            name, version, requirements = self._read_metadata(name, distribution)
+        except Refusal:
+            version, requirements = None, []
+        is_ours = normalize(name).startswith(_NAME_PREFIX) or requirements
+        if is_ours or self._mentions_group(distribution):
+            candidate = Candidate(name=name, distribution=name, distribution_version=version)
+            yield _refused(candidate, _unreadable("entry_points.txt", name, error))
+
+    def _mentions_group(self, distribution: Distribution) -> bool:
+        try:
+            return ENTRY_POINT_GROUP in (distribution.read_text("entry_points.txt") or "")
+        except UnicodeDecodeError as error:
+            return ENTRY_POINT_GROUP.encode() in error.object
+        except Exception as error:  # a file that cannot be opened mentions nothing
+            self._note(error)
+            return False
 
 
-def _location(distribution: Distribution) -> Any:
-    """Return the metadata folder. No public attribute has it, and a damaged one has no name."""
-    return getattr(distribution, "_path", None)
-
-
-def _name_on_disk(distribution: Distribution) -> str:
-    location = _location(distribution)
-    folder = location.parent.name if location.name == "EGG-INFO" else location.name
-    return normalize(folder.rpartition(".")[0].partition("-")[0])
-
-
-def _has_metadata(distribution: Distribution) -> bool:
-    try:
-        return any((_location(distribution) / name).exists() for name in _METADATA_FILES)
-    except OSError:  # another user's folder
-        return False
+def _unreadable(file: str, name: str, error: Exception) -> Refusal:
+    remedy = f"Reinstall {name}." if isinstance(error, _DAMAGED) else "The next load tries again."
+    return Refusal(LoadStatus.INVALID, f"Its {file} cannot be read ({describe(error)}). {remedy}")
 
 
 def _ask(finder: Any, folders: Sequence[str]) -> Iterator[tuple[str, Distribution]]:
+    context = DistributionFinder.Context(path=list(folders))  # type: ignore[no-untyped-call]
     try:
-        distributions = list(finder.find_distributions(_context(folders)))
+        distributions = list(finder.find_distributions(context))
     except Exception as error:
+        reraise_signal_exception(error)
         _logger.warning("The distribution finder %r failed: %s", finder, describe(error))
         return
     for distribution in distributions:
         try:
             yield normalize(distribution.name), distribution
         except Exception as error:
+            reraise_signal_exception(error)
             _logger.debug("%r found a distribution without a name: %s", finder, describe(error))
 
 
-def _read_entry_points(distribution: Distribution) -> list[EntryPoint]:
-    location = _location(distribution)
-    file = location and location / "entry_points.txt"
-    if file and not file.exists():  # most have none
+def _read_entry_points(distribution: Distribution, location: Any) -> list[EntryPoint]:
+    # Read here, since `importlib_metadata` takes a forbidden file for an empty one.
+    try:
+        file = location and location / "entry_points.txt"
+        text = file.read_text(encoding="utf-8") if file else ""
+    except (FileNotFoundError, NotADirectoryError):  # most have none
         return []
     entry_points = distribution.entry_points
-    if file and not entry_points:
-        # `importlib_metadata` takes a forbidden file, or one without groups, for an empty one.
-        lines = file.read_text(encoding="utf-8").splitlines()
-        if any(not re.fullmatch(r"\s*(#.*|\[.*\])?\s*", line) for line in lines):
-            raise ValueError("it has no [group] line")
+    lines = text.splitlines()
+    if not entry_points and any(not re.fullmatch(r"\s*(#.*|\[.*\])?\s*", each) for each in lines):
+        raise ValueError("it has no [group] line")
     ours = entry_points.select(group=ENTRY_POINT_GROUP)
     return list({(each.name, each.value): each for each in ours}.values())
-
-
-def _candidate_for_damage(
-    name: str, distribution: Distribution, error: Exception
-) -> Iterator[Candidate]:
-    """Yield one refused candidate, if a distribution without readable entry points looks ours."""
-    try:
-        name, version, requirements = _read_metadata(name, distribution)
-    except Refusal:
-        version, requirements = None, []
-    if normalize(name).startswith(_NAME_PREFIX) or requirements or _mentions_group(distribution):
-        reason = f"Its entry_points.txt cannot be read ({describe(error)}). Reinstall {name}."
-        candidate = Candidate(name=name, distribution=name, distribution_version=version)
-        yield _refused(candidate, Refusal(LoadStatus.INVALID, reason))
-
-
-def _mentions_group(distribution: Distribution) -> bool:
-    try:
-        return ENTRY_POINT_GROUP in (distribution.read_text("entry_points.txt") or "")
-    except UnicodeDecodeError as error:
-        return ENTRY_POINT_GROUP.encode() in error.object
-    except Exception:  # a file that cannot be opened mentions nothing
-        return False
-
-
-def _read_metadata(name: str, distribution: Distribution) -> tuple[str, str | None, list[str]]:
-    """Return the name, the version and the requirements on the core."""
-    try:
-        metadata = distribution.metadata
-        requirements = distribution.requires or []
-        name, version = metadata.get("Name") or name, metadata.get("Version")
-    except Exception as error:
-        raise Refusal(
-            LoadStatus.INVALID,
-            f"Its METADATA cannot be read ({describe(error)}). Reinstall {name}.",
-        ) from error
-    return name, version, [text for text in requirements if _CORE_REQUIREMENT.match(text)]
 
 
 def _check_requirements(name: str, requirements: Sequence[str]) -> None:
@@ -187,6 +203,7 @@ def _check_requirements(name: str, requirements: Sequence[str]) -> None:
             requirement = Requirement(text)
             applies = requirement.marker is None or requirement.marker.evaluate({"extra": ""})
         except (ValueError, KeyError) as error:
+            reraise_signal_exception(error)
             raise Refusal(
                 LoadStatus.INVALID,
                 f"Its requirement {text!r} cannot be understood. Reinstall or upgrade {name}.",
@@ -204,8 +221,10 @@ def _candidate(entry_point: EntryPoint, distribution: str, version: str | None) 
         name=entry_point.name, distribution=distribution, distribution_version=version
     )
     try:
-        candidate.module, candidate.attribute = entry_point.module, entry_point.attr or ""
-    except ValueError:
+        candidate.module = entry_point.module
+        candidate.target = f"{entry_point.module}:{entry_point.attr or ''}".removesuffix(":")
+    except ValueError as error:
+        reraise_signal_exception(error)
         reason = (
             f"Its entry point {entry_point.value!r} is neither `module` nor `module:object`. "
             f"Correct it in the project of {distribution}, and reinstall that."

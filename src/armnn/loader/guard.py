@@ -1,63 +1,65 @@
 """The factory that the loader registers: the backend's own, tried in a child before first use."""
 
 import os
-import threading
+import time
 from collections.abc import Sequence
 from typing import Any
 
 from armnn.errors import BackendUnavailableError
 from armnn.loader.cache import Cache
-from armnn.loader.candidate import Candidate, Refusal
-from armnn.loader.child import FACTORY, PHASE_VARIABLE
-from armnn.loader.vetting import vet
+from armnn.loader.lock import FACTORY, PROBE_VARIABLE, load_lock
+from armnn.loader.report import Candidate, Refusal
 from armnn.registry import BackendFactory
+
+_first_loads: dict[str, int] = {}
 
 
 class GuardedFactory:
     """Calls a backend's factory only once a child process is known to survive that."""
 
     def __init__(
-        self,
-        candidate: Candidate,
-        factory: BackendFactory,
-        paths: Sequence[str] | None,
-        isolate: str,
-        timeout: float,
+        self, candidate: Candidate, factory: BackendFactory, paths: Sequence[str] | None
     ) -> None:
         self.candidate = candidate
-        self.entry_module = candidate.module  # `register_backend` knows its own package by this
-        self._factory = factory
+        self.unguarded = factory
+        # By these two, the registry knows a loaded backend's own code.
+        self.entry_module = candidate.module
+        self.loaded_at = _first_loads.setdefault(candidate.module, time.time_ns())
         self._paths = paths
-        self._lock = threading.Lock()
-        self.arm(isolate, timeout)
 
-    def arm(self, isolate: str, timeout: float) -> None:
-        """Say how the next call is to be vetted."""
-        with self._lock:
-            self._isolate = isolate
-            self._timeout = timeout
-            self._vetted = isolate == "never" or PHASE_VARIABLE in os.environ
-            self._refusal: Refusal | None = None
+    def arm(self, isolate: str, timeout: float, phase: str = FACTORY) -> None:
+        """Say how the next call is to be tried first."""
+        self._afresh = isolate == "always"
+        self._timeout = timeout
+        self._phase = phase
+        self._is_tried = isolate == "never" or PROBE_VARIABLE in os.environ
+        self._refusal: Refusal | None = None
 
     def __call__(self) -> Any:
-        refusal = self._vet_once()
-        if refusal is not None:
-            error = BackendUnavailableError(str(refusal))
-            error.add_note(refusal.details)
+        if not self._is_tried:
+            self._try_once()
+        if self._refusal is not None:
+            error = BackendUnavailableError(str(self._refusal))
+            error.add_note(self._refusal.details)
             raise error
-        return self._factory()
+        return self.unguarded()
 
     def __repr__(self) -> str:
         return f"<backend_factory of {self.candidate.target}>"
 
-    def _vet_once(self) -> Refusal | None:
-        with self._lock:
-            if not self._vetted:
-                target = self.candidate.target
-                cache = Cache(self._paths)  # read anew: the load may be long ago
-                afresh = self._isolate == "always"
-                refusals = vet(FACTORY, [target], cache, self._timeout, afresh=afresh)
-                cache.save()
-                self._refusal = refusals.get(target)
-                self._vetted = True
-            return self._refusal
+    def _try_once(self) -> None:
+        is_locked = load_lock.acquire()
+        try:
+            target = self.candidate.target
+            cache = Cache(self._paths)  # read anew: the load may be long ago
+            is_known = not self._afresh and cache.find_survivors(self._phase, [target])
+            if not is_known and not self._is_tried:
+                from armnn.loader.probe import Probe
+
+                probe = Probe(self._phase, cache, self._timeout)
+                probe.try_in_children([target], self._afresh)
+                self._refusal = probe.find_refusal(target)
+            self._is_tried = True
+        finally:
+            if is_locked:
+                load_lock.release()

@@ -7,6 +7,22 @@ from types import SimpleNamespace
 
 from armnn.registry import BackendFactory, BackendRegistry, BackendVersion
 
+ENTRY_POINT_GROUP = "armnn.backends"
+
+
+class Candidate(SimpleNamespace):
+    """An entry point, as discovery finds it without importing anything. It is remembered."""
+
+    name: str
+    distribution: str
+    distribution_version: str | None
+    module: str = ""
+    target: str = ""
+    """`module` or `module:object`."""
+    refused_as: str = ""
+    """The status, if the metadata alone refuses it."""
+    refused_because: str = ""
+
 
 class LoadStatus(StrEnum):
     """What became of an entry point."""
@@ -19,6 +35,15 @@ class LoadStatus(StrEnum):
     FAILED = "failed"
     CRASHED = "crashed"
     TIMED_OUT = "timed_out"
+
+
+class Refusal(Exception):
+    """A backend is not loaded. The text gives the cause and the remedy."""
+
+    def __init__(self, status: LoadStatus, reason: str, details: str = "") -> None:
+        super().__init__(reason)
+        self.status = status
+        self.details = details
 
 
 # The methods come from SimpleNamespace: generating them would take a tenth of a warm start.

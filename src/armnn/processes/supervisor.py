@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, Self
 
@@ -110,7 +110,9 @@ class ChildProcess:
             raise NoChildError(str(error)) from error
 
     @classmethod
-    def start(cls, code: str, python: str | None = None) -> Self:
+    def start(
+        cls, code: str, python: str | None = None, variables: Mapping[str, str] | None = None
+    ) -> Self:
         """Run code, which finds its end of the channel as `channel`, in a new interpreter.
 
         By default that is this one, with the same flags, import path and arguments.
@@ -138,6 +140,7 @@ class ChildProcess:
                 stdin=subprocess.DEVNULL if sys.platform == "linux" else lifeline[0],
                 stdout=output,
                 stderr=output,
+                env={**os.environ, **(variables or {})},
                 **_detached_with(channel),
             )
 

@@ -1,6 +1,9 @@
 """Backend factories by id, after Arm NN's `BackendRegistry`."""
 
+import os
+import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
@@ -17,6 +20,7 @@ CPU_REF = "CpuRef"
 
 _CPU_REF_CLASS = "armnn.reference:CpuRefBackend"
 _CPU_REF_PRIORITY = -1_000_000
+CORE_LOADED_AT = time.time_ns()
 
 
 class _Contents:
@@ -164,6 +168,22 @@ class BackendRegistry:
             with self._lock:
                 _temporary, self._contents = self._contents, self._put_aside.pop()
 
+    def _fingerprint(self, id: str) -> str | None:
+        """Return a text that changes with the backend's code, or None if that cannot be known."""
+        from armnn.registry.fingerprint import fingerprint
+
+        factory: Any = self._contents.factories.get(id, (None,))[0]
+        if factory is _create_cpu_ref:
+            return fingerprint(id, "armnn", CORE_LOADED_AT)
+        if hasattr(factory, "entry_module"):  # the loader's
+            return fingerprint(id, factory.entry_module, factory.loaded_at)
+        return None
+
+    def _replace_factory(self, id: str, factory: BackendFactory) -> None:
+        with self._lock:
+            _former = self._get(id)
+            self._contents.factories[id] = (factory, _former[1])
+
     # The loader's notes. They are kept here so that they are copied and swapped with the rest.
 
     def _get_load_records(self) -> tuple[Any, ...]:
@@ -211,6 +231,8 @@ def _create_cpu_ref() -> Any:
 
 _PROCESS_WIDE = BackendRegistry()
 _PROCESS_WIDE.register(CPU_REF, _create_cpu_ref, priority=_CPU_REF_PRIORITY)
+if sys.platform != "win32":  # the thread that holds the lock does not come along
+    os.register_at_fork(after_in_child=lambda: setattr(_PROCESS_WIDE, "_lock", threading.RLock()))
 
 
 def backend_registry() -> BackendRegistry:

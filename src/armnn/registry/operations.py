@@ -1,12 +1,29 @@
 """Kernels by operator and target, after Compute Library's `OperationRegistry`."""
 
+import os
+import sys
 import threading
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from armnn.errors import InvalidArgumentError
 
 Kernel = Callable[..., Any]
+
+
+class Origin:
+    """The top-level code that is running now: a module's, a script's or a notebook cell's.
+
+    A kernel's own `__module__` says less: it may be NumPy's, or that of a decorator.
+    """
+
+    def __init__(self) -> None:
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and not frame.f_code.co_name.startswith("<module"):
+            frame = frame.f_back
+        self.module = str(frame.f_globals.get("__name__", "")) if frame else ""
+        self.code = frame and frame.f_code
 
 
 class OperationRegistry:
@@ -15,11 +32,11 @@ class OperationRegistry:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         # Writers replace a whole tuple, so readers need no lock.
-        self._operations: dict[tuple[str, str], tuple[tuple[Kernel, Any], ...]] = {}
+        self._operations: dict[tuple[str, str], tuple[tuple[Kernel, Any, Origin], ...]] = {}
 
     def add_operation(self, name: str, target: str, kernel: Kernel) -> None:
         """Add a kernel behind those that the operator already has on this target."""
-        self._add(name, target, kernel, None)
+        self._add(name, target, kernel, None, Origin(), replaces=False)
 
     def contains(self, name: str, target: str) -> bool:
         """Tell whether the operator has a kernel on the target."""
@@ -32,20 +49,56 @@ class OperationRegistry:
 
     # For `@operation`, whose constraints are no part of the public interface.
 
-    def _add(self, name: str, target: str, kernel: Kernel, constraints: Any) -> None:
+    def _add(
+        self,
+        name: str,
+        target: str,
+        kernel: Kernel,
+        constraints: Any,
+        origin: Origin,
+        replaces: bool = True,
+    ) -> None:
+        """Add a kernel. One that is defined again, as in a notebook, replaces its former self."""
         if not callable(kernel):
             raise InvalidArgumentError(
                 f"The kernel for {name!r} on {target!r} must be callable, not {kernel!r}."
             )
+        new = (kernel, constraints, origin)
         with self._lock:
-            self._operations[name, target] = (*self._find_all(name, target), (kernel, constraints))
+            olds = self._operations.get((name, target), ())
+            is_former = [replaces and _is_defined_again(old, new) for old in olds]
+            kept = [old for old, former in zip(olds, is_former, strict=True) if not former]
+            kept.insert([*is_former, True].index(True), new)
+            self._operations[name, target] = tuple(kept)
 
-    def _find_all(self, name: str, target: str) -> tuple[tuple[Kernel, Any], ...]:
+    def _find_all(self, name: str, target: str) -> list[tuple[Kernel, Any]]:
         """Return all the operator's kernels on the target, each with its constraints."""
-        return self._operations.get((name, target), ())
+        return [each[:2] for each in self._operations.get((name, target), ())]
+
+    def _find_modules(self, target: str) -> set[str]:
+        """Return the modules that have given the target kernels."""
+        found = [entries for key, entries in self._operations.copy().items() if key[1] == target]
+        return {origin.module for entries in found for _, _, origin in entries}
+
+
+def _is_defined_again(old: tuple[Any, Any, Origin], new: tuple[Any, Any, Origin]) -> bool:
+    """One name may serve several kernels of one module or cell, but not of two runs."""
+    import inspect
+
+    was, now = inspect.unwrap(old[0]), inspect.unwrap(new[0])
+    if old[0] is new[0] or not inspect.isfunction(was) or not inspect.isfunction(now):
+        return bool(old[0] is new[0] and old[1] == new[1])
+    return (
+        (was.__module__, was.__qualname__) == (now.__module__, now.__qualname__)
+        and was.__code__ is not now.__code__
+        and old[2].code is not new[2].code
+        and (now.__name__ not in ("<lambda>", "_") or old[1] == new[1])
+    )
 
 
 _PROCESS_WIDE = OperationRegistry()
+if sys.platform != "win32":  # the thread that holds the lock does not come along
+    os.register_at_fork(after_in_child=lambda: setattr(_PROCESS_WIDE, "_lock", threading.Lock()))
 
 
 def operation_registry() -> OperationRegistry:

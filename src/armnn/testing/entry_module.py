@@ -9,8 +9,7 @@ import importlib_metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from armnn.loader import LoadRecord, LoadStatus
-from armnn.loader.candidate import ENTRY_POINT_GROUP
+from armnn.loader import ENTRY_POINT_GROUP, LoadRecord, LoadStatus
 from armnn.processes import ChildEndedError, ChildProcess
 from armnn.registry import BACKEND_API_VERSION
 from armnn.testing.outcomes import Outcome, Rule, Status

@@ -1,58 +1,31 @@
-"""Entry points on their way through the loader, and which of them are wanted."""
+"""Which backends the application wants: `only`, `disable`, their variable, and the observers."""
 
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from types import SimpleNamespace
+from typing import Any
 
 from armnn.errors import InvalidArgumentError
-from armnn.loader.report import LoadStatus
+from armnn.loader.report import Candidate, LoadRecord
 from armnn.registry import did_you_mean, environment_list
-
-ENTRY_POINT_GROUP = "armnn.backends"
-_DISABLE_VARIABLE = "ARMNN_DISABLE_BACKENDS"
-
-
-class Candidate(SimpleNamespace):
-    """What discovery learns without importing anything. It is remembered as JSON."""
-
-    name: str
-    distribution: str
-    distribution_version: str | None
-    module: str = ""
-    attribute: str = ""
-    refused_as: str = ""
-    """The status, if the metadata alone refuses it."""
-    refused_because: str = ""
-
-    @property
-    def target(self) -> str:
-        return f"{self.module}:{self.attribute}".removesuffix(":")
-
-    @property
-    def identity(self) -> tuple[str, str, str]:
-        """What stays the same when its distribution is upgraded."""
-        return (self.distribution, self.name, self.target)
-
-
-class Refusal(Exception):
-    """Ends a candidate's way. Its text is the reason."""
-
-    def __init__(self, status: LoadStatus, reason: str, details: str = "") -> None:
-        super().__init__(reason)
-        self.status = status
-        self.details = details
 
 
 class Selection:
-    """The names in `only`, in `disable` and in ARMNN_DISABLE_BACKENDS."""
+    """Tells why a candidate is disabled, before anything of it is imported."""
 
-    def __init__(self, only: Iterable[str] | None, disable: Iterable[str] | None) -> None:
+    def __init__(
+        self, only: Iterable[str] | None, disable: Iterable[str] | None, observers: Iterable[object]
+    ) -> None:
         self._only = None if only is None else _names("only", only)
         self._disabled_by = {
             "disable=": [] if disable is None else _names("disable", disable),
-            _DISABLE_VARIABLE: environment_list(_DISABLE_VARIABLE),
+            "ARMNN_DISABLE_BACKENDS": environment_list("ARMNN_DISABLE_BACKENDS"),
         }
+        self._hooks: Any = None
+        if observers:
+            from armnn.observers import observer_hooks
+
+            self._hooks = observer_hooks(observers)
 
     def reason_to_skip(self, candidate: Candidate) -> str | None:
         """Return why the candidate is disabled, if it is."""
@@ -61,7 +34,26 @@ class Selection:
                 return f"It is named in {source}. Take it out of there to use it."
         if self._only is not None and not any(_matches(name, candidate) for name in self._only):
             return "It is not named in only=. Add it there to use it."
-        return None
+        return self.ask_observers(candidate)
+
+    def ask_observers(self, entry_point: Candidate | LoadRecord) -> str | None:
+        """Return the first observer's reason to refuse an entry point, if one has any."""
+        reason = self._hooks and self._hooks.refuse_backend(
+            name=entry_point.name,
+            distribution=entry_point.distribution,
+            distribution_version=entry_point.distribution_version,
+        )
+        if reason is None:
+            return None
+        if not isinstance(reason, str) or not reason:
+            raise InvalidArgumentError(
+                f"An observer's refuse_backend must return a reason or None, not {reason!r}."
+            )
+        return f"An observer refused it: {reason.rstrip('.')}."
+
+    def tell_observers(self, records: Iterable[LoadRecord]) -> None:
+        for record in records if self._hooks else ():
+            self._hooks.after_load_backend(record=record)
 
     def warn_of_unmatched_names(self, candidates: Sequence[Candidate]) -> None:
         for source, names in {"only=": self._only or [], **self._disabled_by}.items():
@@ -77,6 +69,11 @@ class Selection:
                 )
 
 
+def normalize(distribution: str) -> str:
+    """Return a distribution's name as package indexes compare it."""
+    return re.sub(r"[-_.]+", "-", distribution).lower()
+
+
 def _names(argument: str, value: Iterable[str]) -> list[str]:
     names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     if not all(isinstance(name, str) for name in names):
@@ -87,8 +84,3 @@ def _names(argument: str, value: Iterable[str]) -> list[str]:
 def _matches(name: str, candidate: Candidate) -> bool:
     is_entry_point = name.casefold() == candidate.name.casefold()
     return is_entry_point or normalize(name) == normalize(candidate.distribution)
-
-
-def normalize(distribution: str) -> str:
-    """Return a distribution's name as package indexes compare it."""
-    return re.sub(r"[-_.]+", "-", distribution).lower()
