@@ -32,6 +32,7 @@ import onnx
 import armnn
 from armnn.testing.conditioning import GRAPH_JUDGE, add_noise, is_within_rounding
 from armnn.testing.generation.graphs import GraphCase, RandomGraph, shrink_graph
+from tests.support.oracle import open_oracle
 
 FAULTS = ("wrong", "error", "crash")
 _ENGINES = ("OnnxRuntime", "OpenVino")
@@ -46,19 +47,6 @@ class Verdict:
     kind: str
     text: str = ""
     counts: Counter[str] = field(default_factory=Counter)
-
-
-def open_oracle(model: onnx.ModelProto) -> Callable[[dict[str, Any]], dict[str, Any]]:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.enable_mem_reuse = False  # it goes by inferred shapes, which may be wrong
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    names = [output.name for output in session.get_outputs()]
-    return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
 
 def _answer_or_none(oracle: Callable[..., Any], inputs: dict[str, Any]) -> Any:

@@ -1,73 +1,129 @@
-"""Random layers of every opset, against ONNX Runtime on the model as it was written."""
+"""The kit's generated layers in every opset, against ONNX Runtime on the model as written."""
 
 import numpy as np
 import pytest
-from onnx import defs
+from onnx import defs, helper
 
 import armnn.reference
-import tests.reference.fallback_recipes
-import tests.reference.network_recipes
-import tests.reference.tensor_recipes  # noqa: F401  (importing a recipe registers it)
-from tests.reference.generation import RECIPES, generate, is_defined
-from tests.support.node_suite import find_difference
-from tests.support.real_models import onnxruntime_outputs
+from armnn.testing.generation import RECIPES, Generated
+from armnn.testing.generation.recipes import defining_opsets
+from armnn.testing.tolerance import Judge, Tolerance
+from tests.support.models import model_from
+from tests.support.oracle import open_oracle
 
-OLD_OPSETS = range(7, 13)
+FIRST_NEW_OPSET = 13
 NEWEST_IN_ONNXRUNTIME = 28
+FLOAT32_ROUNDING = Tolerance(1e-6, 1e-7)  # ONNX Runtime has float32 constants in float64 kernels
 
 
 def opsets_of(op):
     """Return the old opsets, and each later one that revised the operator."""
-    later = range(OLD_OPSETS.stop, NEWEST_IN_ONNXRUNTIME + 1)
-    defined = [opset for opset in (*OLD_OPSETS, *later) if is_defined(op, opset)]
-    return [v for v in defined if v in OLD_OPSETS or defs.get_schema(op, v).since_version == v]
+    known = [opset for opset in defining_opsets(op) if opset <= NEWEST_IN_ONNXRUNTIME]
+    return [v for v in known if v < FIRST_NEW_OPSET or defs.get_schema(op, v).since_version == v]
+
+
+def operands_of(generated):
+    return [operand.value for operand in generated.sketch(None).operands.values()]
+
+
+def onnxruntime_is_wrong(node, operands):
+    x = operands[0]
+    if node.op_type == "Gather":  # it copies one string of each row
+        return x.dtype.hasobject
+    if node.op_type == "Attention":  # one query after a past sees all new keys, though it is causal
+        is_causal = any(attribute.name == "is_causal" for attribute in node.attribute)
+        return is_causal and x.shape[-2] == 1 and len(node.output) > 1
+    if node.op_type in ("MatMulInteger", "QLinearMatMul", "QLinearConv"):
+        # Without VNNI it saturates the products of mixed signs.
+        return {np.dtype(np.int8), np.dtype(np.uint8)} <= {each.dtype for each in operands}
+    return False
 
 
 def expected_outputs(model, inputs):
-    """Return ONNX Runtime's outputs, or `None` if it lacks a kernel for these types."""
+    """Return ONNX Runtime's outputs, or `None` if it lacks a kernel for this layer."""
     try:
-        return list(onnxruntime_outputs(model, inputs).values())
+        return list(open_oracle(model)(inputs).values())
     except Exception as error:
-        if not any(text in str(error) for text in ("NOT_IMPLEMENTED", "not support")):
+        lacks = (
+            "NOT_IMPLEMENTED",
+            "not support",
+            "bfloat16",
+            "Numpy_type 256",
+            "under development",
+        )
+        if not any(text in str(error) for text in lacks):
             raise
         return None
 
 
-def check(op, seeds, run, monkeypatch):
+def check(op, rounds, run, monkeypatch):
     compared = 0
-    for opset in opsets_of(op):
-        for seed in seeds:
-            case = generate(op, opset, seed)
+    opsets = opsets_of(op)
+    for index, opset in enumerate(opsets):
+        # Two cases a round: one of the usual type, and one of the next among all types.
+        for number in (2 * (turn * len(opsets) + index) + odd for turn in rounds for odd in (0, 1)):
+            generated = Generated(op, 0, number, opset=opset)
+            case, operands = generated.build(), operands_of(generated)
             results = {"CpuRef": run(case.model, **case.inputs)}
             if opset < 17:
                 with monkeypatch.context() as patch:
                     patch.setattr("armnn.formats.model.convert_to_baseline", lambda model: model)
                     results["CpuRef, unconverted"] = run(case.model, **case.inputs)
             expected = expected_outputs(case.model, case.inputs)
-            if expected is None:
+            if expected is None or onnxruntime_is_wrong(case.model.graph.node[0], operands):
                 continue
             compared += 1
-            values = (*expected, *case.inputs.values())
-            is_half = any(getattr(value, "dtype", None) == np.float16 for value in values)
-            tolerance = 2e-2 if is_half else 1e-4
             for label, outputs in results.items():
-                difference = find_difference(outputs, expected, tolerance, tolerance)
-                assert difference is None, f"{label}, seed {seed}: {difference}\n{case}"
-    assert compared
+                judge = Judge([op], operands, FLOAT32_ROUNDING)
+                difference = judge.find_difference(outputs, expected)
+                assert difference is None, f"{label}, {generated}: an output {difference}"
+    return compared
 
 
-@pytest.mark.parametrize("op", sorted(RECIPES))
+OPERATORS = sorted(op for op in RECIPES if opsets_of(op))
+
+
+@pytest.mark.parametrize("op", OPERATORS)
 def test_a_few_layers_agree_with_onnxruntime(op, run, monkeypatch):
-    check(op, range(3), run, monkeypatch)
+    assert check(op, range(1), run, monkeypatch)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("op", sorted(RECIPES))
+@pytest.mark.parametrize("op", OPERATORS)
 def test_many_layers_agree_with_onnxruntime(op, run, monkeypatch):
-    check(op, range(3, 25), run, monkeypatch)
+    assert check(op, range(1, 8), run, monkeypatch)
+
+
+def one_layer(op, *operands):
+    kind = helper.np_dtype_to_tensor_dtype(operands[0].dtype)
+    name = helper.tensor_dtype_to_string(kind).removeprefix("TensorProto.").lower()
+    inputs = {f"x{index}": operand for index, operand in enumerate(operands)}
+    declared = ", ".join(f"{name}[n] {each}" for each in inputs)
+    return model_from(f"({declared}) => (y) {{ y = {op}({', '.join(inputs)}) }}", opset=18), inputs
+
+
+@pytest.mark.parametrize(
+    "op",
+    """Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp HardSwish Log Mish Reciprocal Relu Sigmoid
+    Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh""".split(),  # noqa: SIM905
+)
+def test_values_outside_the_domain_give_what_onnxruntime_gives(op, run):
+    x = np.float32([0, -0.0, 1, -1, 0.5, 2.5, -2.5, 100, -100, np.inf, -np.inf, np.nan])
+    model, inputs = one_layer(op, x)
+    expected = expected_outputs(model, inputs)
+    assert Judge([op], [x]).find_difference(run(model, **inputs), expected) is None
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("op", ["Add", "Sub", "Mul", "Abs", "Neg"])
+def test_integers_wrap_as_in_onnxruntime(op, dtype, run):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    operands = np.array([[low, low, high, high, low], [low, high, high, 2, -1]], dtype)
+    model, inputs = one_layer(op, *operands[: 1 if op in ("Abs", "Neg") else 2])
+    np.testing.assert_equal(run(model, **inputs), expected_outputs(model, inputs))
 
 
 def test_each_kernel_that_is_not_random_has_a_recipe():
-    operators = {schema.name for schema in defs.get_all_schemas()}
+    operators = {schema.name for schema in defs.get_all_schemas() if not schema.domain}
     with_kernel = {op for op in operators if armnn.operation_registry().contains(op, "CpuRef")}
     assert with_kernel - set(RECIPES) == {"Multinomial", "RandomNormal", "RandomNormalLike"}

@@ -28,10 +28,13 @@ _ROUNDED = frozenset(
 APPROXIMATED = frozenset(
     """Acos Acosh Asin Asinh Atan Atanh Celu Cos Cosh Elu Erf Exp Expm1 Gelu HardSigmoid HardSwish
     Log Log1p Mish Selu Sigmoid Sin Sinh Softmax Softplus Softsign Swish Tan
-    Tanh""".split()  # noqa: SIM905
+    Tanh BlackmanWindow HammingWindow HannWindow""".split()  # noqa: SIM905
 )
-# ONNX computes these in float32 by default, whatever the type of their input.
-_IN_FLOAT32 = frozenset({"GroupNormalization", "LayerNormalization", "RMSNormalization"})
+# ONNX computes these in float32 by default, whatever the type of their result.
+_IN_FLOAT32 = frozenset(
+    """BlackmanWindow GroupNormalization HammingWindow HannWindow LayerNormalization
+    RMSNormalization""".split()  # noqa: SIM905
+)
 _QUANTIZING = frozenset({"DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul", "QuantizeLinear"})
 
 _SHARE_OF_BITS = 0.6  # of the type's significant bits, which must be right

@@ -1,7 +1,15 @@
 """Seeded cases that can be replayed and shrunk."""
 
 # Importing these fills the table of recipes.
-from armnn.testing.generation import elementwise, movement, neural, reductions  # noqa: F401
+from armnn.testing.generation import (  # noqa: F401
+    elementwise,
+    images,
+    movement,
+    neural,
+    quantization,
+    reductions,
+    sequences,
+)
 from armnn.testing.generation.generated import Generated, shrink
 from armnn.testing.generation.recipes import RECIPES
 from armnn.testing.generation.small_graphs import GRAPH_OPERATORS

@@ -8,7 +8,7 @@ from onnx import helper
 
 from armnn.graph import Array
 from armnn.testing.generation.draw import Shape
-from armnn.testing.generation.recipes import dtypes_of, recipe
+from armnn.testing.generation.recipes import FLOATS, dtypes_of, recipe
 from armnn.testing.generation.sketch import Sketch
 from armnn.testing.tolerance import float_limits, is_float
 
@@ -30,6 +30,8 @@ _DOMAINS = {
 
 def _shapes(draw: Sketch, count: int = 2) -> list[Shape]:
     shape = draw.shape()
+    if draw.op in ("Max", "Mean", "Min", "Sum") and draw.opset < 8:  # they did not broadcast yet
+        return [shape] * count
     return [draw.broadcastable_to(shape) for _ in range(count)]
 
 
@@ -65,14 +67,14 @@ def _on_finite_values(draw: Sketch) -> None:
 @recipe(
     "Acos Acosh Asin Asinh Atan Atanh Cos Cosh Erf Exp Expm1 HardSwish Log Log1p Mish Sigmoid Sin "
     "Sinh Softplus Softsign Sqrt Tan Tanh",
-    floats_only=True,
+    types=FLOATS,
 )
 def _function(draw: Sketch) -> None:
     ordinary, extreme = _DOMAINS.get(draw.op, ((-6, 6), (-1e4, 1e4)))
     draw.layer(draw.tensor(draw.shape(), *ordinary, extremes=draw.extremes(*extreme)))
 
 
-@recipe("Celu Elu Gelu HardSigmoid LeakyRelu Selu Shrink Swish ThresholdedRelu", floats_only=True)
+@recipe("Celu Elu Gelu HardSigmoid LeakyRelu Selu Shrink Swish ThresholdedRelu", types=FLOATS)
 def _activation(draw: Sketch) -> None:
     x = draw.tensor(draw.shape(), -6, 6, extremes=draw.extremes(-1e4, 1e4))
     options: dict[str, list[Any]] = {
@@ -102,7 +104,9 @@ def _is_inf(draw: Sketch) -> None:
 
 @recipe("Dropout")
 def _dropout_in_inference(draw: Sketch) -> None:
-    draw.layer(_finite(draw, draw.shape()), ratio=draw.optional(np.array(0.25, np.float32)))
+    outputs = draw.choice([1, 2]) if draw.opset >= 12 else 1  # older masks are not defined
+    ratio = draw.optional(np.array(0.25, np.float32))
+    draw.layer(_finite(draw, draw.shape()), ratio=ratio, outputs=outputs)
 
 
 @recipe("Clip")
@@ -173,12 +177,12 @@ def _bit_shift(draw: Sketch) -> None:
     draw.layer(x, draw.tensor(right, 0, 8 * draw.dtype.itemsize - 4), direction=direction)
 
 
-@recipe("Max Min", since=8)
+@recipe("Max Min")
 def _extremum(draw: Sketch) -> None:
     draw.layer(*(_finite(draw, shape) for shape in _shapes(draw, draw.choice([2, 1, 2, 3]))))
 
 
-@recipe("Sum Mean", since=8)
+@recipe("Sum Mean")
 def _sum(draw: Sketch) -> None:
     draw.layer(*map(draw.tensor, _shapes(draw, draw.choice([2, 1, 2, 4]))))
 
@@ -195,7 +199,7 @@ def _where(draw: Sketch) -> None:
     draw.layer(draw.tensor(condition, dtype=bool), draw.anything(left), draw.anything(right))
 
 
-@recipe("Cast CastLike", since=9)
+@recipe("Cast CastLike")
 def _cast(draw: Sketch) -> None:
     numeric = [dtype for dtype in dtypes_of(draw.op, draw.opset, 0) if not dtype.hasobject]
     if draw.dtype.hasobject:  # the spelling of numbers is left open

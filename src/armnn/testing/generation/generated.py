@@ -23,6 +23,7 @@ class Generated:
     favoured: tuple[str, ...] = ()
     avoided: tuple[str, ...] = ()
     recent: bool = False  # in no opset that needs converting, which is slow
+    opset: int | None = None  # by default, any
     huge: bool = False
     usual_dtype: int = 0  # as an index into the operator's types
     choices: tuple[int, ...] | None = None  # replace the random ones, once it is shrunk
@@ -57,14 +58,17 @@ class Generated:
             return draw
         recipe = RECIPES[self.op]
         draw.op = self.op
-        draw.dtype = draw.choice(all_dtypes_of(self.op), proposed=self.dtype_index)
-        opsets = [
-            opset
-            for opset in opsets_of(self.op)
-            if draw.dtype in dtypes_of(self.op, opset, recipe.typed_input)
-            and (opset >= BASELINE_OPSET or not self.recent)
-        ]
-        draw.opset = draw.choice(opsets)
+        offered = [self.opset] if self.opset else opsets_of(self.op)
+        dtypes = dtypes_of(self.op, offered[-1], recipe.typed_input)
+        draw.dtype = draw.choice(dtypes, proposed=self.dtype_index)
+        oldest = min(BASELINE_OPSET, offered[-1]) if self.recent else 0
+        draw.opset = draw.choice(
+            [
+                opset
+                for opset in offered
+                if draw.dtype in dtypes_of(self.op, opset, recipe.typed_input) and opset >= oldest
+            ]
+        )
         recipe.write(draw)
         return draw
 

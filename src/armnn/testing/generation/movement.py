@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
-from onnx import numpy_helper
+from onnx import TensorProto, numpy_helper
 
 from armnn.graph import Array
 from armnn.testing.generation.draw import Shape
-from armnn.testing.generation.recipes import recipe
+from armnn.testing.generation.recipes import NUMBERS, recipe
 from armnn.testing.generation.sketch import Sketch
 
 _INT64 = np.iinfo(np.int64)
@@ -23,6 +23,11 @@ def _indices(draw: Sketch, shape: Shape, size: int, *, any_width: bool = True) -
     dtype = draw.choice([np.int64, np.int32]) if any_width else np.int64
     low = -size if draw.opset >= 11 and draw.chance() else 0
     return draw.tensor(shape, low, size - 1, dtype=dtype)
+
+
+def _within(draw: Sketch, shape: Shape) -> Shape:
+    """Return the shape, or a smaller one."""
+    return tuple(draw.integer(1, size) for size in shape) if draw.chance(0.3) else shape
 
 
 @recipe("Size")
@@ -121,7 +126,9 @@ def _slice(draw: Sketch) -> None:
     starts, ends, steps = [], [], []
     for size in shape if axes is None else [shape[axis] for axis in axes]:
         step = draw.choice([1, 2, -1, 3, -2]) if has_steps else 1
-        start = draw.integer(0, size - 1)
+        # ONNX's versions differ on where a backward slice starts that begins before the axis.
+        start = draw.integer(-2 * size if step > 0 else 0, size + 1) if draw.chance(0.2) else None
+        start = draw.integer(0, size - 1) if start is None else start
         starts.append(start - size if draw.chance(0.3) else start)
         open_end = int(_INT64.max if step > 0 else _INT64.min)
         ends.append(draw.choice([open_end, draw.integer(0, size + 2), -draw.integer(1, size + 2)]))
@@ -130,7 +137,7 @@ def _slice(draw: Sketch) -> None:
     draw.layer(x, starts=starts, ends=ends, axes=axes, steps=steps if has_steps else None)
 
 
-@recipe("Pad", since=11)
+@recipe("Pad")
 def _pad(draw: Sketch) -> None:
     shape = draw.shape(1, 4, may_be_empty=False)
     mode = draw.optional("constant", "edge", "reflect", *["wrap"] * (draw.opset >= 19))
@@ -139,11 +146,12 @@ def _pad(draw: Sketch) -> None:
     sizes = shape if axes is None else [shape[axis] for axis in axes]
     most = [2 if is_constant or mode == "edge" else min(2, size - 1) for size in sizes]
     pads = [draw.integer(0, limit) for limit in most * 2]
-    if is_constant and sizes[-1] > 1 and draw.chance(0.2):
+    if sizes[-1] > (1 if is_constant else 3) and draw.chance(0.2):
         pads[draw.choice([-1, len(sizes) - 1])] = -1
     has_value = draw.dtype.hasobject or (is_constant and draw.chance())
     value = np.array("-" if draw.dtype.hasobject else 7, draw.dtype) if has_value else None
-    draw.layer(draw.anything(shape), pads=pads, constant_value=value, axes=axes, mode=mode)
+    x = draw.anything(shape)
+    draw.layer(x, pads=pads, constant_value=value, value=value, axes=axes, mode=mode)
 
 
 @recipe("Expand")
@@ -170,7 +178,7 @@ def _gather(draw: Sketch) -> None:
 def _gather_elements(draw: Sketch) -> None:
     shape = draw.shape(1, 4, may_be_empty=False)
     axis = draw.axis(len(shape))
-    indices = _indices(draw, _replaced(shape, axis, draw.size(most=9)), shape[axis])
+    indices = _indices(draw, _replaced(_within(draw, shape), axis, draw.size(most=9)), shape[axis])
     draw.layer(draw.anything(shape), indices, axis=axis)
 
 
@@ -190,11 +198,11 @@ def _reduction(draw: Sketch) -> str | None:
     return draw.optional("add", "mul", *["max", "min"] * (draw.opset >= 18))
 
 
-@recipe("ScatterElements")
+@recipe("Scatter ScatterElements")
 def _scatter_elements(draw: Sketch) -> None:
     shape = draw.shape(1, 4, may_be_empty=False)
     axis = draw.axis(len(shape))
-    picks = _replaced(shape, axis, draw.integer(1, min(3, shape[axis])))
+    picks = _replaced(_within(draw, shape), axis, draw.integer(1, min(3, shape[axis])))
     reduction = _reduction(draw)
     if reduction:
         indices = _indices(draw, picks, shape[axis])
@@ -208,10 +216,16 @@ def _scatter_nd(draw: Sketch) -> None:
     shape = draw.shape(1, 4, may_be_empty=False)
     depth = draw.integer(1, len(shape))
     places = math.prod(shape[:depth])
-    flat = draw.distinct_indices((draw.integer(1, min(5, places)),), places, 0)
+    reduction = _reduction(draw)
+    if reduction:  # without one, two updates of one element have no defined order
+        flat = draw.tensor(draw.choice([(3,), (), (2, 2), (0,)]), 0, places - 1, dtype=np.int64)
+    else:
+        flat = draw.distinct_indices((draw.integer(1, min(5, places)),), places, 0)
     indices = np.stack(np.unravel_index(flat, shape[:depth]), axis=-1).astype(np.int64)
-    updates = draw.tensor((len(flat), *shape[depth:]))
-    draw.layer(draw.tensor(shape), indices, updates, reduction=_reduction(draw))
+    if draw.chance(0.3):
+        indices -= shape[:depth]
+    updates = draw.tensor((*flat.shape, *shape[depth:]))
+    draw.layer(draw.tensor(shape), indices, updates, reduction=reduction)
 
 
 @recipe("DepthToSpace SpaceToDepth")
@@ -235,7 +249,7 @@ def _trilu(draw: Sketch) -> None:
 
 @recipe("ConstantOfShape")
 def _constant_of_shape(draw: Sketch) -> None:
-    dtype = draw.optional(np.float32, np.int64, np.int32, np.float16, np.float64, np.uint8, np.bool)
+    dtype = draw.optional(np.float32, np.int64, np.int32, np.float16, np.float64, np.uint8, bool)
     value = None if dtype is None else numpy_helper.from_array(np.array([3], dtype))
     draw.layer(input=draw.shape(), value=value)
 
@@ -243,14 +257,69 @@ def _constant_of_shape(draw: Sketch) -> None:
 @recipe("Range")
 def _range(draw: Sketch) -> None:
     start, limit = draw.choice([0, 3, -4]), draw.choice([5, 0, 12, -7])
-    delta = draw.choice([1, 2, -1, -3])
+    delta = draw.choice([1, 2, -1, -3, *[0.75] * (draw.dtype.kind == "f")])
     bounds = {"start": start, "limit": limit, "delta": delta}
     draw.layer(outputs=1, **{name: np.array(value, draw.dtype) for name, value in bounds.items()})
 
 
-@recipe("OneHot", since=11, typed_input=2)
+@recipe("OneHot", typed_input=2)
 def _one_hot(draw: Sketch) -> None:
     shape, depth = draw.shape(1, 3, may_be_empty=False), draw.size(most=9)
     axis = draw.axis(len(shape) + 1) if draw.chance() else None
     values = np.array(["off", "on"] if draw.dtype.hasobject else [0, 5], draw.dtype)
-    draw.layer(_indices(draw, shape, depth), depth=depth, values=values, axis=axis)
+    indices = _indices(draw, shape, depth + 2 * (draw.opset >= 11 and draw.chance(0.3)))
+    draw.layer(indices, depth=depth, values=values, axis=axis)
+
+
+@recipe("Unique", types=NUMBERS)
+def _unique(draw: Sketch) -> None:
+    shape = tuple(min(size, 4) for size in draw.shape(1, 3, may_be_empty=False))
+    x = draw.tensor(shape, 0, 2, dtype=np.int8).astype(draw.dtype)
+    axis = draw.axis(len(shape)) if draw.chance() else None
+    draw.layer(x, axis=axis, sorted=draw.optional(0), outputs=draw.integer(1, 4))
+
+
+@recipe("Compress")
+def _compress(draw: Sketch) -> None:
+    shape = draw.shape(1, 4, may_be_empty=False)
+    axis = draw.axis(len(shape)) if draw.chance() else None
+    condition = draw.tensor((draw.integer(1, shape[axis or 0]),), dtype=bool)
+    draw.layer(draw.anything(shape), condition, axis=axis)
+
+
+@recipe("EyeLike", types=NUMBERS)
+def _eye_like(draw: Sketch) -> None:
+    dtype = draw.optional(TensorProto.FLOAT, TensorProto.INT64)
+    draw.layer(draw.tensor(draw.shape(2, 2)), k=draw.optional(1, -1, 3, -3), dtype=dtype)
+
+
+@recipe("ReverseSequence")
+def _reverse_sequence(draw: Sketch) -> None:
+    shape, time = draw.shape(2, 4, may_be_empty=False), draw.integer(0, 1)
+    lengths = draw.tensor((shape[1 - time],), 1, shape[time], dtype=np.int64)
+    draw.layer(draw.anything(shape), lengths, time_axis=time, batch_axis=1 - time)
+
+
+@recipe("CenterCropPad", types=NUMBERS)
+def _center_crop_pad(draw: Sketch) -> None:
+    shape = draw.shape(1, 4, may_be_empty=False)
+    axes = draw.axes(len(shape)) if draw.chance() else None
+    draw.layer(draw.anything(shape), shape=[draw.integer(1, 6) for _ in axes or shape], axes=axes)
+
+
+@recipe("SplitToSequence")
+def _split_to_sequence(draw: Sketch) -> None:
+    split = draw.optional(np.array(3, np.int64), np.array([1, 3], np.int64))
+    keepdims = draw.optional(0) if split is None else None
+    draw.layer(draw.anything((4, 4)), split=split, axis=draw.axis(2), keepdims=keepdims)
+
+
+@recipe("TensorScatter", types=NUMBERS)
+def _tensor_scatter(draw: Sketch) -> None:
+    shape = draw.shape(3, 4, may_be_empty=False)
+    axis, mode = draw.optional(1, -2), draw.optional("circular")
+    room = shape[axis or -2]
+    length = draw.integer(1, room)
+    starts = draw.tensor(shape[:1], 0, room - (1 if mode else length), dtype=np.int64)
+    data = [draw.tensor(shape), draw.tensor(_replaced(shape, axis or -2, length))]
+    draw.layer(*data, draw.optional(starts), axis=axis, mode=mode)

@@ -1,10 +1,9 @@
-"""Recipes for convolution, pooling, normalization, resizing and quantization."""
+"""Recipes for convolution, pooling and normalization."""
 
 from typing import Any
 
 import numpy as np
 
-from armnn.graph import Array
 from armnn.testing.generation.draw import Shape
 from armnn.testing.generation.recipes import recipe
 from armnn.testing.generation.sketch import Sketch
@@ -43,7 +42,7 @@ def _window(draw: Sketch) -> tuple[Shape, dict[str, Any]]:
     }
 
 
-def _convolution(draw: Sketch) -> tuple[Shape, Shape, dict[str, Any]]:
+def convolution(draw: Sketch) -> tuple[Shape, Shape, dict[str, Any]]:
     """Return the shapes of the image and of the weights, and the attributes."""
     image, attributes = _window(draw)
     groups = draw.choice([1, 1, 1, 2, 3])
@@ -57,7 +56,7 @@ def _convolution(draw: Sketch) -> tuple[Shape, Shape, dict[str, Any]]:
 
 @recipe("Conv")
 def _conv(draw: Sketch) -> None:
-    image, weights, attributes = _convolution(draw)
+    image, weights, attributes = convolution(draw)
     bias = draw.tensor(weights[:1]) if draw.chance() else None
     draw.layer(draw.tensor(image), draw.tensor(weights, -1, 1), bias, **attributes)
 
@@ -68,21 +67,34 @@ def _conv_transpose(draw: Sketch) -> None:
     inputs, outputs = draw.size(most=5) * groups, draw.size(most=5)
     kernel = [draw.integer(1, 3) for _ in range(rank)]
     strides = [draw.integer(1, 3) for _ in range(rank)]
-    x = draw.tensor((draw.size(most=2), inputs, *(draw.size(3, most=7) for _ in range(rank))))
+    image = [draw.size(3, most=7) for _ in range(rank)]
+    attributes: dict[str, Any] = {}
+    padding = draw.choice([None, "pads", "pads", "VALID", "SAME_UPPER", "SAME_LOWER", "shape"])
+    if padding in (None, "pads", "VALID"):
+        attributes["dilations"] = [draw.integer(1, 2) for _ in kernel] if draw.chance(0.3) else None
+        if draw.chance(0.3):
+            attributes["output_padding"] = [draw.integer(0, stride - 1) for stride in strides]
+    else:  # a longer stride would make the padding negative
+        strides = list(map(min, strides, kernel))
+    if padding == "pads":
+        attributes["pads"] = [draw.integer(0, size - 1) for size in kernel * 2]
+    elif padding == "shape":
+        sides = zip(image, strides, kernel, strict=True)
+        attributes["output_shape"] = [(n - 1) * s + draw.integer(1, k) for n, s, k in sides]
+    else:
+        attributes["auto_pad"] = padding
     draw.layer(
-        x,
+        draw.tensor((draw.size(most=2), inputs, *image)),
         draw.tensor((inputs, outputs, *kernel), -1, 1),
         draw.tensor((outputs * groups,)) if draw.chance() else None,
         group=groups,
         strides=strides,
-        dilations=[draw.integer(1, 2) for _ in kernel] if draw.chance(0.3) else None,
-        pads=[draw.integer(0, size - 1) for size in kernel * 2] if draw.chance() else None,
-        output_padding=[draw.integer(0, s - 1) for s in strides] if draw.chance(0.3) else None,
+        **attributes,
     )
 
 
-def _may_round_up(image: Shape, attributes: dict[str, Any]) -> bool:
-    """Tell whether `ceil_mode` adds no window that starts in the padding: opsets differ on it."""
+def _may_round_up(draw: Sketch, image: Shape, attributes: dict[str, Any]) -> bool:
+    """Tell whether `ceil_mode` adds no window that starts in the padding, or ONNX drops it."""
     rank = len(image)
     pads = attributes["pads"] or [0] * 2 * rank
     for axis, size in enumerate(image):
@@ -90,7 +102,7 @@ def _may_round_up(image: Shape, attributes: dict[str, Any]) -> bool:
         dilation = (attributes["dilations"] or [1] * rank)[axis]
         room = size + pads[axis] + pads[rank + axis] - 1
         room -= (attributes["kernel_shape"][axis] - 1) * dilation
-        if -(-room // stride) * stride >= size + pads[axis]:
+        if -(-room // stride) * stride >= size + pads[axis] and draw.opset < 22:
             return False
     return attributes["auto_pad"] is None
 
@@ -99,14 +111,14 @@ def _may_round_up(image: Shape, attributes: dict[str, Any]) -> bool:
 def _pool(draw: Sketch) -> None:
     image, attributes = _window(draw)
     shape = (_batch(draw), draw.size(most=18), *image)
-    if _may_round_up(image, attributes) and draw.chance(0.4):
+    if _may_round_up(draw, image, attributes) and draw.chance(0.4):
         attributes["ceil_mode"] = 1
-    else:
-        attributes["count_include_pad"] = draw.optional(1)
+    attributes["count_include_pad"] = draw.optional(1)
     if draw.op != "MaxPool":
         draw.layer(draw.tensor(shape), p=draw.optional(1, 3), **attributes)
     elif draw.opset >= 8 and draw.dtype.itemsize >= 4 and draw.chance(0.2):
-        draw.layer(draw.spread(shape), outputs=2, **attributes)  # ties have no defined index
+        x = draw.spread(shape)  # ties have no defined index
+        draw.layer(x, outputs=2, storage_order=draw.optional(1), **attributes)
     else:
         # Only a window of negative values shows whether the padding takes part.
         high = -1 if draw.dtype.kind != "u" and draw.chance() else 9
@@ -128,12 +140,13 @@ def _epsilon(draw: Sketch) -> float | None:
     return draw.optional(0.5, 0.01)
 
 
-@recipe("BatchNormalization", since=9)
+@recipe("BatchNormalization")
 def _batch_normalization(draw: Sketch) -> None:
     shape = _image(draw)[: 2 if draw.chance(0.1) else None]
-    scale, bias, mean = (draw.tensor(shape[1:2]) for _ in range(3))
-    variance = draw.tensor(shape[1:2], 0.5, 3)
-    draw.layer(draw.tensor(shape), scale, bias, mean, variance, epsilon=_epsilon(draw))
+    spatial = draw.optional(0) if draw.offers("spatial") else None
+    each = shape[1:2] if spatial is None else shape[1:]
+    statistics = [*(draw.tensor(each) for _ in range(3)), draw.tensor(each, 0.5, 3)]
+    draw.layer(draw.tensor(shape), *statistics, epsilon=_epsilon(draw), spatial=spatial)
 
 
 # These divide by a deviation. Over few or similar values, that only magnifies rounding errors.
@@ -169,6 +182,11 @@ def _lp_normalization(draw: Sketch) -> None:
     draw.layer(x, axis=draw.axis(len(shape)) if draw.chance() else None, p=draw.optional(1))
 
 
+@recipe("MeanVarianceNormalization", types="float")
+def _mean_variance_normalization(draw: Sketch) -> None:
+    draw.layer(draw.spread((3, 4, 3, 3)), axes=draw.optional([1, 2], [0, 1, 2, 3]))
+
+
 @recipe("LRN")
 def _lrn(draw: Sketch) -> None:
     draw.layer(
@@ -178,95 +196,3 @@ def _lrn(draw: Sketch) -> None:
         beta=draw.optional(0.5),
         bias=draw.optional(2.0),
     )
-
-
-@recipe("Resize", since=13, floats_only=True)
-def _resize(draw: Sketch) -> None:
-    mode = draw.optional("nearest", "linear", "linear", "cubic")
-    transforms = ["asymmetric", "pytorch_half_pixel", "half_pixel"]
-    # Whole output sizes, and for "nearest" exact coordinates, so that no rounding error decides.
-    factors = [2, 1, 0.5, 4]
-    attributes: dict[str, Any] = {"mode": mode}
-    if mode in (None, "nearest"):
-        attributes["nearest_mode"] = draw.optional("floor", "ceil", "round_prefer_ceil")
-    else:
-        transforms.append("align_corners")
-        factors += [1.5, 3]
-    if mode == "cubic":
-        attributes |= {"cubic_coeff_a": draw.optional(-0.5), "exclude_outside": draw.optional(1)}
-    attributes["coordinate_transformation_mode"] = draw.optional(*transforms)
-    shape = (draw.size(most=2), draw.size(most=3), *(2 * draw.size(2, most=6) for _ in range(2)))
-    scales = np.array([1, 1, draw.choice(factors), draw.choice(factors)], np.float32)
-    sizes = (scales * shape).astype(np.int64)
-    if draw.offers("axes") and draw.chance():
-        attributes["axes"], scales, sizes = [2, 3], scales[2:], sizes[2:]
-    attributes |= {"sizes": sizes} if draw.chance() else {"scales": scales}
-    draw.layer(draw.tensor(shape), **attributes)
-
-
-def _quantized(draw: Sketch, shape: Shape, dtype: Any, bound: int = 255) -> Array:
-    limits = np.iinfo(dtype)
-    return draw.tensor(shape, max(-bound, limits.min), min(bound, limits.max), dtype=dtype)
-
-
-def _scale(draw: Sketch, shape: Shape = ()) -> Array:
-    """Return powers of two, by which division is exact, so that the rounding of ties shows."""
-    return np.asarray(2.0 ** draw.tensor(shape, -4, 1, dtype=np.int64), np.float32)
-
-
-def _per_axis(draw: Sketch, shape: Shape) -> tuple[int | None, Shape]:
-    """Return the axis of the scales, if there is one, and their shape."""
-    if shape and draw.offers("axis") and draw.chance():
-        axis = draw.axis(len(shape))
-        return axis, (shape[axis],)
-    return None, ()
-
-
-@recipe("QuantizeLinear")
-def _quantize(draw: Sketch) -> None:
-    shape = draw.shape(0, 4, may_be_empty=False)
-    axis, scales = _per_axis(draw, shape)
-    dtype = draw.optional(np.uint8, np.int8, *[np.int16, np.uint16] * (draw.opset >= 21))
-    zero_point = None if dtype is None else _quantized(draw, scales, dtype, 20)
-    x = draw.tensor(shape, -20, 20, dtype=np.float32, extremes=[1e4, -1e4, 300])
-    draw.layer(x, _scale(draw, scales), zero_point, axis=axis)
-
-
-@recipe("DequantizeLinear")
-def _dequantize(draw: Sketch) -> None:
-    shape = draw.shape(0, 4, may_be_empty=False)
-    axis, scales = _per_axis(draw, shape)
-    has_zero_point = draw.dtype.itemsize < 4 and draw.chance(0.7)
-    zero_point = _quantized(draw, scales, draw.dtype) if has_zero_point else None
-    scale = draw.tensor(scales, 0.1, 2, dtype=np.float32)
-    draw.layer(_quantized(draw, shape, draw.dtype), scale, zero_point, axis=axis)
-
-
-@recipe("DynamicQuantizeLinear")
-def _dynamic_quantize(draw: Sketch) -> None:
-    draw.style = "uniform"  # halves would land on ties, after a division that is not exact
-    x = draw.tensor(draw.shape(1, 4, may_be_empty=False), *draw.choice([(-3, 3), (1, 5), (-5, -1)]))
-    draw.layer(x, outputs=3)
-
-
-@recipe("MatMulInteger ConvInteger QLinearMatMul QLinearConv")
-def _integer_product(draw: Sketch) -> None:
-    draw.style = "uniform"  # the scales are below one half
-    attributes: dict[str, Any] = {}
-    if "Conv" in draw.op:
-        left, right, attributes = _convolution(draw)
-    else:
-        inner = draw.size()
-        left, right = (*draw.choice([(), (2,)]), draw.size(), inner), (inner, draw.size())
-    dtypes = draw.dtype, draw.choice([draw.dtype, np.dtype(np.int8)])
-    x, w = _quantized(draw, left, dtypes[0]), _quantized(draw, right, dtypes[1])
-    x_zero, w_zero = (_quantized(draw, (), dtype, 20) for dtype in dtypes)
-    if draw.op.endswith("Integer"):
-        draw.layer(x, w, *[x_zero, w_zero][: draw.integer(0, 2)], **attributes)
-        return
-    x_scale, w_scale = (draw.tensor((), 0.01, 0.03, dtype=np.float32) for _ in range(2))
-    y_scale, y_zero = np.array(0.37, np.float32), _quantized(draw, (), draw.dtype, 100)
-    data = [x, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero]
-    if draw.offers("B") and draw.chance():
-        data.append(draw.tensor(right[:1], -5000, 5000, dtype=np.int32))
-    draw.layer(*data, **attributes)

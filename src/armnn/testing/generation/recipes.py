@@ -14,23 +14,24 @@ from onnx import TensorProto, defs, helper
 
 from armnn.formats.schemas import BASELINE_OPSET
 from armnn.testing.generation.sketch import Sketch
-from armnn.testing.tolerance import is_float
 
 Write: TypeAlias = Callable[[Sketch], object]
 
 # The recipes know the definitions from the first with NumPy's broadcasting up to this one.
 _OLDEST_OPSET = 7
 _NEWEST_OPSET = 29
-_TYPE_NAMES = (
-    "float double float16 bfloat16 int64 int32 int16 int8 uint64 uint32 uint16 uint8 bool string"
-)
+
+WIDE_FLOATS = "float double"  # for long formulas, whose rounding ONNX leaves open
+FLOATS = f"{WIDE_FLOATS} float16 bfloat16"
+NUMBERS = f"{FLOATS} int64 int32 int16 int8 uint64 uint32 uint16 uint8"
+_ORDINARY = f"{NUMBERS} bool string"
 
 
 @dataclass(frozen=True)
 class Recipe:
     write: Write
     since: int
-    floats_only: bool
+    types: str
     typed_input: int
 
 
@@ -38,7 +39,7 @@ RECIPES: dict[str, Recipe] = {}
 
 
 def recipe(
-    operators: str, *, since: int = _OLDEST_OPSET, floats_only: bool = False, typed_input: int = 0
+    operators: str, *, since: int = _OLDEST_OPSET, types: str = _ORDINARY, typed_input: int = 0
 ) -> Callable[[Write], Write]:
     """Register a function that writes one layer of any of these operators.
 
@@ -46,23 +47,30 @@ def recipe(
     """
 
     def register(write: Write) -> Write:
-        entry = Recipe(write, since, floats_only, typed_input)
-        RECIPES.update(dict.fromkeys(operators.split(), entry))
+        entry = Recipe(write, since, types, typed_input)
+        # An older onnx lacks the newest operators.
+        RECIPES.update({op: entry for op in operators.split() if defs.has(op)})
         return write
 
     return register
 
 
+def defining_opsets(op: str) -> list[int]:
+    """Return each opset in which the recipe can write the operator."""
+    opsets = range(RECIPES[op].since, min(_NEWEST_OPSET, defs.onnx_opset_version()) + 1)
+    return [v for v in opsets if defs.has(op, v) and not defs.get_schema(op, v).deprecated]
+
+
 @cache
 def opsets_of(op: str) -> list[int]:
     """Return the usual opset several times, then one for each definition, and the newest."""
-    newest = min(_NEWEST_OPSET, defs.onnx_opset_version())
+    defined = defining_opsets(op)
     first_of_definition: dict[int, int] = {}
-    for opset in range(RECIPES[op].since, newest + 1):
-        if defs.has(op, opset) and not defs.get_schema(op, opset).deprecated:
-            first_of_definition.setdefault(defs.get_schema(op, opset).since_version, opset)
+    for opset in defined:
+        first_of_definition.setdefault(defs.get_schema(op, opset).since_version, opset)
     opsets = list(first_of_definition.values())
-    return [max(BASELINE_OPSET, opsets[0])] * len(opsets) + opsets + [newest]
+    usual = min(defined, key=lambda opset: abs(opset - BASELINE_OPSET))
+    return [usual] * len(opsets) + opsets + defined[-1:]
 
 
 @cache
@@ -70,12 +78,11 @@ def dtypes_of(op: str, opset: int, index: int) -> list[np.dtype[Any]]:
     """Return the ordinary types that an input may have, float32 first."""
     schema = defs.get_schema(op, opset)
     allowed = schema.inputs[index].types
-    dtypes = [
+    return [
         helper.tensor_dtype_to_np_dtype(TensorProto.DataType.Value(name.upper()))
-        for name in _TYPE_NAMES.split()
+        for name in RECIPES[op].types.split()
         if f"tensor({name})" in allowed
     ]
-    return [dtype for dtype in dtypes if is_float(dtype) or not RECIPES[op].floats_only]
 
 
 def all_dtypes_of(op: str) -> list[np.dtype[Any]]:

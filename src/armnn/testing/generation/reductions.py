@@ -1,14 +1,18 @@
 """Recipes for the operators that work along axes."""
 
+import math
+
 import numpy as np
 
-from armnn.testing.generation.recipes import recipe
+from armnn.graph import Array
+from armnn.testing.generation.draw import Shape
+from armnn.testing.generation.recipes import FLOATS, WIDE_FLOATS, recipe
 from armnn.testing.generation.sketch import Sketch
 from armnn.testing.tolerance import is_float
 
 
 @recipe("ReduceSum ReduceSumSquare ReduceL1 ReduceMax ReduceMin ReduceProd")
-@recipe("ReduceMean ReduceL2 ReduceLogSum ReduceLogSumExp", floats_only=True)
+@recipe("ReduceMean ReduceL2 ReduceLogSum ReduceLogSumExp", types=FLOATS)
 def _reduce(draw: Sketch) -> None:
     # Over no element at all, only the sums have had a result in every opset.
     shape = draw.shape(may_be_empty=draw.op in ("ReduceSum", "ReduceL1", "ReduceSumSquare"))
@@ -55,18 +59,25 @@ def _cumulate(draw: Sketch) -> None:
 
 @recipe("Softmax LogSoftmax Hardmax")
 def _softmax(draw: Sketch) -> None:
-    shape = draw.shape(1 if draw.opset >= 13 else 2, 4, may_be_empty=False)
+    shape = draw.shape(1 if draw.opset >= 13 else 2, 4)
     x = draw.tensor(shape, extremes=draw.extremes(-1e4, 1e4))
     draw.layer(x, axis=draw.axis(len(shape)) if draw.chance(0.7) else None)
 
 
-@recipe("TopK", since=11)
+def _unequal(draw: Sketch, shape: Shape) -> Array:
+    count = math.prod(shape)
+    values = (draw.distinct_indices((count,), count, 0) - count // 2) / 4
+    return values.reshape(shape).astype(draw.dtype)
+
+
+@recipe("TopK")
 def _top_k(draw: Sketch) -> None:
     shape = draw.shape(1, 4, may_be_empty=False)
     axis = draw.axis(len(shape)) if draw.chance(0.7) else None
     count = draw.integer(1, shape[-1 if axis is None else axis])
-    x = draw.tensor(shape, extremes=draw.extremes())
-    draw.layer(x, K=[count], axis=axis, largest=draw.optional(0), outputs=2)
+    # Older opsets do not say which of equal values comes first.
+    x = draw.tensor(shape, extremes=draw.extremes()) if draw.opset >= 11 else _unequal(draw, shape)
+    draw.layer(x, K=[count], k=count, axis=axis, largest=draw.optional(0), outputs=2)
 
 
 @recipe("MatMul")
@@ -91,7 +102,7 @@ def _gemm(draw: Sketch) -> None:
     draw.layer(a, b, c, alpha=alpha, beta=beta, transA=trans_a, transB=trans_b)
 
 
-@recipe("Einsum", floats_only=True)
+@recipe("Einsum", types=FLOATS)
 def _einsum(draw: Sketch) -> None:
     equation = draw.choice(
         [
@@ -109,3 +120,24 @@ def _einsum(draw: Sketch) -> None:
     terms = equation.partition("->")[0].replace("...", ".").split(",")
     operands = [draw.tensor(tuple(sizes[letter] for letter in term)) for term in terms]
     draw.layer(*operands, equation=equation)
+
+
+@recipe("Det", types=WIDE_FLOATS)
+def _determinant(draw: Sketch) -> None:
+    side = draw.integer(1, 3)
+    draw.layer(draw.tensor((*draw.shape(0, 1, may_be_empty=False), side, side), -1, 1))
+
+
+@recipe("NegativeLogLikelihoodLoss SoftmaxCrossEntropyLoss", types=WIDE_FLOATS)
+def _loss(draw: Sketch) -> None:
+    others = tuple(min(size, 5) for size in draw.shape(0, 2, may_be_empty=False))
+    labels = draw.tensor((5, *others), 0, 3, dtype=np.int64)
+    labels[0] = 0  # the mean over ignored labels alone is not defined
+    draw.layer(
+        draw.tensor((5, 4, *others)),
+        labels,
+        draw.optional(draw.tensor((4,), 1, 3)),
+        reduction=draw.optional("none", "sum"),
+        ignore_index=draw.optional(2),
+        outputs=draw.integer(1, 1 + draw.op.startswith("Softmax")),
+    )

@@ -70,7 +70,7 @@ class Sketch(Draw):
         while not inputs[-1]:
             inputs.pop()
         attributes: dict[str, Any] = {
-            name: float(value) if isinstance(value, np.ndarray) else value
+            name: value.astype(float).tolist() if isinstance(value, np.ndarray) else value
             for name, value in parameters.items()
             if name in signature.attributes and value is not None
         }
