@@ -31,7 +31,7 @@ import onnx
 
 import armnn
 from armnn.testing.conditioning import GRAPH_JUDGE, add_noise, is_within_rounding
-from armnn.testing.generation.graphs import GraphCase, RandomGraph, shrink_graph
+from armnn.testing.generation.graphs import GraphCase, RandomGraph
 from tests.support.oracle import open_oracle
 
 FAULTS = ("wrong", "error", "crash")
@@ -203,7 +203,7 @@ class Campaign:
             verdict = found if found.kind == verdict.kind else verdict
             return verdict is found
 
-        return shrink_graph(graph, still_fails), verdict
+        return graph.shrink(still_fails), verdict
 
     def second_opinion(self, graph: RandomGraph) -> str:
         kind = self._submit(graph, ["CpuRef"]).kind

@@ -3,12 +3,12 @@ import onnx
 import pytest
 
 import armnn
-from armnn.testing.generation import GRAPH_OPERATORS, RECIPES, Generated, shrink
+from armnn.testing.generation import CHAIN_OPERATORS, RECIPES, Generated
 
 
 def check_cases(operator, count):
     for number in range(count):
-        generated = Generated(operator, 0, number, GRAPH_OPERATORS)
+        generated = Generated(operator, 0, number, CHAIN_OPERATORS)
         case = generated.build()
         onnx.shape_inference.infer_shapes(case.model, check_type=True, strict_mode=True)
         session = armnn.Session(case.model, "CpuRef")
@@ -58,4 +58,4 @@ def test_shrinking_keeps_only_what_the_failure_needs():
 
     cases = (Generated("Conv", 0, number) for number in range(100))
     large = next(case for case in cases if has_three_channels(case) and image(case).size > 300)
-    assert image(shrink(large, has_three_channels)).size == 3
+    assert image(large.shrink(has_three_channels)).size == 3

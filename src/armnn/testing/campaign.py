@@ -10,7 +10,7 @@ from queue import SimpleQueue
 from typing import TypeAlias
 
 from armnn.testing.cases import Case
-from armnn.testing.generation import ELEMENTWISE, GRAPH_OPERATORS, RECIPES, Generated, shrink
+from armnn.testing.generation import CHAIN_OPERATORS, ELEMENTWISE, RECIPES, Generated
 from armnn.testing.node_cases import NodeCase, node_cases
 from armnn.testing.outcomes import Outcome, Rule, Status
 from armnn.testing.trial import Job
@@ -116,7 +116,7 @@ def _shrunk(worker: Worker, job: Job, case: Generated, outcome: Outcome) -> tupl
         outcome = found
         return True
 
-    smallest = shrink(case, still_fails)
+    smallest = case.shrink(still_fails)
     return replace(job, source=smallest), outcome
 
 
@@ -173,7 +173,7 @@ class Campaign:
         wrong = {op for op, series in all_series.items() if series.broken}
         several = [c for c in several if wrong.isdisjoint(_operators_in(c))]
         parts = [partial(self._listed, self._add(None), several[i::8]) for i in range(8)]
-        sound = [op for op in GRAPH_OPERATORS if op not in wrong]
+        sound = [op for op in CHAIN_OPERATORS if op not in wrong]
         # A backend that claims no layer alone may yet claim a pattern.
         favoured = [op for op in sound if op in claimed] or [op for op in sound if op in all_series]
         if favoured and self._may_claim(favoured):

@@ -10,12 +10,12 @@ from armnn.testing.generation import (  # noqa: F401
     reductions,
     sequences,
 )
-from armnn.testing.generation.generated import Generated, shrink
+from armnn.testing.generation.chains import CHAIN_OPERATORS
+from armnn.testing.generation.generated import Generated
 from armnn.testing.generation.recipes import RECIPES
-from armnn.testing.generation.small_graphs import GRAPH_OPERATORS
 
 ELEMENTWISE = frozenset(
     op for op, recipe in RECIPES.items() if recipe.write.__module__ == elementwise.__name__
 )
 
-__all__ = ["ELEMENTWISE", "GRAPH_OPERATORS", "RECIPES", "Generated", "shrink"]
+__all__ = ["CHAIN_OPERATORS", "ELEMENTWISE", "RECIPES", "Generated"]

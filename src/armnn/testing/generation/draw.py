@@ -26,6 +26,10 @@ _KINDS_OF_SIZES = ("small", "large", "small", "empty", "small", "least", "large"
 _WORDS = np.array(["", "a", "b", "word", "two words", "ünï"], object)
 
 
+class MisfitError(Exception):
+    """The layers that were drawn do not fit their inputs, so others must be drawn."""
+
+
 class Draw:
     """Makes random decisions and records them, or replays recorded ones."""
 

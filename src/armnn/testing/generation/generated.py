@@ -1,21 +1,23 @@
 """A generated case as a few numbers, which any process can turn into the same model."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 from armnn.formats.schemas import BASELINE_OPSET
 from armnn.graph import Array
 from armnn.testing.cases import Case
+from armnn.testing.generation.chains import write_chain
 from armnn.testing.generation.recipes import RECIPES, all_dtypes_of, dtypes_of, opsets_of
+from armnn.testing.generation.shrinking import shrink_choices
 from armnn.testing.generation.sketch import Sketch
-from armnn.testing.generation.small_graphs import write_graph
 
 _SIZES_TRIED = 3
 
 
 @dataclass(frozen=True)
 class Generated:
-    """One layer of `op`, or if that is `None`, a graph mostly of the `favoured` operators."""
+    """One layer of `op`, or if that is `None`, a few layers mostly of the `favoured` operators."""
 
     op: str | None
     seed: int
@@ -30,7 +32,7 @@ class Generated:
 
     @property
     def name(self) -> str:
-        return f"generated_{self.op or 'graph'}_{self.number}"
+        return f"generated_{self.op or 'chain'}_{self.number}"
 
     def build(self) -> Case:
         sketch = self.sketch(self.choices)
@@ -54,7 +56,7 @@ class Generated:
         draw = Sketch(f"{self.seed} {self.name}", turn, choices, values_seed)
         draw.is_huge = self.huge
         if self.op is None:
-            write_graph(draw, self.favoured, self.avoided)
+            write_chain(draw, self.favoured, self.avoided)
             return draw
         recipe = RECIPES[self.op]
         draw.op = self.op
@@ -82,32 +84,8 @@ class Generated:
         """Every other case has the usual type. The rest go through all types, round by round."""
         return self.number % self.one_round // 2 if self.number % 2 else self.usual_dtype
 
-
-def shrink(case: Generated, still_fails: Callable[[Generated], bool]) -> Generated:
-    """Return the simplest case found that still fails."""
-    best = case.sketch(case.choices).choices
-    tried = {tuple(best)}
-    improved = True
-    while improved:
-        improved = False
-        position = 0
-        while position < len(best):
-            for proposal in _simpler(best, position):
-                choices = case.sketch(proposal).choices
-                if (len(choices), choices) >= (len(best), best) or tuple(choices) in tried:
-                    continue
-                tried.add(tuple(choices))
-                if still_fails(replace(case, choices=tuple(choices))):
-                    best, improved = choices, True
-                    break
-            position += 1
-    return replace(case, choices=tuple(best))
-
-
-def _simpler(choices: list[int], position: int) -> Iterator[list[int]]:
-    before, value, after = choices[:position], choices[position], choices[position + 1 :]
-    for lower in sorted({0, 1, value // 2, value - 1}):
-        if 0 <= lower < value:
-            yield [*before, lower, *after]
-            # A lower count, such as a rank, leaves choices over that would shift the later ones.
-            yield from ([*before, lower, *after[dropped:]] for dropped in (1, 2, 3))
+    def shrink(self, still_fails: Callable[[Self], bool]) -> Self:
+        choices = shrink_choices(
+            self.sketch, self.choices, lambda choices: still_fails(replace(self, choices=choices))
+        )
+        return replace(self, choices=choices)

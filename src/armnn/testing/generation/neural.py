@@ -113,7 +113,9 @@ def _pool(draw: Sketch) -> None:
     shape = (_batch(draw), draw.size(most=18), *image)
     if _may_round_up(draw, image, attributes) and draw.chance(0.4):
         attributes["ceil_mode"] = 1
-    attributes["count_include_pad"] = draw.optional(1)
+    # Engines differ on how to count the taps of a dilated window that hangs over the padding.
+    if not (attributes.get("ceil_mode") and attributes["dilations"]):
+        attributes["count_include_pad"] = draw.optional(1)
     if draw.op != "MaxPool":
         draw.layer(draw.tensor(shape), p=draw.optional(1, 3), **attributes)
     elif draw.opset >= 8 and draw.dtype.itemsize >= 4 and draw.chance(0.2):

@@ -67,7 +67,7 @@ def _softmax(draw: Sketch) -> None:
 def _unequal(draw: Sketch, shape: Shape) -> Array:
     count = math.prod(shape)
     values = (draw.distinct_indices((count,), count, 0) - count // 2) / 4
-    return values.reshape(shape).astype(draw.dtype)
+    return np.asarray(values.reshape(shape), draw.dtype)
 
 
 @recipe("TopK")

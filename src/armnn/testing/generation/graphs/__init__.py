@@ -2,6 +2,16 @@
 
 # Importing these fills the table of blocks.
 from armnn.testing.generation.graphs import control_flow, fusions  # noqa: F401
-from armnn.testing.generation.graphs.random_graph import GraphCase, RandomGraph, shrink_graph
+from armnn.testing.generation.graphs.assembly import GraphCase
+from armnn.testing.generation.graphs.groups import GROUP_OPERATORS, RandomGroup
+from armnn.testing.generation.graphs.patterns import DeclaredPattern, RandomPattern
+from armnn.testing.generation.graphs.random_graph import RandomGraph
 
-__all__ = ["GraphCase", "RandomGraph", "shrink_graph"]
+__all__ = [
+    "GROUP_OPERATORS",
+    "DeclaredPattern",
+    "GraphCase",
+    "RandomGraph",
+    "RandomGroup",
+    "RandomPattern",
+]

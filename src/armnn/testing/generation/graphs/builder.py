@@ -1,7 +1,7 @@
 """Grows a graph layer by layer, and knows the shape of each value in each of several runs."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from onnx import defs, helper, numpy_helper, shape_inference
 
 from armnn.graph import Array
-from armnn.testing.generation.draw import Draw, Shape
+from armnn.testing.generation.draw import Draw, MisfitError, Shape
 
 _T = TypeVar("_T")
 Shapes: TypeAlias = tuple[Shape, ...]
@@ -27,10 +27,6 @@ _MOST_AXES = 6
 _ATTEMPTS = 20
 # Of the other operators, ONNX does not say what they make of no element at all.
 _DEFINED_ON_NOTHING = frozenset({"Concat", "Gemm", "MatMul", "ReduceSum", "Shape", "Size"})
-
-
-class MisfitError(Exception):
-    """The layers that were drawn do not fit their inputs, so others must be drawn."""
 
 
 def require(condition: object) -> None:
@@ -95,8 +91,10 @@ class Scope:
 class GraphBuilder(Draw):
     """A draw that builds a graph. Any method may raise `MisfitError`, which `attempt` undoes."""
 
-    def __init__(self, seed: str) -> None:
-        super().__init__(seed, 0, None, 0)
+    def __init__(
+        self, seed: str, replayed: Sequence[int] | None = None, avoided: Collection[str] = ()
+    ) -> None:
+        super().__init__(seed, 0, replayed, 0)
         self.style = "uniform"
         self.opset = self.choice([17, 17, 17, 18, 18, 13, 20, 21, 23, 11])
         self.is_symbolic = self.chance(0.5)
@@ -106,7 +104,9 @@ class GraphBuilder(Draw):
         self.initializers: set[str] = set()
         self.feeds: dict[str, list[Array]] = {}  # each input's value in each run
         self.functions: list[onnx.FunctionProto] = []
+        self.exposed: set[str] = set()  # outputs of the model, even if a layer reads them
         self.layer_count = 0
+        self._avoided = avoided
         self._numbers = count()
         self._shared: dict[object, Value] = {}
         # Few different lengths, so that a layer on the wrong axis often still fits.
@@ -202,6 +202,7 @@ class GraphBuilder(Draw):
 
     def add(self, node: onnx.NodeProto, types: Sequence[tuple[DTypeLike, Shapes]]) -> list[Value]:
         """Add a node, and give it a name and outputs of these types and shapes."""
+        require(node.op_type not in self._avoided)
         for shape in (shape for _, shapes in types for shape in shapes):
             require(math.prod(shape) <= _MOST_ELEMENTS and len(shape) <= _MOST_AXES)
         results = [self.new_value(dtype, shapes) for dtype, shapes in types]

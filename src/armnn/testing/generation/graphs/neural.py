@@ -12,7 +12,7 @@ def _require_image(x: Value) -> None:
     require(3 <= x.rank <= 5 and all(0 not in shape[1:] for shape in x.shapes))
 
 
-def _window(g: GraphBuilder, x: Value, *, dilates: bool) -> dict[str, Any]:
+def window(g: GraphBuilder, x: Value, *, dilates: bool) -> dict[str, Any]:
     """Return the attributes of a window that fits the image in each run."""
     _require_image(x)
     sides = [min(x.sizes(axis)) for axis in range(2, x.rank)]
@@ -41,7 +41,7 @@ def _filters(g: GraphBuilder, shape: list[int], terms: int) -> Value:
 
 @block(5)
 def conv(g: GraphBuilder, x: Value) -> Value:
-    attributes, channels = _window(g, x, dilates=True), x.size(1)
+    attributes, channels = window(g, x, dilates=True), x.size(1)
     groups = g.choice([1, 1, 1, channels, 2 - channels % 2])
     features = g.choice([channels, groups * (g.length() if groups < 3 else 2)])
     shape = [features, channels // groups, *attributes["kernel_shape"]]
@@ -66,14 +66,14 @@ def conv_transpose(g: GraphBuilder, x: Value) -> Value:
 @block(3)
 def pool(g: GraphBuilder, x: Value) -> Value:
     op = g.choice(["MaxPool", "AveragePool"] * 2 + ["GlobalAveragePool", "GlobalMaxPool"])
-    attributes = _window(g, x, dilates=False)
+    attributes = window(g, x, dilates=False)
     if op == "AveragePool":
         attributes["count_include_pad"] = g.optional(1)
     return g.layer(op, x, **{} if op.startswith("Global") else attributes)
 
 
 @block(1)
-def _resize(g: GraphBuilder, x: Value) -> Value:
+def resize(g: GraphBuilder, x: Value) -> Value:
     _require_image(x)
     require(x.rank == 4 and min(x.sizes(0)))
     mode = g.choice(["nearest", "linear"])

@@ -1,4 +1,4 @@
-"""The recipe for small graphs, which show faults of fusion, ordering and memory reuse."""
+"""The recipe for a few layers in a row that a backend claims, even if it claims few operators."""
 
 from collections.abc import Collection
 
@@ -10,12 +10,12 @@ from armnn.testing.generation.sketch import Sketch
 _UNARY = ("Relu", "Neg", "Abs", "Sigmoid", "Tanh", "LeakyRelu", "Identity", "Softmax", "Transpose")
 _BINARY = ("Add", "Sub", "Mul", "Max", "Min")
 _WEIGHTED = ("Conv", "MatMul", "BatchNormalization", "MaxPool", "AveragePool")
-GRAPH_OPERATORS = (*_UNARY, *_BINARY, *_WEIGHTED)
+CHAIN_OPERATORS = (*_UNARY, *_BINARY, *_WEIGHTED)
 
 
-def write_graph(draw: Sketch, favoured: Collection[str], avoided: Collection[str]) -> None:
+def write_chain(draw: Sketch, favoured: Collection[str], avoided: Collection[str]) -> None:
     """Write layers that share values, mostly of the favoured operators."""
-    usable = [op for op in GRAPH_OPERATORS if op not in avoided]
+    usable = [op for op in CHAIN_OPERATORS if op not in avoided]
     own = [op for op in usable if op in favoured]
     draw.opset = BASELINE_OPSET
     side = draw.size(most=9)
