@@ -98,7 +98,7 @@ def _convert(model: onnx.ModelProto, opset: int, target: int) -> onnx.ModelProto
 
     _check_meanings(old_graphs, opset)
     try:
-        converted = version_converter.convert_version(model, target)
+        converted = _run_converter(model, target)
     except Exception as error:  # its C++ raises many types, with no common base
         reraise_signal_exception(error)
         raise _UnconvertibleError(describe(error).splitlines()[0]) from error
@@ -107,6 +107,8 @@ def _convert(model: onnx.ModelProto, opset: int, target: int) -> onnx.ModelProto
     if opset < 11:
         _retype_operands(new_graphs)
         _drop_pad_values(new_graphs)
+    if opset < 11 <= target:
+        _keep_resize_coordinates(new_graphs)
     taken = {name for graph in old_graphs for name in defined_names(graph)}
     for number, (old, new) in enumerate(zip(old_graphs, new_graphs, strict=True)):
         _restore_names(old, new)
@@ -123,6 +125,25 @@ def _convert(model: onnx.ModelProto, opset: int, target: int) -> onnx.ModelProto
         getattr(converted.graph, field).extend(getattr(model.graph, field))
     forget_doubtful_shapes(converted)
     mend_wrappers(model, converted)
+    return converted
+
+
+def _run_converter(model: onnx.ModelProto, target: int) -> onnx.ModelProto:
+    """Convert each `Hardmax` as a `Softmax`: before 1.24, ONNX overlooks that it changed alike."""
+
+    def softmax_like(of: onnx.ModelProto) -> list[onnx.NodeProto]:
+        nodes = (node for graph in all_graphs(of.graph) for node in graph.node)
+        return [n for n in nodes if n.op_type in ("Hardmax", "Softmax") and not n.domain]
+
+    operators = [node.op_type for node in softmax_like(model)]
+    if "Hardmax" not in operators:
+        return version_converter.convert_version(model, target)
+    disguised = copy.copy(model)
+    for node in softmax_like(disguised):
+        node.op_type = "Softmax"
+    converted = version_converter.convert_version(disguised, target)
+    for node, operator in zip(softmax_like(converted), operators, strict=True):
+        node.op_type = operator
     return converted
 
 
@@ -181,6 +202,18 @@ def _drop_pad_values(graphs: list[onnx.GraphProto]) -> None:
         if node.domain == "" and node.op_type == "Pad":
             for attribute in [a for a in node.attribute if a.name == "value"]:
                 node.attribute.remove(attribute)
+
+
+def _keep_resize_coordinates(graphs: list[onnx.GraphProto]) -> None:
+    """Spell out how a `Resize` sampled until opset 10, which ONNX leaves out before 1.24."""
+    for node in (node for graph in graphs for node in graph.node):
+        if node.domain == "" and node.op_type == "Resize":
+            old_ways = {"coordinate_transformation_mode": "asymmetric"}
+            if _text(node, "mode") != "linear":
+                old_ways["nearest_mode"] = "floor"
+            for name, value in old_ways.items():
+                if _text(node, name) is None:
+                    node.attribute.append(helper.make_attribute(name, value))
 
 
 def _restore_names(old: onnx.GraphProto, new: onnx.GraphProto) -> None:

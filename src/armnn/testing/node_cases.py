@@ -59,13 +59,13 @@ class NodeCase:
 @cache
 def node_cases() -> tuple[NodeCase, ...]:
     """Return all cases of the installed onnx, by name. The first call takes a few seconds."""
-    from onnx.backend.test.loader import load_model_tests
+    from onnx.backend.test.case.node import collect_testcases
 
     random_state = np.random.get_state()  # the cases seed NumPy's global generator
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")  # some cases overflow on purpose
-            tests = load_model_tests(kind="node")
+            tests = collect_testcases(None)
     finally:
         np.random.set_state(random_state)
     return tuple(_read_case(test) for test in sorted(tests, key=lambda test: test.name))
