@@ -115,8 +115,11 @@ def compiled_models(monkeypatch):
 
 
 def test_the_number_of_threads_reaches_the_engine(compiled_models):
-    armnn.Session(model_from(NEGATION), ["OpenVino"], options={"OpenVino": {"threads": 1}})
-    assert [model.get_property("INFERENCE_NUM_THREADS") for model in compiled_models] == [1]
+    for threads in (1, 2):
+        armnn.Session(model_from(NEGATION), BOTH, options={"OpenVino": {"threads": threads}})
+    one, two, *on_one_core = compiled_models
+    assert int(one.get_property("NUM_STREAMS")) == 0  # the calling thread does all the work
+    assert two.get_property("INFERENCE_NUM_THREADS") == (1 if on_one_core else 2)
 
 
 def test_reduced_precision_is_what_the_engine_would_choose(compiled_models):
@@ -137,6 +140,25 @@ def test_reduced_precision_is_what_the_engine_would_choose(compiled_models):
 def test_a_bad_option_is_named(key, value):
     with pytest.raises(armnn.InvalidArgumentError, match=f"{key!r} of OpenVino .* not {value!r}"):
         armnn.Session(model_from(NEGATION), BOTH, options={"OpenVino": {key: value}})
+
+
+def test_an_npu_needs_reduced_precision_and_says_so(monkeypatch, caplog):
+    import openvino
+
+    compile_model, asked = openvino.Core.compile_model, []
+
+    def on_the_cpu(core, model, device, config):
+        asked.append((device, config.get("INFERENCE_PRECISION_HINT")))
+        return compile_model(core, model, "CPU", config)
+
+    monkeypatch.setattr(openvino.Core, "compile_model", on_the_cpu)
+    monkeypatch.setattr(openvino.Core, "available_devices", ["CPU", "NPU"])
+    for precision, backend in [("float32", "CpuRef"), ("reduced", "OpenVino")]:
+        options = {"OpenVino": {"device": "NPU", "precision": precision}}
+        session = armnn.Session(model_from(NEGATION), BOTH, options=options)
+        assert session.placement[0].backend == backend
+    assert "NPU computes in float16 at best" in caplog.text
+    assert asked == [("NPU", None)]
 
 
 def test_without_its_device_the_backend_is_skipped(caplog):

@@ -1,6 +1,6 @@
 """Adds nodes to an ONNX graph, among them those that check its values while it runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,8 +38,35 @@ class Editor:
         self.nodes[-1].attribute.extend(node.attribute)
         return name
 
+    def redefine(self, name: str, make: Callable[[str], str]) -> None:
+        """Let the later readers of a value get what `make` adds behind it."""
+        producer = next(node for node in reversed(self.nodes) if name in node.output)
+        raw = producer.output[list(producer.output).index(name)] = next(self.names)
+        self.nodes.append(helper.make_node("Identity", [make(raw)], [name]))
+
+    def fence(self, name: str, dtype: DTypeLike | None = None) -> str:
+        """Return the same value, behind a node that none of OpenVINO's fusions looks through."""
+        return self.add("And" if dtype == np.bool_ else "Max", name, name)
+
+    def hold(self, name: str, dtype: DTypeLike | None) -> str:
+        """Return the same value, whose memory OpenVINO keeps while it prepares later nodes."""
+        # It prepares nodes in stretches, and ends one where a shape depends on values.
+        return self.fence(self.add("Expand", name, self.fence(self.add("Shape", name))), dtype)
+
+    def choose(self, condition: str, name: str, otherwise: str) -> str:
+        """Return one of two values, whose shapes may differ."""
+        branches = {}
+        for key, value in {"then_branch": name, "else_branch": otherwise}.items():
+            result = helper.make_empty_tensor_value_info(next(self.names))
+            copy = helper.make_node("Identity", [value], [result.name])
+            branches[key] = helper.make_graph([copy], key, [], [result])
+        return self.add("If", condition, **branches)
+
     def constant(self, value: ArrayLike, dtype: DTypeLike = np.int64) -> str:
         return self.add("Constant", value=numpy_helper.from_array(np.asarray(value, dtype)))
+
+    def number(self, value: float) -> str:
+        return self.constant(value, np.float32)
 
     def cast(self, name: str, dtype: DTypeLike) -> str:
         return self.add("Cast", name, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
@@ -62,6 +89,12 @@ class Editor:
     @property
     def has_checks(self) -> bool:
         return bool(self._checked or self._verdicts)
+
+    def store(self, graph: onnx.GraphProto) -> None:
+        """Replace the graph's nodes with these."""
+        edited = onnx.GraphProto(node=self.nodes)
+        del graph.node[:]
+        graph.node.extend(edited.node)
 
     def verdict(self) -> str:
         """Return a float32 [1] that is 1 if every check holds, else 0."""

@@ -1,7 +1,7 @@
 """OpenVINO itself, set up from the user's options."""
 
-from collections.abc import Mapping
-from functools import cache
+from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import onnx
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 import armnn
 
+from . import forks
 from .compiled import CompiledPart, shareable
 
 DEFAULT_OPTIONS = {"threads": 0, "device": "CPU", "precision": "float32"}
@@ -22,6 +23,8 @@ _CONFIG_BY_PRECISION = {
     },
     "reduced": {"EXECUTION_MODE_HINT": "PERFORMANCE"},
 }
+# With one stream of one thread OpenVINO swallows an error, and repeats that run in the next.
+_ON_THE_CALLING_THREAD = {"NUM_STREAMS": 0}
 
 
 class CompileError(Exception):
@@ -51,10 +54,13 @@ class Engine:
             "PERFORMANCE_HINT": "LATENCY",
             **_CONFIG_BY_PRECISION[precision],
         }
+        self._precision = precision
         if device == "CPU":
             self._config["INFERENCE_NUM_THREADS"] = threads
             # Pinned, the threads of all networks and processes would crowd the first cores.
             self._config["ENABLE_CPU_PINNING"] = False
+            if threads == 1 or forks.has_lost_threads():
+                self._config |= _ON_THE_CALLING_THREAD
 
     def check_device(self) -> None:
         if self._device == "CPU":  # listing the others starts their drivers
@@ -64,6 +70,11 @@ class Engine:
             raise armnn.BackendUnavailableError(
                 f"OpenVINO finds no device {self._device!r}, only {', '.join(found)}. "
                 "Install that device's driver, or choose another device"
+            )
+        if self._device.startswith("NPU") and self._precision == "float32":
+            raise armnn.BackendUnavailableError(
+                "OpenVINO's NPU computes in float16 at best, and the option 'precision' is "
+                "'float32'. Set it to 'reduced', or choose another device"
             )
 
     def compile(self, model: onnx.ModelProto, weights: Mapping[str, NDArray[Any]]) -> CompiledPart:
@@ -78,12 +89,21 @@ class Engine:
                     converted.remove_parameter(parameter)
             converted.validate_nodes_and_infer_types()
             _make_exact(converted)
-            compiled = shared_core().compile_model(converted, self._device, self._config)
+            compiled = self._start(partial(shared_core().compile_model, converted, self._device))
             if not _hands_an_input_through(compiled):
                 return CompiledPart(compiled)
         except Exception as error:  # its front ends raise several types, with no common base
             raise CompileError(cause_of(error)) from error
         raise CompileError("it changes nothing, and OpenVINO mishandles an output that is an input")
+
+    def _start(self, make: Callable[[dict[str, Any]], ov.CompiledModel]) -> ov.CompiledModel:
+        model = make(self._config)
+        if self._device == "CPU" and model.get_property("INFERENCE_NUM_THREADS") == 1:
+            self._config |= _ON_THE_CALLING_THREAD  # it has found one core only
+            model = make(self._config)
+        forks.note_thread_owner(shared_core())
+        forks.note_thread_owner(model)
+        return model
 
 
 def _hands_an_input_through(compiled: ov.CompiledModel) -> bool:

@@ -47,8 +47,14 @@ class Rule:
     takes_empty: bool = False
     """Whether it is right for tensors without elements."""
 
+    empty_lists: tuple[int, ...] = ()
+    """The inputs that may be empty all the same: the shape of a scalar, or an unused `roi`."""
+
     all_outputs: bool = False
     """Whether it is right for the outputs after the first."""
+
+    def takes_empty_at(self, index: int) -> bool:
+        return self.takes_empty or index in self.empty_lists
 
 
 _RULES_BY_OPERATORS = {
@@ -75,7 +81,8 @@ _RULES_BY_OPERATORS = {
     "DynamicQuantizeLinear": Rule(floats=FINITE, all_outputs=True),
     # Shapes and movement
     "Concat Identity Shape Size": Rule(ANY, takes_empty=True),
-    "Expand Flatten Reshape Transpose": Rule(ANY),
+    "Flatten Transpose": Rule(ANY),
+    "Expand Reshape": Rule(ANY, empty_lists=(1,)),
     "Squeeze": Rule(ANY, conditions.squeeze, constants=(1,)),
     "Tile Unsqueeze": Rule(ANY, constants=(1,)),
     "Slice": Rule(ANY, bounds=(1, 2), takes_empty=True),
@@ -122,7 +129,7 @@ _RULES_BY_OPERATORS = {
     "GlobalAveragePool": Rule(condition=conditions.spatial),
     "GlobalMaxPool": Rule(condition=conditions.spatial, floats=FINITE),
     "GridSample": Rule(condition=conditions.image, floats=FINITE),
-    "Resize": Rule(condition=conditions.resize, floats=FINITE),
+    "Resize": Rule(condition=conditions.resize, floats=FINITE, empty_lists=(1, 2)),
     "GRU LSTM": Rule(condition=conditions.recurrent, floats=FINITE, all_outputs=True),
     # Control flow: each layer of a body must pass its own rule too.
     "If": Rule(BOOL, floats=FINITE, all_outputs=True),

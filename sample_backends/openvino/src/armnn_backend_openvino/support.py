@@ -32,7 +32,9 @@ def _find_objection(layer: armnn.Layer) -> str | None:
 
 def _type_objection(layer: armnn.Layer, rule: Rule) -> str | None:
     first = layer.inputs[0] if layer.inputs else None
-    for tensor in filter(None, (*layer.inputs, *layer.outputs, *layer.captured)):
+    for index, tensor in enumerate((*layer.inputs, *layer.outputs, *layer.captured)):
+        if tensor is None:
+            continue
         if tensor.kind != "tensor":
             return f"OpenVINO takes tensors, and {tensor.name!r} is of kind {tensor.kind}"
         if tensor.dtype is None:
@@ -41,7 +43,7 @@ def _type_objection(layer: armnn.Layer, rule: Rule) -> str | None:
         if tensor.dtype not in allowed:
             names = ", ".join(sorted(map(str, allowed)))
             return f"OpenVINO is exact here in {names}, and {tensor.name!r} is {tensor.dtype}"
-        if tensor.shape and 0 in tensor.shape and not rule.takes_empty:
+        if tensor.shape and 0 in tensor.shape and not rule.takes_empty_at(index):
             return f"OpenVINO mishandles empty tensors, such as {tensor.name!r}"
     return None
 

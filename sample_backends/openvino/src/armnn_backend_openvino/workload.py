@@ -13,8 +13,8 @@ import armnn
 
 from .analysis import float_demands
 from .engine import Engine, cause_of
-from .guards import add_guards
 from .ranges import EXACT_INTEGERS, INT32, Range, is_wide_integer
+from .rewriting import rewrite
 from .rules import RULES
 
 Array: TypeAlias = NDArray[Any]
@@ -54,7 +54,7 @@ class OpenVinoWorkload:
             for value in model.graph.input[len(part.inputs) :]
         }
         self._inputs = _describe_inputs(part)
-        self._has_verdict = add_guards(model, part)
+        self._has_verdict = rewrite(model, part)
         self._compiled = engine.compile(model, self._weights)
         self._label = f"the layers from {part.layers[0].name!r} to {part.layers[-1].name!r}"
         self._log_level = logging.WARNING  # only the first time
@@ -95,7 +95,7 @@ def _describe_inputs(part: armnn.SubgraphView) -> list[_Input]:
         for index, tensor in enumerate((*layer.inputs, *layer.captured)):
             if tensor and index not in RULES[layer.op].bounds:
                 read_exactly.add(tensor.name)
-            if tensor and not RULES[layer.op].takes_empty:
+            if tensor and not RULES[layer.op].takes_empty_at(index):
                 needing_values.add(tensor.name)
     return [
         _Input(

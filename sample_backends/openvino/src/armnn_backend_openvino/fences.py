@@ -1,0 +1,211 @@
+"""Decides where OpenVINO may not fuse layers.
+
+Its fusions match operators, and take axes, shapes and the order of operands for granted. They
+cannot be switched off, so the places where those matter get a fence (`Editor.fence`).
+"""
+
+import numpy as np
+
+import armnn
+
+from .analysis import open_sizes
+from .conditions import shape_of
+from .ranges import is_float
+
+_ARITHMETIC = {
+    "Add",
+    "Div",
+    "Max",
+    "Mean",
+    "Min",
+    "Mul",
+    "Pow",
+    "PRelu",
+    "Reciprocal",
+    "Sub",
+    "Sum",
+}
+_CHANNEL_KEEPING = {
+    *("BatchNormalization", "Clip", "Erf", "Gelu", "HardSigmoid", "HardSwish", "Identity"),
+    *("LeakyRelu", "Relu", "Sigmoid", "Tanh", *_ARITHMETIC),
+}
+_RESHAPING = {"Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
+_ROUNDING = {
+    *("Cast", "CastLike", "Ceil", "Floor", "Round"),
+    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
+}
+# Those of GELU and hard swish, which it recognizes to within 0.01 at worst.
+_KNOWN_NUMBERS = np.array([0.044715, 1 / 6, 0.5, 0.5**0.5, (2 / np.pi) ** 0.5, 1, 2**0.5, 2, 3, 6])
+
+
+class Fences:
+    """The fences of one graph or body."""
+
+    def __init__(self, graph: armnn.SubgraphView) -> None:
+        self._normalizing = {layer for last in graph for layer in _normalization_ending_in(last)}
+        self._channel_axes: dict[armnn.Layer | None, int | None] = {}
+        self._open_sizes = open_sizes(graph)
+        self._weights = set(graph.constants)  # and all that OpenVINO may fold into one
+        for layer in graph:
+            self._channel_axes[layer] = self._find_channel_axis(layer)
+            is_size = layer.op in ("Shape", "Size")
+            if is_size or all(t.name in self._weights for t in filter(None, layer.inputs)):
+                self._weights.update(tensor.name for tensor in filter(None, layer.outputs))
+
+    def fenced_inputs(self, layer: armnn.Layer) -> list[int]:
+        if layer in self._normalizing:
+            return []
+        if _is_reduction(layer):  # it would reduce before it reshapes, and lose count of the axes
+            return [0] if (source := layer.producers[0]) and source.op in _RESHAPING else []
+        if layer.op not in _ARITHMETIC or not is_float(layer.outputs[0]):
+            return []
+        return [
+            index
+            for index in range(len(layer.inputs))
+            if layer.constant(index) is None
+            and (
+                (_is_widened(layer, index) and self._may_fuse_operands(layer, index))
+                or self._has_vector_across_channels(layer, index)
+                or _needs_true_division(layer, index)
+                or _has_nearly_known_number(layer)
+            )
+        ]
+
+    def is_result_fenced(self, layer: armnn.Layer) -> bool:
+        if layer.op == "Softmax":
+            is_last = _is_last_axis(layer, layer.attributes["axis"])
+            return not is_last or any(map(self._may_clash, layer.consumers))
+        if layer.op == "Transpose" and (data := layer.inputs[0]):
+            # It packs a stack of matrices once, for the products with them and with the transposed.
+            return data.name in self._weights and len(data.shape or ()) > 2
+        if layer in self._normalizing:
+            return layer.op == "Div" and not all(map(_is_plain_gain, layer.consumers))
+        return _is_reduction(layer)  # every norm and softmax that it looks for has one
+
+    def _may_clash(self, layer: armnn.Layer) -> bool:
+        """A fused attention does not check that it has as many values as keys."""
+        if layer.op != "MatMul":
+            return layer.op in _RESHAPING
+        scores, values = (tensor.name if tensor else "" for tensor in layer.inputs)
+        keys = (shape_of(layer, 0) or [None])[-1]
+        rows = (shape_of(layer, 1) or [None])[-2:][0]
+        if isinstance(keys, int) or isinstance(rows, int) or (keys and rows):
+            return keys != rows
+        return not self._open_sizes.get(values, frozenset()) <= self._open_sizes.get(
+            scores, frozenset()
+        )
+
+    def _find_channel_axis(self, layer: armnn.Layer) -> int | None:
+        """Return the axis, counted from the end, along which a bias or a gain may be fused."""
+        if layer.op in ("Conv", "ConvTranspose"):
+            return 1 - len(shape_of(layer, 0) or ())
+        if layer.op in ("Gemm", "LayerNormalization", "MatMul") or layer in self._normalizing:
+            return -1
+        inherited = map(self._channel_axes.get, layer.producers)
+        return next(filter(None, inherited), None) if layer.op in _CHANNEL_KEEPING else None
+
+    def _may_fuse_operands(self, layer: armnn.Layer, index: int) -> bool:
+        """Fusions swallow weights and single numbers, and an attention swallows its mask."""
+        return self._channel_axes.get(layer.producers[index]) == -1 or any(
+            other.name in self._weights or set(other.shape or [0]) == {1}
+            for other in _others(layer, index)
+        )
+
+    def _has_vector_across_channels(self, layer: armnn.Layer, index: int) -> bool:
+        """OpenVINO takes any vector for a bias or a gain if it has as many values as channels."""
+        channel_axis = self._channel_axes.get(layer.producers[index])
+        for other in _others(layer, index):
+            shape = other.fixed_shape or ()
+            axes = [axis - len(shape) for axis, size in enumerate(shape) if size > 1]
+            if len(axes) == 1 and axes != [channel_axis]:
+                return True
+        return False
+
+
+def _others(layer: armnn.Layer, index: int) -> list[armnn.TensorInfo]:
+    return [tensor for place, tensor in enumerate(layer.inputs) if tensor and place != index]
+
+
+def _is_reduction(layer: armnn.Layer) -> bool:
+    return layer.op.startswith(("Reduce", "Global"))
+
+
+def _needs_true_division(layer: armnn.Layer, index: int) -> bool:
+    """Fused into the layer before it, any division becomes a product with 1 / constant."""
+    if layer.op == "Div":
+        return index == 1 or any(reader.op in _ROUNDING for reader in layer.consumers)
+    return layer.op == "Reciprocal"
+
+
+def _has_nearly_known_number(layer: armnn.Layer) -> bool:
+    for value in map(layer.constant, range(len(layer.inputs))):
+        if value is not None and value.size == 1:
+            distances = abs(value.item() - _KNOWN_NUMBERS)
+            if ((distances > 1e-5 * _KNOWN_NUMBERS) & (distances < 0.011)).any():
+                return True
+    return False
+
+
+def _is_widened(layer: armnn.Layer, index: int) -> bool:
+    """Tell whether another operand gives the result axes or sizes that this one lacks."""
+    own, result = shape_of(layer, index), layer.outputs[0]
+    if own is None:
+        return any(other.fixed_shape for other in _others(layer, index))
+    wide = (result and result.shape) or ()
+    return len(own) < len(wide) or any(a == 1 != b for a, b in zip(own, wide, strict=False))
+
+
+def _normalization_ending_in(division: armnn.Layer) -> list[armnn.Layer]:
+    """Return the layers of `x / sqrt(mean(x * x) + epsilon)` along the last axis, if it is that.
+
+    If `x` is a value less its mean, those layers belong to it. OpenVINO fuses both forms rightly.
+    """
+    root = _producer(division, 1, "Sqrt") if division.op == "Div" else None
+    total = root and _producer(root, 0, "Add")
+    variance = total and _mean_of_last_axis(total, 0)
+    square = variance and variance.producers[0]
+    if not (root and total and variance and square and _is_one_number(total, 1)):
+        return []
+    x = division.inputs[0]
+    is_power = square.op == "Pow" and _is_one_number(square, 1) and square.constant(1) == 2
+    is_product = square.op == "Mul" and square.inputs[1] == x
+    if square.inputs[0] != x or not (is_power or is_product):
+        return []
+    layers = [division, root, total, variance, square]
+    centring = _producer(division, 0, "Sub")
+    mean = centring and _mean_of_last_axis(centring, 1)
+    if centring and mean and mean.inputs[0] == centring.inputs[0]:
+        layers += [centring, mean]
+    return layers
+
+
+def _producer(layer: armnn.Layer, index: int, op: str) -> armnn.Layer | None:
+    producer = layer.producers[index]
+    return producer if producer and producer.op == op else None
+
+
+def _mean_of_last_axis(layer: armnn.Layer, index: int) -> armnn.Layer | None:
+    mean = _producer(layer, index, "ReduceMean")
+    if mean is None or not mean.attributes["keepdims"]:
+        return None
+    axes = np.ravel(mean.attributes.get("axes", mean.constant(1))).tolist()
+    return mean if len(axes) == 1 and _is_last_axis(mean, axes[0]) else None
+
+
+def _is_last_axis(layer: armnn.Layer, axis: int) -> bool:
+    return axis in (-1, len(shape_of(layer, 0) or ()) - 1)
+
+
+def _is_one_number(layer: armnn.Layer, index: int) -> bool:
+    value = layer.constant(index)
+    return value is not None and value.shape in ((), (1,))
+
+
+def _is_plain_gain(layer: armnn.Layer) -> bool:
+    """Tell whether it is no product, or one with a constant for each place of the last axis."""
+    if layer.op != "Mul":
+        return layer.op not in _RESHAPING
+    return any(
+        gain is not None and gain.shape == (shape_of(layer, 1 - index) or [None])[-1:]
+        for index, gain in enumerate(map(layer.constant, (0, 1)))
+    )

@@ -1,0 +1,104 @@
+"""Spells out the layers that OpenVINO computes otherwise than ONNX defines them."""
+
+import math
+from functools import partial
+from random import SystemRandom
+
+import numpy as np
+import onnx
+from onnx import helper
+
+import armnn
+
+from .analysis import magnified
+from .editor import Editor
+from .ranges import FINITE, Range, is_float
+from .signs import Signs
+
+
+class Repairs:
+    """Adds the layers of one graph or body to an editor."""
+
+    def __init__(self, graph: armnn.SubgraphView, editor: Editor, signs: Signs) -> None:
+        self._editor = editor
+        self._signs = signs
+        self._magnified = magnified(graph)
+
+    def add(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
+        """Add the node, or others that give the same results under the same names."""
+        if layer.op == "DynamicQuantizeLinear":
+            self._spell_out_quantization(node)
+            return
+        self._mend_inputs(layer, node)
+        editor, result = self._editor, node.output[0]
+        editor.nodes.append(node)
+        match layer.op:
+            case "ReduceMax" | "ReduceMin" if is_float(layer.outputs[0]):
+                editor.redefine(result, partial(self._with_infinities, node))
+            case "Softplus" | "Mish" if result in self._magnified:
+                editor.redefine(result, partial(self._with_exact_tail, node))
+            case "Erf" if result in self._magnified:
+                editor.redefine(result, partial(self._with_exact_centre, node))
+
+    def _mend_inputs(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
+        editor = self._editor
+        match layer.op:
+            case "Range":  # it takes the distance from start to limit, whatever its sign
+                is_rising = self._signs.is_never_negative(layer.inputs[2])
+                counts_up = is_rising and layer.constant(0) == 0
+                if not (counts_up and self._signs.is_never_negative(layer.inputs[1])):
+                    node.input[1] = editor.add("Max" if is_rising else "Min", *node.input[:2])
+            case "Clip" if is_float(layer.inputs[0]):  # its own bounds are finite
+                node.input.extend([""] * (3 - len(node.input)))
+                node.input[1] = node.input[1] or editor.number(-np.inf)
+                node.input[2] = node.input[2] or editor.number(np.inf)
+            case "RandomNormalLike" | "RandomUniformLike":  # it merges two that look alike
+                node.attribute.append(helper.make_attribute("seed", SystemRandom().uniform(1, 1e9)))
+
+    def _spell_out_quantization(self, node: onnx.NodeProto) -> None:
+        """OpenVINO's own does not divide by the scale, and so tips ties to the other side."""
+        editor, x = self._editor, node.input[0]
+        zero, top = editor.number(0), editor.number(255)
+        low = editor.add("Min", editor.add("ReduceMin", x, keepdims=0), zero)
+        high = editor.add("Max", editor.add("ReduceMax", x, keepdims=0), zero)
+        scale = editor.add("Div", editor.add("Sub", high, low), top)
+        editor.require(scale, np.float32, Range(1e-37, FINITE.high))  # zeros give a scale of 0
+        zero_point = editor.add("Round", editor.add("Div", editor.add("Neg", low), scale))
+        steps = editor.add("Add", editor.add("Round", editor.add("Div", x, scale)), zero_point)
+        y, y_zero_point = (
+            editor.cast(editor.add("Clip", value, zero, top), np.uint8)
+            for value in (steps, zero_point)
+        )
+        for value, name in zip((y, scale, y_zero_point), node.output, strict=True):
+            editor.nodes.append(helper.make_node("Identity", [value], [name]))
+
+    def _with_infinities(self, node: onnx.NodeProto, result: str) -> str:
+        """OpenVINO starts from the last finite float, which a row of infinities does not beat."""
+        editor = self._editor
+        start = editor.number(-np.inf if node.op_type == "ReduceMax" else np.inf)
+        is_start = editor.cast(editor.add("Equal", node.input[0], start), np.float32)
+        all_start = editor.add_like(node, is_start, *node.input[1:], op="ReduceMin")
+        return editor.add("Where", editor.cast(all_start, np.bool_), start, result)
+
+    def _with_exact_tail(self, node: onnx.NodeProto, result: str) -> str:
+        """OpenVINO takes log(1 + exp(x)) literally, which is 0 from x = -17 down."""
+        editor, x = self._editor, node.input[0]
+        tail = self._series(editor.add("Exp", x), 1, -1 / 2, 1 / 3)
+        if node.op_type == "Mish":
+            tail = editor.add("Mul", x, editor.add("Tanh", tail))
+        return editor.add("Where", editor.add("Less", x, editor.number(-4)), tail, result)
+
+    def _with_exact_centre(self, node: onnx.NodeProto, result: str) -> str:
+        """OpenVINO's Erf is off by up to 1e-7, which near 0 is all of it."""
+        editor, x = self._editor, node.input[0]
+        slope = 2 / math.sqrt(math.pi)
+        is_near = editor.add("Less", editor.add("Abs", x), editor.number(0.06))
+        return editor.add("Where", is_near, self._series(x, slope, 0, -slope / 3), result)
+
+    def _series(self, x: str, *coefficients: float) -> str:
+        """Return the polynomial with these coefficients of x, of its square, and so on."""
+        editor = self._editor
+        value = editor.add("Mul", x, editor.number(coefficients[-1]))
+        for coefficient in reversed(coefficients[:-1]):
+            value = editor.add("Mul", x, editor.add("Add", value, editor.number(coefficient)))
+        return value

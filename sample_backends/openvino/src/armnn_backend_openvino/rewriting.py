@@ -1,0 +1,145 @@
+"""Rewrites a model so that OpenVINO computes it rightly, or tells that it has not."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+
+import numpy as np
+import onnx
+from onnx import helper
+
+import armnn
+
+from .conditions import input_of
+from .editor import Editor
+from .fences import Fences
+from .guards import Guards
+from .ranges import FINITE, NUMBERS, Range
+from .repairs import Repairs
+from .signs import Signs
+
+
+def rewrite(model: onnx.ModelProto, part: armnn.SubgraphView) -> bool:
+    """Edit the part's model. Return whether it has gained a last output: `Editor.verdict`."""
+    names = (f"armnn.openvino/{number}" for number in count())
+    editor = _rewrite_graph(part, model.graph, names, None)
+    if editor.has_checks:
+        model.graph.output.append(_verdict_info(editor.verdict()))
+    editor.store(model.graph)
+    return editor.has_checks
+
+
+def _rewrite_graph(
+    graph: armnn.SubgraphView,
+    proto: onnx.GraphProto,
+    names: Iterator[str],
+    at_outputs: Range | None,
+) -> Editor:
+    editor, signs, fences = Editor(names), Signs(graph), Fences(graph)
+    guards, repairs = Guards(graph, editor, signs, at_outputs), Repairs(graph, editor, signs)
+    layers = {layer.name: layer for layer in graph}
+    for node in proto.node:
+        if node.op_type == "Constant":
+            editor.nodes.append(node)
+            continue
+        layer = layers[node.name]
+        guards.before(layer, node)
+        fenced_inputs = fences.fenced_inputs(layer)
+        for index in fenced_inputs:
+            node.input[index] = editor.fence(node.input[index])
+        if layer.bodies:
+            _CONTROL_FLOW[layer.op](layer, node, editor)
+            for result in filter(None, layer.outputs):
+                editor.redefine(result.name, partial(editor.hold, dtype=result.dtype))
+        else:
+            repairs.add(layer, node)
+        # A fence before a layer is not enough: a fusion could begin behind it.
+        if (tensor := layer.outputs[0]) and (fenced_inputs or fences.is_result_fenced(layer)):
+            editor.redefine(tensor.name, partial(editor.fence, dtype=tensor.dtype))
+        guards.after(layer, node)
+    guards.after_all()
+
+    # OpenVINO's reader goes by names: a body that reads an output would return it too, and an
+    # input that is returned would become two inputs.
+    ambiguous = {tensor.name for layer in graph for tensor in layer.captured}
+    ambiguous |= {value.name for value in proto.input}
+    for output in proto.output:
+        if output.name in ambiguous:
+            output.name = editor.add("Identity", output.name)
+    return editor
+
+
+def _add_if(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> None:
+    branches = [(_rewrite_body(layer, a, outer), a.g) for a in node.attribute]
+    is_checked = any(editor.has_checks for editor, _ in branches)
+    for editor, branch in branches:
+        if is_checked:
+            branch.output.append(_verdict_info(editor.verdict()))
+        editor.store(branch)
+    if is_checked:
+        node.output.append(next(outer.names))
+        outer.require_verdict(node.output[-1])
+    outer.nodes.append(node)
+
+
+def _add_loop(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> None:
+    """After no step OpenVINO leaves the states unset, so their first values are chosen then."""
+    node.input.extend([""] * (2 - len(node.input)))
+    steps, goes = node.input[:2]
+    conditions = []
+    if steps and not _is_surely_positive(layer, 0):
+        node.input[0] = outer.add("Max", steps, outer.constant(0))  # to it, -1 means no limit
+        conditions.append(outer.add("Greater", steps, outer.constant(0)))
+    if goes and not _is_surely_positive(layer, 1):
+        conditions.append(goes)
+    _add_iterations(layer, node, outer)
+    if conditions:
+        has_run = outer.add("And", *conditions) if len(conditions) > 1 else conditions[0]
+        for first, last in zip(layer.inputs[2:], layer.outputs, strict=False):
+            if first and last:
+                outer.redefine(last.name, partial(outer.hold, dtype=last.dtype))
+                outer.redefine(last.name, partial(outer.choose, has_run, otherwise=first.name))
+
+
+def _is_surely_positive(layer: armnn.Layer, index: int) -> bool:
+    value = layer.constant(index)
+    return value is not None and bool((value > 0).all())
+
+
+def _add_iterations(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> None:
+    """Carry the body's verdict from one iteration to the next, as the first state."""
+    (attribute,) = (a for a in node.attribute if a.name == "body")
+    editor, body = _rewrite_body(layer, attribute, outer), attribute.g
+    # A result that only moves a state would share its memory, which the next step overwrites.
+    results = list(zip(body.output, layer.bodies["body"].outputs, strict=True))
+    for output, tensor in results[layer.op == "Loop" :]:
+        output.name = editor.fence(output.name, tensor.dtype)
+    if layer.op == "Scan":  # with its rows unread, OpenVINO would drop them and take one step
+        editor.require(editor.cast(body.input[-1].name, np.float32), np.float32, NUMBERS)
+    if editor.has_checks:
+        is_loop = layer.op == "Loop"
+        so_far, final = next(outer.names), next(outer.names)
+        editor.require_verdict(so_far)
+        verdict = editor.verdict()
+        if is_loop and input_of(layer, 1):  # with wrong values it might never end
+            is_good = editor.cast(editor.add("Squeeze", verdict), np.bool_)
+            body.output[0].name = editor.add("And", body.output[0].name, is_good)
+        first_state = 2 if is_loop else 0
+        node.input.insert(first_state, outer.constant([1], np.float32))
+        node.output.insert(0, final)
+        body.input.insert(first_state, _verdict_info(so_far))
+        body.output.insert(1 if is_loop else 0, _verdict_info(verdict))
+        outer.require_verdict(final)
+    editor.store(body)
+    outer.nodes.append(node)
+
+
+def _rewrite_body(layer: armnn.Layer, attribute: onnx.AttributeProto, outer: Editor) -> Editor:
+    return _rewrite_graph(layer.bodies[attribute.name], attribute.g, outer.names, FINITE)
+
+
+def _verdict_info(name: str) -> onnx.ValueInfoProto:
+    return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1])
+
+
+_CONTROL_FLOW = {"If": _add_if, "Loop": _add_loop, "Scan": _add_iterations}

@@ -1,0 +1,296 @@
+"""What OpenVINO alone computes wrongly on ordinary values, each kind in several forms."""
+
+import math
+from itertools import product
+
+import numpy as np
+import openvino
+import pytest
+
+import armnn
+from tests.support.models import floats, model_from
+
+ONE_THREAD = {"OpenVino": {"threads": 1}}
+
+
+@pytest.fixture
+def draw():
+    rng = np.random.default_rng(0)
+    return lambda *shape: rng.standard_normal(shape).astype(np.float32)
+
+
+def model_of(layers, inputs, constants=(), *, outputs="y", fixed=True, opset=18):
+    """Declare the inputs as they are, with the first size open unless `fixed`."""
+    types = {"f": "float", "i": "int64", "b": "bool"}
+    declared = []
+    for name, value in inputs.items():
+        sizes = [str(size) if axis or fixed else "n" for axis, size in enumerate(value.shape)]
+        shape = f"[{', '.join(sizes)}]" if sizes else ""
+        declared.append(f"{types[value.dtype.kind]}{shape} {name}")
+    weights = {k: np.float32(v) if isinstance(v, float) else v for k, v in dict(constants).items()}
+    text = f"({', '.join(declared)}) => ({outputs}) {{ {layers} }}"
+    return model_from(text, opset=opset, weights=weights)
+
+
+def on_the_engine(model, inputs):
+    with armnn.Session(model, ["OpenVino"], options=ONE_THREAD) as session:
+        outputs = session.run(inputs)
+        assert not getattr(session, "fallbacks", ())
+    return outputs
+
+
+def assert_right(layers, inputs, constants=(), **keywords):
+    model = model_of(layers, inputs, constants, **keywords)
+    outputs = on_the_engine(model, inputs)
+    for name, expected in armnn.Session(model, ["CpuRef"]).run(inputs).items():
+        np.testing.assert_allclose(outputs[name], expected, 1e-4, 1e-5, strict=True, err_msg=layers)
+
+
+@pytest.mark.parametrize(
+    "producer", ["MatMul(x, w)", "Conv(x, kernel)", "ReduceSum(x, axes)", 'Resize(x, "", scales)']
+)
+@pytest.mark.parametrize(
+    "quotient", ["Div(two, p)", "Div(count, p)", "Div(channels, p)", "Reciprocal(p)"]
+)
+def test_a_constant_divided_by_a_layer_is_not_upside_down(producer, quotient, draw):
+    constants = {"w": abs(draw(3, 3)), "kernel": abs(draw(3, 3, 1, 1)), "channels": draw(3, 1, 1)}
+    constants |= {"two": 2.0, "axes": [2], "scales": floats(1, 1, 2, 2)}
+    layers = f"size = Size(x)  count = Cast<to=1>(size)  p = {producer}  y = {quotient}"
+    assert_right(layers, {"x": abs(draw(1, 3, 3, 3)) + 1}, constants)
+
+
+@pytest.mark.parametrize("producer", ["MatMul(x, w)", "ReduceSum(x)"])
+def test_a_quotient_that_is_rounded_is_exact_after_any_layer(producer):
+    constants = {"w": np.ones((2, 1), np.float32), "d": 41.0}
+    layers = f"p = {producer}  q = Div(p, d)  y = Floor(q)"
+    assert_right(layers, {"x": np.float32([[40, 1]])}, constants)
+
+
+def test_a_constant_after_a_reduction_goes_along_its_own_axis(draw):
+    rng = np.random.default_rng(1)
+    for _ in range(30):
+        rank, keep = rng.integers(2, 6), rng.integers(4) == 0
+        axes = rng.permutation(rank)[: rng.integers(1, rank)]
+        shape = np.ones(rank if keep else rank - len(axes), int)
+        shape[rng.integers(len(shape))] = 3
+        reduction = rng.choice(["Sum", "Mean", "Max", "L2"])
+        layers = f"""r = Reduce{reduction}<keepdims={keep:d}>(x, axes)
+            y = {rng.choice(["Add", "Mul", "Sub", "PRelu"][: 4 - keep])}(r, c)"""
+        constants = {"axes": axes, "c": draw(*shape)}
+        assert_right(layers, {"x": draw(*[3] * rank)}, constants, fixed=rng.integers(2))
+
+
+@pytest.mark.parametrize("rank", [3, 5])
+def test_a_vector_after_a_product_is_a_bias_along_the_last_axis_only(rank, draw):
+    for axis, fixed in product(range(rank), (True, False)):
+        constants = {"w": draw(2, 2), "c": draw(2, *[1] * axis)}
+        layers = "p = MatMul(x, w)  y = Add(c, p)"
+        assert_right(layers, {"x": draw(*[2] * rank)}, constants, fixed=fixed)
+
+
+NORM = """m = ReduceMean<keepdims={}>(x, first)  c = {}  q = Pow(c, two)
+    v = ReduceMean<keepdims={}>(q, second)  e = Add(v, tiny)  s = Sqrt(e)
+    n = Div(c, s)  z = Mul(n, gain)  y = Add(z, two)"""
+
+
+def test_a_look_alike_of_a_norm_is_computed_as_it_is_written(draw):
+    rng = np.random.default_rng(2)
+
+    def mostly(usual, *others):
+        return usual if rng.random() < 0.7 else others[rng.integers(len(others))]
+
+    for _ in range(40):
+        layers = NORM.format(mostly(1, 0), rng.choice(["Sub(x, m)", "Neg(x)"]), mostly(1, 0))
+        constants = {
+            "first": mostly([-1], [0], [0, 1]),
+            "second": mostly([-1], [0], [0, 1]),
+            "two": 2.0,
+            "tiny": abs(draw(*mostly((), (4,), (4, 1), (1, 1, 1)))) + np.float32(0.1),
+            "gain": draw(*mostly((4,), (), (4, 1), (4, 4), (2, 1, 4))),
+        }
+        assert_right(layers, {"x": draw(*mostly((4, 4), (4, 1)))}, constants, fixed=mostly(1, 0))
+
+
+TANH_GELU = """p = Pow(x, three)  h = Mul(p, cubic)  i = Add(x, h)  j = Mul(i, slope)  k = Tanh(j)
+    l = Add(k, one)  m = Mul(x, l)  y = Mul(m, half)"""
+ERF_GELU = "d = Div(x, root)  e = Erf(d)  f = Add(e, one)  g = Mul(x, f)  y = Mul(g, half)"
+GELU_NUMBERS = {"cubic": 0.044715, "slope": math.sqrt(2 / math.pi), "root": math.sqrt(2)}
+GELU_NUMBERS |= {"three": 3.0, "one": 1.0, "half": 0.5}
+
+
+@pytest.mark.parametrize(
+    ("layers", "name", "by"),
+    [(TANH_GELU, "cubic", 9e-4), (TANH_GELU, "slope", -9e-3), (ERF_GELU, "root", 9e-4)],
+    ids=["cubic", "slope", "root"],
+)
+def test_nearly_a_gelu_is_not_taken_for_one(layers, name, by, draw):
+    assert_right(layers, {"x": 2 * draw(64)}, GELU_NUMBERS | {name: GELU_NUMBERS[name] + by})
+
+
+@pytest.mark.parametrize("name", ["root", "one", "half"])
+def test_a_number_of_higher_rank_widens_a_gelu(name, draw):
+    wide = np.full((1, 1, 1), GELU_NUMBERS[name], np.float32)
+    assert_right(ERF_GELU, {"x": draw(2, 8)}, GELU_NUMBERS | {name: wide})
+
+
+@pytest.mark.parametrize("axis", range(-3, 3))
+def test_a_reduction_after_a_reshape_keeps_to_its_axis(axis, draw):
+    layers = "r = Reshape(x, sizes)  y = ReduceMean(r, axes)"
+    assert_right(layers, {"x": draw(6, 1)}, {"sizes": [6, 1, 1], "axes": [axis]})
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "s = MatMul(q, k)  p = Softmax(s)  y = MatMul(p, v)",
+        "sizes = Shape(k)  n = Slice(sizes, last, end)  r = Reshape(v, n)  y = Neg(r)",
+    ],
+    ids=["attention", "reshape"],
+)
+def test_sizes_that_clash_are_an_error(layers, draw):
+    text = f"(float[2, 1, a, 2] q, float[2, 1, 2, b] k, float[2, 1, c, 2] v) => (y) {{ {layers} }}"
+    session = armnn.Session(model_from(text, weights={"last": [3], "end": [4]}), ["OpenVino"])
+    with pytest.raises(armnn.ExecutionError):
+        session.run({"q": draw(2, 1, 1, 2), "k": draw(2, 1, 2, 1), "v": draw(2, 1, 3, 2)})
+
+
+def test_a_stack_of_weights_may_be_read_transposed_too(draw):
+    layers = "t = Transpose<perm=[0, 2, 1]>(w)  a = MatMul(x, t)  b = Tanh(a)  y = MatMul(b, w)"
+    assert_right(layers, {"x": draw(2, 5, 3)}, {"w": draw(2, 3, 3)})
+
+
+@pytest.fixture
+def kernels(monkeypatch):
+    """Collect the kinds of kernel that OpenVINO has chosen."""
+    compile_model, kinds = openvino.Core.compile_model, []
+
+    def recording(*arguments):
+        model = compile_model(*arguments)
+        nodes = model.get_runtime_model().get_ordered_ops()
+        kinds.extend(node.get_rt_info()["layerType"].astype(str) for node in nodes)
+        return model
+
+    monkeypatch.setattr(openvino.Core, "compile_model", recording)
+    return lambda: [kind for kind in kinds if kind not in ("Const", "Input", "Output", "Reorder")]
+
+
+def test_a_true_layer_norm_is_still_fused(kernels, draw):
+    constants = {"first": [-1], "second": [-1], "two": 2.0, "tiny": 1e-5, "gain": draw(32)}
+    assert_right(NORM.format(1, "Sub(x, m)", 1), {"x": draw(2, 3, 32)}, constants)
+    assert "MVN" in kernels()
+    assert "Reduce" not in kernels()
+
+
+@pytest.mark.parametrize(
+    ("op", "weights", "bias"), [("Conv", (8, 8, 1, 1), (8, 1, 1)), ("MatMul", (8, 8), (8,))]
+)
+def test_a_bias_and_a_true_gelu_are_still_fused_into_their_layer(op, weights, bias, kernels, draw):
+    layers = f"a = {op}(image, w)  x = Add(a, b)  {ERF_GELU}  z = {op}(y, w)"
+    constants = GELU_NUMBERS | {"w": draw(*weights) / 3, "b": draw(*bias)}
+    assert_right(layers, {"image": draw(1, 8, 8, 8)}, constants, outputs="z")
+    assert not {"Eltwise", "Subgraph"} & set(kernels())
+
+
+@pytest.mark.parametrize(
+    ("op", "exact"),
+    [
+        ("Softplus", lambda x: np.logaddexp(0, x)),
+        ("Mish", lambda x: x * np.tanh(np.logaddexp(0, x))),
+        ("Erf", np.vectorize(math.erf)),
+    ],
+)
+def test_a_result_near_zero_keeps_its_digits(op, exact):
+    rng = np.random.default_rng(3)
+    x = np.float32(rng.choice([-1, 1], 2000) * 10 ** rng.uniform(-8, 1.9, 2000))
+    y = on_the_engine(model_of(f"y = {op}(x)", {"x": x}), {"x": x})["y"]
+    np.testing.assert_allclose(y, exact(x.astype(float)), rtol=3e-5)
+
+
+def test_a_softplus_is_exact_under_a_tiny_offset():
+    layers = "s = Softplus(x)  a = Add(s, tiny)  y = Log(a)"
+    assert_right(layers, {"x": floats(-12, -17, -25)}, {"tiny": 1e-9})
+
+
+@pytest.mark.parametrize("fixed", [True, False])
+def test_a_loop_gives_its_states_after_any_number_of_steps(fixed, draw):
+    rng = np.random.default_rng(4)
+    results = ["Neg(z)", "Identity(a)", "Identity(b)", "Add(a, b)", "Identity(z)"]
+    for _ in range(6):
+        layers = f"""y, w = Loop(steps, go, x, z)<body = body(
+            int64 i, bool going, float[?] a, float[?] b) => (bool on, float[?] c, float[?] d) {{
+            on = Identity(going)  c = {rng.choice(results)}  d = {rng.choice(results)} }}>"""
+        inputs = {"steps": np.int64(0), "go": np.True_, "x": draw(3), "z": draw(3)}
+        model = model_of(layers, inputs, outputs="y, w", fixed=fixed)
+        ours, reference = (armnn.Session(model, [id]) for id in ("OpenVino", "CpuRef"))
+        for steps, go in [(0, True), (3, True), (2, False), (1, True), (-1, True), (2, True)]:
+            inputs = {"steps": steps, "go": go, "x": draw(3), "z": draw(3)}
+            np.testing.assert_equal(ours.run(inputs), reference.run(inputs), layers)
+        assert not getattr(ours, "fallbacks", ())
+
+
+def test_a_loop_may_return_a_state_as_it_came(draw):
+    layers = """y = Loop(steps, "", x)<body = body(int64 i, bool on, float[2] a)
+        => (bool on, float[2] a) {}>"""
+    assert_right(layers, {"steps": np.int64(2), "x": draw(2)})
+
+
+@pytest.mark.parametrize("outputs", ["y", "rows", "y, rows"])
+@pytest.mark.parametrize(
+    "body", ["t = Neg(s)  u = Abs(s)", "t = Identity(r)  u = Identity(s)", "t = Sin(s)  u = Neg(r)"]
+)
+def test_a_scan_takes_every_step_whatever_is_read(body, outputs, draw):
+    layers = f"""y, rows = Scan(z, x)<num_scan_inputs = 1,
+        body = body(float s, float r) => (float t, float u) {{ {body} }}>"""
+    assert_right(layers, {"z": draw(), "x": draw(4)}, outputs=outputs, fixed=False)
+
+
+BRANCHES = """{} = If(c)<then_branch = t() => (float[2] u) {{ u = Abs(x) }},
+    else_branch = e() => (float[2] v) {{ v = Neg(b) }}>"""
+LOOP = """y{} = Loop(two, "", x{})<body = body(int64 i, bool go, float[2] s{})
+    => (bool on, float[2] t{}) {{ on = Identity(go)  {} }}>"""
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        f"b = Add(x, x)  {BRANCHES.format('y')}",
+        "b = Add(x, x)  " + LOOP.format(*[""] * 4, "t = Add(s, b)"),
+        "b = Add(x, x)  " + LOOP.format(*[""] * 4, BRANCHES.format("t")),
+        LOOP.format(
+            ", z", ", x", ", float[2] r", ", float[2] b", "b = Add(s, r)  " + BRANCHES.format("t")
+        )
+        + "  b = Neg(z)",
+    ],
+    ids=["branch", "loop", "branch in a loop", "result of a loop"],
+)
+def test_a_body_may_read_an_output(layers, draw):
+    assert_right(layers, {"x": draw(2), "c": np.False_}, {"two": np.int64(2)}, outputs="b, y")
+
+
+@pytest.mark.parametrize("reader", ["Cos(r)", "Clip(r, low)"])
+@pytest.mark.parametrize(
+    "layers", ["b = Neg(x)  " + BRANCHES.format("r"), LOOP.format(*[""] * 4, "t = Neg(s)")]
+)
+def test_the_result_of_a_body_outlasts_a_larger_tensor_of_a_later_layer(layers, reader, draw):
+    layers = layers.replace("float[2]", "float[?]").replace("y = Loop", "r = Loop")
+    layers += f"  y = {reader}  j = Cos(z)  w = Cos(j)"
+    text = f"(float[n] x, bool c, float[k] z) => (y, w) {{ {layers} }}"
+    model = model_from(text, weights={"two": np.int64(2), "low": np.float32(-1)})
+    ours, reference = (armnn.Session(model, [id]) for id in ("OpenVino", "CpuRef"))
+    for size in (100, 1000, 10_000):
+        inputs = {"x": draw(size // 10), "c": size == 1000, "z": draw(size)}
+        np.testing.assert_allclose(ours.run(inputs)["y"], reference.run(inputs)["y"], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "layers",
+    [
+        'y = Resize<mode="linear">(x, nothing, scales)',
+        'y = Resize<mode="linear">(x, nothing, nothing, sizes)',
+        "y = Reshape(x, no_sizes)",
+    ],
+)
+def test_an_empty_list_of_numbers_is_no_empty_tensor(layers, draw):
+    constants = {"nothing": floats(), "no_sizes": np.int64([])}
+    constants |= {"scales": floats(1, 1, 2, 2), "sizes": [1, 1, 2, 3]}
+    assert_right(layers, {"x": draw(1, 1, 1, 1)}, constants, opset=11)
