@@ -95,8 +95,8 @@ def test_a_carried_value_keeps_only_the_sizes_that_no_step_changes(declared, ste
         y = Loop(steps, yes, x) <body = step (int64 i, bool go, float{declared} old)
             => (bool on, float{declared} new) {{ on = Identity(go)  new = {step} }}> }}"""
     model = model_from(text, weights=NUMBERS)
-    model.graph.node[0].attribute[0].g.initializer.append(model.graph.initializer.pop(0))
-    assert told(model)["old"] == expected
+    shapes = told(model)
+    assert (shapes["old"], shapes["y"]) == (expected, expected)
 
 
 def test_a_scans_stale_declarations_are_not_believed():
@@ -104,6 +104,13 @@ def test_a_scans_stale_declarations_are_not_believed():
         y = Scan(x) <num_scan_inputs = 1,
             body = step (float[1] row) => (float[1] out) { out = Neg(row) }> }"""
     assert told(model_from(text))["row"] == ("N",)
+
+
+@pytest.mark.parametrize("equation", ["ij,ij->ij", "...j,...j->...j", "i...,i...->i..."])
+def test_an_einsum_broadcasts(equation):
+    text = f"""(float[1, 1] a, float[2, N] b) => (float[] y) {{
+        y = Einsum <equation = "{equation}"> (a, b) }}"""
+    assert shape_fits((2, 3), told(model_from(text))["y"])
 
 
 def test_types_are_known_behind_an_stft_of_a_signal_of_rank_two():

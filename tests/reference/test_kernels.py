@@ -100,6 +100,21 @@ def test_a_batch_first_lstm_is_the_transposed_one():
         np.testing.assert_allclose(actual, wanted)
 
 
+def test_a_causal_attention_takes_a_mask_that_is_the_same_for_each_query():
+    q, k, v = np.random.default_rng(0).standard_normal((3, 1, 1, 3, 4), np.float32)
+    mask = np.array([[True, False, True]])
+    short, full = (
+        compute("Attention", q, k, v, rows, is_causal=1, opset=23)
+        for rows in (mask, mask.repeat(3, 0))
+    )
+    np.testing.assert_array_equal(short, full)
+
+
+def test_a_normalization_keeps_the_digits_of_values_far_from_zero():
+    y = compute("MeanVarianceNormalization", floats(9999, 10001), axes=[0])
+    np.testing.assert_allclose(y, [-1, 1], rtol=1e-6)
+
+
 def test_strings_are_moved_like_numbers():
     words = np.array(["a", "bc"], object)
     assert compute("Gather", words, 1).item() == "bc"

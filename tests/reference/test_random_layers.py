@@ -8,6 +8,7 @@ import armnn.reference
 from armnn.testing.generation import RECIPES, Generated
 from armnn.testing.generation.recipes import defining_opsets
 from armnn.testing.tolerance import Judge, Tolerance
+from tests.reference.test_other_layers import Draw
 from tests.support.models import model_from
 from tests.support.oracle import open_oracle
 
@@ -126,4 +127,8 @@ def test_integers_wrap_as_in_onnxruntime(op, dtype, run):
 def test_each_kernel_that_is_not_random_has_a_recipe():
     operators = {schema.name for schema in defs.get_all_schemas() if not schema.domain}
     with_kernel = {op for op in operators if armnn.operation_registry().contains(op, "CpuRef")}
-    assert with_kernel - set(RECIPES) == {"Multinomial", "RandomNormal", "RandomNormalLike"}
+    assert with_kernel - {*RECIPES, *vars(Draw)} == {
+        "Multinomial",
+        "RandomNormal",
+        "RandomNormalLike",
+    }

@@ -6,6 +6,7 @@ from onnx import helper
 
 import armnn
 from tests.support.node_suite import find_difference
+from tests.support.oracle import open_oracle
 
 
 def declare(name, value):
@@ -39,12 +40,7 @@ def one_layer(op, inputs, attributes, outputs=1, domain="", opset=23):
 
 
 def unoptimized_outputs(model, feed):
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feed)
+    return list(open_oracle(model)(feed).values())
 
 
 def assert_agrees(model, feed, backends="CpuRef", tolerance=1e-4):

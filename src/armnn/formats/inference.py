@@ -34,6 +34,7 @@ def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
     inferred = _infer_with(model, stand_ins)
     inferred_graphs = all_graphs(inferred.graph)
     found = _misjudged_resizes(inferred_graphs, opsets.get("", 0))
+    found |= _broadcast_einsums(inferred_graphs)
     found |= _overlooked_inputs(inferred_graphs, opsets)
     return _infer_with(model, stand_ins | found) if found else inferred
 
@@ -201,10 +202,7 @@ def _misjudged_resizes(graphs: list[onnx.GraphProto], opset: int) -> _StandIns:
     if not resizes:
         return {}
     constants = constant_tensors(graphs)
-    sizes = {name: list(tensor.dims) for name, tensor in constants.items()}
-    for value in (v for graph in graphs for v in (*graph.input, *graph.value_info, *graph.output)):
-        sizes[value.name] = [size.dim_value for size in value.type.tensor_type.shape.dim]
-
+    sizes = _known_sizes(graphs)
     index = 1 if opset < 11 else 2
     stand_ins = {}
     for place, node in resizes.items():
@@ -216,6 +214,37 @@ def _misjudged_resizes(graphs: list[onnx.GraphProto], opset: int) -> _StandIns:
                 hidden.input[index] += " (unknown)"
                 stand_ins[place] = [hidden]
     return stand_ins
+
+
+def _broadcast_einsums(graphs: list[onnx.GraphProto]) -> _StandIns:
+    """Return stand-ins that give the rank only, where a size of 1 meets another.
+
+    Inference takes each label's size from the first operand that has the label.
+    """
+    einsums = {place: node for place, node in _standard_nodes(graphs) if node.op_type == "Einsum"}
+    sizes = _known_sizes(graphs) if einsums else {}
+    stand_ins = {}
+    for place, node in einsums.items():
+        terms = node.attribute[0].s.replace(b" ", b"").partition(b"->")[0].split(b",")
+        firsts: dict[int, int] = {}
+        for term, name in zip(terms, node.input, strict=False):
+            shape, (head, _, tail) = sizes.get(name, []), term.partition(b"...")
+            labels = [*head, *range(len(head) + len(tail) - len(shape), 0), *tail]
+            for label, size in zip(labels, shape, strict=False):
+                if firsts.setdefault(label, size) == 1 != size:
+                    first = copy.copy(node)
+                    first.output[0] += " (hidden)"
+                    unknown = f"{node.output[0]} (unknown)"
+                    cut = helper.make_node("Slice", [*first.output, unknown, unknown], node.output)
+                    stand_ins[place] = [first, cut]
+    return stand_ins
+
+
+def _known_sizes(graphs: list[onnx.GraphProto]) -> dict[str, list[int]]:
+    """Return each value's sizes, with 0 for an unknown one."""
+    values = (v for graph in graphs for v in (*graph.input, *graph.value_info, *graph.output))
+    sizes = {v.name: [size.dim_value for size in v.type.tensor_type.shape.dim] for v in values}
+    return sizes | {name: list(tensor.dims) for name, tensor in constant_tensors(graphs).items()}
 
 
 def _standard_nodes(graphs: list[onnx.GraphProto]) -> Iterator[tuple[_Place, onnx.NodeProto]]:

@@ -5,6 +5,7 @@ returns it. What the file declares is only the first guess.
 """
 
 import copy
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import onnx
@@ -14,14 +15,14 @@ from armnn.formats.inference import infer_shapes
 from armnn.formats.values import read_value, symbols_of
 from armnn.formats.walk import all_graphs, bodies_of
 
-_MOST_ROUNDS = 6
+_MOST_ROUNDS = 8
 
 _Shape: TypeAlias = tuple[int | str | None, ...] | None
 
 
 def infer_with_loops(model: onnx.ModelProto) -> onnx.ModelProto:
     """Return a copy with the inferred types, in which each carried value's shape is certain."""
-    if not _loops(model):
+    if not _carried_values(model):
         return infer_shapes(model)
     model = copy.copy(model)
     guessed: set[str] = set()
@@ -29,16 +30,48 @@ def infer_with_loops(model: onnx.ModelProto) -> onnx.ModelProto:
         inferred = infer_shapes(model)
         if not _revise_guesses(model, _shapes_in(inferred), guessed):
             return inferred
-    for _, body in _loops(model):
-        for carried in body.input[2:]:
-            _declare(body, carried.name, None)
+    for carried in _carried_values(model):
+        carried.declare(None)
     return infer_shapes(model)
 
 
-def _loops(model: onnx.ModelProto) -> list[tuple[onnx.NodeProto, onnx.GraphProto]]:
-    nodes = (node for graph in all_graphs(model.graph) for node in graph.node)
-    loops = (node for node in nodes if node.op_type == "Loop" and not node.domain)
-    return [(loop, body) for loop in loops for _, body in bodies_of(loop)]
+@dataclass(frozen=True)
+class _Carried:
+    """A carried value's names: before the loop, before and after a step, and after the loop."""
+
+    graph: onnx.GraphProto
+    body: onnx.GraphProto
+    first: str
+    old: str
+    new: str
+    last: str
+
+    def declare(self, shape: _Shape) -> None:
+        outer = [*self.graph.output, *self.graph.value_info]
+        if self.last and all(value.name != self.last for value in outer):
+            outer.append(self.graph.value_info.add(name=self.last))
+        for value in (*self.body.input, *self.body.output, *outer):
+            is_tensor = shape is not None or value.type.HasField("tensor_type")
+            if value.name in (self.old, self.last) and is_tensor:
+                element_type = value.type.tensor_type.elem_type
+                value.type.CopyFrom(helper.make_tensor_type_proto(element_type, shape))
+
+
+def _carried_values(model: onnx.ModelProto) -> list[_Carried]:
+    return [
+        _Carried(graph, body, first, old.name, new.name, last)
+        for graph in all_graphs(model.graph)
+        for loop in graph.node
+        if loop.op_type == "Loop" and not loop.domain
+        for _, body in bodies_of(loop)
+        for first, old, new, last in zip(
+            loop.input[2:],
+            body.input[2:],
+            body.output[1:],
+            [*loop.output, *[""] * len(loop.input)],
+            strict=False,
+        )
+    ]
 
 
 def _shapes_in(model: onnx.ModelProto) -> dict[str, _Shape]:
@@ -54,18 +87,16 @@ def _shapes_in(model: onnx.ModelProto) -> dict[str, _Shape]:
 def _revise_guesses(model: onnx.ModelProto, shapes: dict[str, _Shape], guessed: set[str]) -> bool:
     """Widen each guess that fails, and make one where there was none. Tell if any changed."""
     has_changed = False
-    for loop, body in _loops(model):
-        ends = zip(loop.input[2:], body.input[2:], body.output[1:], strict=False)
-        for first, carried, result in ends:
-            guess = shapes[carried.name]
-            if guess is not None:
-                guessed.add(carried.name)
-                revised = _common(guess, shapes.get(first), shapes.get(result.name))
-            else:
-                revised = None if carried.name in guessed else shapes.get(first)
-            if revised != guess:
-                _declare(body, carried.name, revised)
-                has_changed = True
+    for carried in _carried_values(model):
+        guess = shapes[carried.old]
+        if guess is not None:
+            revised = _common(guess, shapes.get(carried.first), shapes.get(carried.new))
+        elif carried.old in guessed or (revised := shapes.get(carried.first)) is None:
+            continue
+        if revised != guess or carried.old not in guessed:
+            guessed.add(carried.old)
+            carried.declare(revised)
+            has_changed = True
     return has_changed
 
 
@@ -75,10 +106,3 @@ def _common(*shapes: _Shape) -> _Shape:
     if len(known) < len(shapes) or len(set(map(len, known))) > 1:
         return None
     return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*known, strict=True))
-
-
-def _declare(body: onnx.GraphProto, name: str, shape: _Shape) -> None:
-    for value in (*body.input, *body.output):
-        if value.name == name and value.type.WhichOneof("value") in (None, "tensor_type"):
-            element_type = value.type.tensor_type.elem_type
-            value.type.CopyFrom(helper.make_tensor_type_proto(element_type, shape))

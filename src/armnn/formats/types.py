@@ -18,6 +18,7 @@ def forget_doubtful_shapes(model: onnx.ModelProto) -> None:
     shape that no run has.
     """
     opsets = {opset.domain: opset.version for opset in model.opset_import}
+    scanned: set[str] = set()  # these keep their rank, without which engines refuse a Scan
     for graph in all_graphs(model.graph):
         settled: set[str] = set()
         for node in graph.node:
@@ -25,8 +26,8 @@ def forget_doubtful_shapes(model: onnx.ModelProto) -> None:
             if schema is None or not schema.infers_types:
                 settled.update(node.output)
             elif node.op_type in ("Scan", "SequenceMap"):
-                for value in (value for _, body in bodies_of(node) for value in body.input):
-                    _forget_shape(value)
+                for _, body in bodies_of(node):
+                    scanned.update(value.name for value in (*body.input, *body.output))
         # An output's declaration would hide the shape of the input or constant that it names.
         given = {v.name: v.type for v in graph.input if v.type.WhichOneof("value")}
         constants = {tensor.name: tensor for tensor in graph.initializer}
@@ -35,7 +36,7 @@ def forget_doubtful_shapes(model: onnx.ModelProto) -> None:
                 value.type.CopyFrom(helper.make_tensor_type_proto(tensor.data_type, tensor.dims))
             elif value.name in given:
                 value.type.CopyFrom(given[value.name])
-        settled.update(given, constants)
+        settled.update(given, constants, scanned.intersection(v.name for v in graph.output))
         made = {name for node in graph.node for name in node.output}
         # Of an output that is declared twice, inference would fill in one declaration only.
         made -= {value.name for value in graph.output if value.type.WhichOneof("value")}
@@ -43,17 +44,12 @@ def forget_doubtful_shapes(model: onnx.ModelProto) -> None:
         graph.ClearField("value_info")
         graph.value_info.extend(kept)
         for value in (*graph.value_info, *graph.output):
-            if value.name not in settled:
-                _forget_shape(value)
+            if value.name not in settled and value.type.HasField("tensor_type"):
+                value.type.tensor_type.ClearField("shape")
         for value in (*graph.input, *graph.value_info, *graph.output):
             for dimension in value.type.tensor_type.shape.dim:
-                if read_size(dimension, None) is None:
+                if value.name in scanned or read_size(dimension, None) is None:
                     dimension.Clear()
-
-
-def _forget_shape(value: onnx.ValueInfoProto) -> None:
-    if value.type.HasField("tensor_type"):
-        value.type.tensor_type.ClearField("shape")
 
 
 def infer_types(model: onnx.ModelProto, dims: Mapping[str, int]) -> onnx.ModelProto:

@@ -21,4 +21,5 @@ from armnn.reference.kernels import (  # noqa: F401  (importing a kernel registe
     sampling,
     shapes,
     signals,
+    text,
 )

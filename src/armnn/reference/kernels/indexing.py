@@ -69,6 +69,22 @@ def non_zero(x: Array) -> Result:
     return np.argwhere(x).T.astype(np.int64)
 
 
+@kernel("Compress")
+def compress(x: Array, condition: Array, axis: int | None = None) -> Result:
+    return x.compress(condition[: x.size if axis is None else x.shape[axis]], axis)
+
+
+@kernel("Unique", optional_outputs=True)
+def unique(x: Array, sorted: int, axis: int | None = None) -> Result:
+    if axis is None:
+        x, axis = x.reshape(-1), 0
+    ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)  # numbers, also for strings
+    _, firsts, places, counts = np.unique(ranks, True, True, True, axis)
+    order = np.arange(len(firsts)) if sorted else firsts.argsort()
+    numbers = firsts[order], order.argsort()[places.reshape(-1)], counts[order]
+    return x.take(firsts[order], axis), *(array.astype(np.int64) for array in numbers)
+
+
 @kernel("OneHot")
 def one_hot(indices: Array, depth: Array, values: Array, axis: int) -> Result:
     count = int(depth.item())

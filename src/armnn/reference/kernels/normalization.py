@@ -77,6 +77,14 @@ def layer_normalization(
     return y.astype(x.dtype, copy=False), mean.astype(stashed), factor.astype(stashed)
 
 
+@kernel("MeanVarianceNormalization")
+@rounds_once
+def mean_variance_normalization(x: Array, axes: Ints, epsilon: float = 1e-9) -> Result:
+    axes = axes or tuple(range(x.ndim))
+    centred = x - mean_over(x, axes)
+    return centred / (np.sqrt(mean_over(centred * centred, axes)) + epsilon)
+
+
 @kernel("LRN")
 @rounds_once
 def local_response_normalization(
