@@ -21,7 +21,11 @@ __all__ = [
     "BackendRegistry",
     "BackendUnavailableError",
     "BackendVersion",
+    "Cancellation",
+    "CompiledPart",
+    "CompilerBackend",
     "ExecutionError",
+    "Fallback",
     "InvalidArgumentError",
     "Layer",
     "LayerSupport",
@@ -44,6 +48,8 @@ __all__ = [
     "ProfileEvent",
     "ProfilingService",
     "Rewrite",
+    "RunDeclinedError",
+    "RunTimeoutError",
     "Runtime",
     "SeparateStrategy",
     "Session",
@@ -66,7 +72,17 @@ __all__ = [
 ]
 
 # Cheapest first. Each needs only those before it, so the search imports nothing heavy in vain.
-_HOMES = ("errors", "registry", "loader", "graph", "backend", "formats", "optimizer", "runtime")
+_HOMES = (
+    "errors",
+    "registry",
+    "loader",
+    "graph",
+    "backend",
+    "plan",
+    "runtime",
+    "session",
+    "formats",
+)
 
 if TYPE_CHECKING:
     from armnn.backend import (
@@ -76,6 +92,9 @@ if TYPE_CHECKING:
         Backend,
         BackendContext,
         BackendProfilingContext,
+        Cancellation,
+        CompiledPart,
+        CompilerBackend,
         LayerSupport,
         MemoryBlock,
         MemoryManager,
@@ -97,19 +116,14 @@ if TYPE_CHECKING:
         ExecutionError,
         InvalidArgumentError,
         ModelError,
+        RunDeclinedError,
+        RunTimeoutError,
         UnsupportedLayerError,
     )
     from armnn.formats import Model, load_model
     from armnn.graph import Layer, SubgraphView, TensorInfo
     from armnn.loader import LoadRecord, LoadReport, LoadStatus, load_dynamic_backends
-    from armnn.optimizer import (
-        OptimizedNetwork,
-        PackingStrategy,
-        Placement,
-        SeparateStrategy,
-        Transfer,
-        optimize,
-    )
+    from armnn.plan import Placement
     from armnn.registry import (
         BACKEND_API_VERSION,
         BackendRegistry,
@@ -120,7 +134,16 @@ if TYPE_CHECKING:
         operation_registry,
         register_backend,
     )
-    from armnn.runtime import LoadedNetwork, Profile, ProfileEvent, Runtime, Session
+    from armnn.runtime import (
+        Fallback,
+        LoadedNetwork,
+        PackingStrategy,
+        Profile,
+        ProfileEvent,
+        SeparateStrategy,
+        Transfer,
+    )
+    from armnn.session import OptimizedNetwork, Runtime, Session, optimize
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,5 +1,6 @@
 """Every error that the package raises on purpose."""
 
+from collections.abc import Iterable
 from typing import Any
 
 
@@ -28,11 +29,26 @@ class ModelError(ArmNNError):
 
 
 class UnsupportedLayerError(ArmNNError):
-    """Every listed backend declined a layer."""
+    """Every listed backend declined a layer.
+
+    A backend's `compile` may raise it too, with the `layers` that it knows to be at fault.
+    """
+
+    def __init__(self, *args: object, layers: Iterable[Any] = ()) -> None:
+        super().__init__(*args)
+        self.layers = tuple(layers)
 
 
 class ExecutionError(ArmNNError):
     """A backend failed while it loaded or ran a network."""
+
+
+class RunTimeoutError(ExecutionError):
+    """A run took longer than its `timeout`."""
+
+
+class RunDeclinedError(ArmNNError):
+    """Raised by a workload, with the reason, to have another backend run its step this once."""
 
 
 def describe(error: BaseException) -> str:

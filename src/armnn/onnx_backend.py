@@ -13,7 +13,7 @@ from onnx.backend.base import BackendRep, namedtupledict
 
 from armnn.errors import InvalidArgumentError, ModelError, UnsupportedLayerError
 from armnn.formats import ModelSource, load_model
-from armnn.runtime import Session
+from armnn.session import Session
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

@@ -116,12 +116,15 @@ def test_closing_one_session_or_runtime_leaves_the_others_alone():
             closed.run({"x": [1]})
 
 
-def test_an_optimized_network_loads_once():
-    network = armnn.optimize(armnn.load_model(NEG), "CpuRef")
+def test_an_optimized_network_loads_many_times():
+    network = armnn.optimize(armnn.load_model(MIXED), ["SampleDynamic", "CpuRef"])
     with armnn.Runtime() as runtime:
-        runtime.load_network(network)
-        with pytest.raises(armnn.InvalidArgumentError, match=r"optimize\(\) again"):
-            runtime.load_network(network)
+        first, second = runtime.load_network(network), runtime.load_network(network)
+        first.unload()
+        assert second.run({"x": [1]})["y"].tolist() == [-1]
+    with armnn.Session(network) as session:
+        assert session.run({"x": [2]})["y"].tolist() == [-2]
+        assert session.placement == network.placement
 
 
 def test_a_long_alternating_chain_meets_no_recursion_limit():

@@ -1,6 +1,8 @@
 """What the author of a backend implements. Importing this package does not import onnx."""
 
 from armnn.backend.base import Backend
+from armnn.backend.cancellation import Cancellation
+from armnn.backend.compiler import CompiledPart, CompilerBackend
 from armnn.backend.contexts import BackendContext, BackendProfilingContext, NetworkEvent
 from armnn.backend.handles import (
     HOST_FACTORY_ID,
@@ -26,6 +28,9 @@ __all__ = [
     "Backend",
     "BackendContext",
     "BackendProfilingContext",
+    "Cancellation",
+    "CompiledPart",
+    "CompilerBackend",
     "LayerSupport",
     "MemoryBlock",
     "MemoryManager",

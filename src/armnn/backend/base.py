@@ -9,6 +9,7 @@ from armnn.backend.handles import HOST_FACTORY_ID, TensorHandleFactoryRegistry
 from armnn.backend.kernels import KernelTable
 from armnn.backend.memory import MemoryManager
 from armnn.backend.subgraphs import Optimization, OptimizationViews
+from armnn.backend.traits import declare_traits
 from armnn.backend.workloads import LayerSupport, WorkloadFactory, WorkloadFactoryArguments
 from armnn.graph import SubgraphView
 from armnn.registry import ProfilingService
@@ -28,6 +29,9 @@ class Backend:
 
     options: Mapping[str, Any] = MappingProxyType({})
     """`default_options` under the user's values. It is set before any method is called."""
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**declare_traits(cls, keywords))
 
     def get_layer_support(self) -> LayerSupport:
         """Return what claims or declines each layer. By default, the `@operation` kernels do.

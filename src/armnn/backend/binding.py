@@ -180,17 +180,17 @@ def bind_kernel(
     return lambda *inputs, allocate: fitted(*inputs, allocate=allocate)
 
 
-def takes_allocate(workload: Workload) -> bool:
-    """Tell whether a workload has the keyword-only parameter `allocate`."""
+def takes_keyword(workload: Workload, name: str) -> bool:
+    """Tell whether a workload has this keyword-only parameter."""
     while isinstance(workload, partial):
-        if "allocate" in workload.keywords:
+        if name in workload.keywords:
             return False
         workload = workload.func
     if inspect.isfunction(workload) and not hasattr(workload, "__wrapped__"):
         # Quicker than a signature, and keeps closures over weights out of the cache.
         code = workload.__code__
-        return "allocate" in code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+        return name in code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
     try:
-        return "allocate" in _read_parameters.__wrapped__(workload).keyword_only
+        return name in _read_parameters.__wrapped__(workload).keyword_only
     except ValueError:  # a function written in C, without a signature
         return False

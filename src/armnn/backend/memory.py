@@ -26,6 +26,12 @@ class MemoryManager:
     alignment: int = 64
     """Every tensor starts at a multiple of this many bytes."""
 
+    _largest_buffer_bytes: int | None = None  # also for a subclass that skips __init__
+
+    def __init__(self, *, max_buffer_size: int | None = None) -> None:
+        """With `max_buffer_size`, tensors are never laid out in a buffer of more bytes."""
+        self._largest_buffer_bytes = max_buffer_size
+
     def acquire(self) -> None:
         """Called when the network is loaded, before anything is allocated."""
 

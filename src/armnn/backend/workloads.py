@@ -1,7 +1,7 @@
 """Claiming layers, and running them one by one."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import DTypeLike
@@ -25,9 +25,10 @@ class Allocate(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Support:
-    """The answer to whether a backend takes a layer. It is true if so."""
+    """The answer to whether a backend takes a layer. It is true if it does so outright."""
 
     reason: str | None = None
+    is_doubtful: bool = field(default=False, kw_only=True)
 
     @classmethod
     def yes(cls) -> "Support":
@@ -36,6 +37,14 @@ class Support:
     @classmethod
     def no(cls, reason: str) -> "Support":
         return cls(reason)
+
+    @classmethod
+    def doubtful(cls, reason: str) -> "Support":
+        """The layer would run, but inexactly, or wrongly on rare values.
+
+        It stays only if the backend is trusted, or no later one takes it outright.
+        """
+        return cls(reason, is_doubtful=True)
 
     def __bool__(self) -> bool:
         return self.reason is None

@@ -68,7 +68,7 @@ def command(as_json: bool, check: bool, verbose: bool, timeout: float) -> None:
 
 
 def _try_factory(finding: _Finding) -> _Finding:
-    from armnn.optimizer import create_backend
+    from armnn.runtime.selection import create_backend
 
     try:
         create_backend(backend_registry(), str(finding.record.backend_id))

@@ -27,7 +27,7 @@ def command() -> None:
     from armnn.cli.edge_filter import build_edge_filter, draw_picture
     from armnn.formats import load_model
     from armnn.loader import load_dynamic_backends
-    from armnn.runtime import Session
+    from armnn.session import Session
 
     report = load_dynamic_backends()
     model, picture = load_model(build_edge_filter()), draw_picture()
@@ -61,7 +61,7 @@ def _ask_backends(
     model: Model, backend_ids: tuple[str, ...]
 ) -> tuple[dict[str, list[str]], dict[str, str]]:
     """Return the layers that each usable backend would run, and why the others are unusable."""
-    from armnn.optimizer import optimize
+    from armnn.session import optimize
 
     claims, failures = {}, {}
     for backend_id in backend_ids:

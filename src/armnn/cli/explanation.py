@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from armnn.backend import Backend, LayerSupport, Support
 from armnn.cli.made_up_inputs import Inputs
@@ -13,11 +13,13 @@ from armnn.errors import BackendUnavailableError, UnsupportedLayerError
 from armnn.formats import Model
 from armnn.formats.model import graph_of
 from armnn.graph import Graph, Layer
+from armnn.graph.structure import with_inner_nodes
 from armnn.loader import LoadStatus, load_dynamic_backends
-from armnn.optimizer import Placement, Transfer, optimize
-from armnn.optimizer.selection import list_backends, prepare_backends
+from armnn.plan import Placement
 from armnn.registry import CPU_REF, backend_registry
-from armnn.runtime import Session
+from armnn.runtime import Transfer
+from armnn.runtime.selection import list_backends, start_alone
+from armnn.session import Session, optimize
 
 NO_BACKEND = "no backend"  # no installed backend's id has a space
 
@@ -133,6 +135,7 @@ def explain(request: ModelRequest, model: Model, profile: bool) -> Explanation:
         if rescued:
             notes.append(f"List {CPU_REF} last: it runs {rescued:,} of the layers left over.")
     graph = graph_of(model, request.dims)
+    graph = replace(graph, nodes=list(with_inner_nodes(graph.nodes)))
     return Explanation(
         request.path.name, graph, usable, placement, transfers, timings, [*skipped.values()], notes
     )
@@ -143,7 +146,7 @@ def _sift(listed: Sequence[str], request: ModelRequest) -> tuple[list[str], dict
     skipped = {}
     for backend_id in listed:
         try:
-            prepare_backends([backend_id], backend_registry(), request.options, strict=True)
+            start_alone(backend_id, backend_registry(), request.options)
         except BackendUnavailableError as error:
             skipped[backend_id] = str(error)
     if len(skipped) == len(listed):
@@ -180,6 +183,7 @@ def _place_what_fits(
             placed.op,
             placed.backend if placed.backend in usable else NO_BACKEND,
             {id: reason for id, reason in placed.declined.items() if id in usable},
+            placed.within,
         )
         for placed in found
     )

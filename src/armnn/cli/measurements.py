@@ -16,9 +16,9 @@ from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentErr
 from armnn.formats import Model
 from armnn.formats.model import graph_of
 from armnn.loader import ensure_loaded
-from armnn.optimizer.selection import list_backends, prepare_backends
 from armnn.registry import CPU_REF, backend_registry
-from armnn.runtime import Session
+from armnn.runtime.selection import list_backends, start_alone
+from armnn.session import Session
 from armnn.testing.tolerance import is_float
 
 _LEAST_RUNS = 3
@@ -120,7 +120,7 @@ def _try(
     backend_id: str, request: ModelRequest, inputs: Inputs, runs: int, seconds: float
 ) -> _Trial:
     # Imports the engine, which a process does once, before the clock starts.
-    prepare_backends([backend_id], backend_registry(), request.options, strict=True)
+    start_alone(backend_id, backend_registry(), request.options)
     start = time.perf_counter()
     session = request.open_session(request.load_model(), [backend_id, CPU_REF], strict=True)
     load_ms = 1e3 * (time.perf_counter() - start)

@@ -16,7 +16,7 @@ from armnn.errors import InvalidArgumentError
 if TYPE_CHECKING:
     from armnn.cli.made_up_inputs import Inputs
     from armnn.formats import Model
-    from armnn.runtime import Session
+    from armnn.session import Session
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class ModelRequest:
         self, model: Model, backends: Iterable[str] | None = None, **keywords: Any
     ) -> Session:
         """Return a session on `--backends`, or on other `backends` with their own options only."""
-        from armnn.runtime import Session
+        from armnn.session import Session
 
         if backends is None:
             return Session(model, self.backends, options=self.options, dims=self.dims, **keywords)

@@ -14,12 +14,15 @@ from armnn.formats import files
 from armnn.formats.blame import blaming
 from armnn.formats.build import build_graph
 from armnn.formats.convert import convert_to_baseline
+from armnn.formats.export import export_model
 from armnn.formats.limits import check_limits
 from armnn.formats.repair import repair
 from armnn.formats.skeleton import split_weights
 from armnn.formats.types import forget_doubtful_shapes, infer_types
 from armnn.formats.values import read_value
-from armnn.graph import Array, Graph, TensorInfo
+from armnn.graph import Array, Graph, ModelDescription, TensorInfo
+from armnn.plan import Plan
+from armnn.plan.file import is_saved_network, read_plan
 
 
 class Model:
@@ -29,8 +32,7 @@ class Model:
         check_limits(file.proto)
         skeleton, self._weights = split_weights(file.proto, path, file.weights)
         self._label = label
-        self._inputs = _by_name(v for v in skeleton.graph.input if v.name not in self._weights)
-        self._outputs = _by_name(iter(skeleton.graph.output))
+        self._description = _describe(file.proto, skeleton, self._weights)
         repair(skeleton)
         forget_doubtful_shapes(skeleton)
         self._skeleton = convert_to_baseline(skeleton)
@@ -38,21 +40,26 @@ class Model:
     @property
     def inputs(self) -> Mapping[str, TensorInfo]:
         """What a run needs, as the file declares it. Weights are not among them."""
-        return MappingProxyType(self._inputs)
+        return MappingProxyType(self._description.inputs)
 
     @property
     def outputs(self) -> Mapping[str, TensorInfo]:
         """What a run gives, as the file declares it."""
-        return MappingProxyType(self._outputs)
+        return MappingProxyType(self._description.outputs)
 
 
 ModelSource: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto | Model
 
 
 def load_model(source: ModelSource) -> Model:
-    """Read and check an ONNX model, given as a path, as bytes or as a `ModelProto`."""
+    """Read and check an ONNX model, given as a path, as bytes or as a `ModelProto`.
+
+    Of a saved network it returns the model inside.
+    """
     if isinstance(source, Model):
         return source
+    if is_saved_network(source):
+        return model_of(read_plan(source))  # type: ignore[arg-type]
     if isinstance(source, str | os.PathLike):
         label = repr(os.fspath(source))
         with blaming(label):
@@ -66,6 +73,17 @@ def load_model(source: ModelSource) -> Model:
     raise InvalidArgumentError(
         f"A model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}"
     )
+
+
+def model_of(plan: Plan, label: str = "The model") -> Model:
+    """Return the model that a plan was made of, as far as the plan's outputs need it."""
+    graph = plan.graph
+    with blaming(label):
+        proto = export_model(graph, graph.nodes, graph.inputs, graph.outputs, "inputs")
+        weights = {v.name: graph.constants[v.name] for v in proto.graph.input[len(graph.inputs) :]}
+        model = Model(files.ModelFile(proto, weights), None, label)
+    model._description = plan.description
+    return model
 
 
 def graph_of(model: Model, dims: Mapping[str, int]) -> Graph:
@@ -85,6 +103,29 @@ def graph_of(model: Model, dims: Mapping[str, int]) -> Graph:
     with blaming(model._label):
         inferred = infer_types(model._skeleton, {name: int(size) for name, size in dims.items()})
         return build_graph(inferred, weights)
+
+
+def _describe(
+    model: onnx.ModelProto, skeleton: onnx.ModelProto, weights: Mapping[str, Array]
+) -> ModelDescription:
+    inputs = _by_name(value for value in skeleton.graph.input if value.name not in weights)
+    return ModelDescription(
+        inputs=inputs,
+        outputs=_by_name(iter(skeleton.graph.output)),
+        overridable=_by_name(value for value in model.graph.input if value.name not in inputs),
+        metadata={_text(entry.key): _text(entry.value) for entry in model.metadata_props},
+        producer_name=_text(model.producer_name),
+        domain=_text(model.domain),
+        version=model.model_version if model.HasField("model_version") else None,
+        doc_string=_text(model.doc_string),
+        graph_name=_text(model.graph.name),
+        graph_doc_string=_text(model.graph.doc_string),
+    )
+
+
+def _text(field: str | bytes) -> str:
+    """protobuf gives bytes for what is not UTF-8, which is no reason to refuse a model."""
+    return field if isinstance(field, str) else field.decode(errors="replace")
 
 
 def _by_name(values: Iterator[onnx.ValueInfoProto]) -> dict[str, TensorInfo]:

@@ -3,6 +3,9 @@
 import math
 import os
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -17,6 +20,19 @@ from armnn.graph import Array
 
 # Type inference reads the values of shapes, axes and scales, which are all smaller than this.
 _LARGE_ELEMENTS = 256
+
+
+_listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
+
+
+@contextmanager
+def noting_external_files(note: Callable[[str], None]) -> Iterator[None]:
+    """Within the block, call `note` with the location of a file of weights before it is read."""
+    token = _listener.set(note)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
 
 
 def is_large(tensor: onnx.TensorProto | onnx.SparseTensorProto) -> bool:
@@ -105,6 +121,8 @@ def _read_external(tensor: onnx.TensorProto, model_path: Path | None, size: int)
             f"keeps its weights in the external file {location!r}, which is missing. "
             "Put that file in the model's folder"
         )
+    if note := _listener.get():
+        note(location)
     offset, length = int(entries.get("offset", 0)), int(entries.get("length", size))
     if length not in (size, 0):  # to engines, a length of 0 is one that is not given
         raise ValueError(f"its shape needs {size:,} bytes, and {location!r} has {length:,} for it")

@@ -1,145 +1,154 @@
 """Gives each layer to the first backend that takes it, and lets each backend compile its share."""
 
-import logging
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
-from armnn.backend import Support
-from armnn.errors import UnsupportedLayerError, describe
-from armnn.graph import Graph, Layer, Node, SubgraphView
-from armnn.graph.views import layer_of
-from armnn.optimizer.rewriting import Draft, rewrite
-from armnn.optimizer.scheduling import group, in_running_order
-from armnn.optimizer.selection import Candidate
-from armnn.optimizer.steps import Step
-from armnn.optimizer.views import read_views
+from armnn.errors import UnsupportedLayerError
+from armnn.graph import Graph, Node
+from armnn.optimizer.claims import Claims
+from armnn.optimizer.rounds import StepMaker, schedule
+from armnn.plan import CORE, Placement, Schedule, Step
+from armnn.registry import CPU_REF
+from armnn.runtime import control_flow
 
-_log = logging.getLogger("armnn")
-
-
-@dataclass(frozen=True, slots=True)
-class Placement:
-    """Where a layer runs, and why each backend that was asked before declined it."""
-
-    layer: str
-    op: str
-    backend: str
-    declined: dict[str, str]
+_Within: TypeAlias = tuple[tuple[str, str], ...]
 
 
 class Placer:
     """Places the layers of one graph."""
 
     def __init__(
-        self,
-        graph: Graph,
-        candidates: Mapping[str, Candidate],
-        hints: Mapping[str, str],
-        faults: list[str],
+        self, graph: Graph, claims: Claims, maker: StepMaker, preferred: str | None = None
     ) -> None:
-        """`faults` collects the cases in which a backend broke the interface."""
+        """`preferred` is the backend that a hint names for the layer around this graph."""
         self._graph = graph
-        self._candidates = candidates
-        self._hints = hints
-        self._faults = faults
+        self._claims = claims
+        self._maker = maker
+        self._preferred = preferred
+        self._request = maker.backends.request
         self._declined: dict[Node, dict[str, str]] = {node: {} for node in graph.nodes}
+        self._doubtful: dict[Node, list[str]] = {}  # those of its refusals that are only doubts
         self._chosen: dict[Node, str] = {}
-        self._pending: dict[Node, None] = {}
+        self._pending: set[Node] = set()
         self._steps: list[Step] = []
+        self._inner: dict[Node, dict[str, Placer]] = {}  # where the core runs the control flow
+        self._inner_refusals: dict[Node, str] = {}  # where it cannot, for a layer in a body
+        self._unplaced: list[Node] = []
+        self._kept_doubts: dict[Node, tuple[str, str]] = {}
 
-    def run(self) -> tuple[list[Step], tuple[Placement, ...]]:
-        """Return the steps in running order, and each layer's placement."""
+    def run(self) -> Schedule:
         self._assign(self._graph.nodes)
         while self._pending:
             # Failed layers move down the list, and so join subgraphs not yet compiled.
             waiting = {self._chosen[node] for node in self._pending}
-            self._compile(next(id for id in self._candidates if id in waiting))
-        positions = self._graph.positions
-        self._steps.sort(key=lambda step: positions[step.origins[-1]])
-        placement = tuple(
-            Placement(node.name, node.op, self._chosen[node], self._declined[node])
-            for node in self._graph.nodes
-        )
-        return in_running_order(self._steps), placement
+            self._compile(next(id for id in self._request.backends if id in waiting))
+        return schedule(self._graph, self._steps)
+
+    def placement(self, within: _Within = ()) -> Iterator[Placement]:
+        """Yield where each layer runs, with those of a body behind the layer around them."""
+        for node in self._graph.nodes:
+            backend = self._chosen[node]
+            yield Placement(node.name, node.op, backend, self._declined[node], within)
+            if node in self._inner:
+                for name, placer in self._inner[node].items():
+                    yield from placer.placement((*within, (node.name, name)))
+            elif node.bodies:
+                yield from self._placement_inside(node, backend, within)
+
+    def kept_doubts(self) -> Iterator[tuple[Node, str, str]]:
+        """Yield each layer that stays on a backend which has doubts, with the two."""
+        yield from ((node, *doubt) for node, doubt in self._kept_doubts.items())
+        for placers in self._inner.values():
+            for placer in placers.values():
+                yield from placer.kept_doubts()
+
+    def _placement_inside(self, node: Node, backend: str, within: _Within) -> Iterator[Placement]:
+        for name, body in node.bodies.items():
+            path = (*within, (node.name, name))
+            for inner in body.nodes:
+                declined = self._claims.refusals_of(inner)
+                declined.pop(backend, None)
+                yield Placement(inner.name, inner.op, backend, declined, path)
+                yield from self._placement_inside(inner, backend, path)
 
     def _assign(self, nodes: Sequence[Node]) -> None:
-        homeless = [node for node in nodes if not self._find_backend(node)]
-        if homeless:
-            node, others = homeless[0], len(homeless) - 1
-            reasons = "; ".join(f"{id}: {reason}" for id, reason in self._declined[node].items())
+        self._unplaced = [node for node in nodes if not self._find_backend(node)]
+        if self._unplaced:
+            node, others = self._unplaced[0], len(self._unplaced) - 1
             more = f" The same holds for {others:,} more of the layers." if others else ""
-            raise UnsupportedLayerError(f"No listed backend runs {node}. {reasons}.{more}")
+            raise UnsupportedLayerError(f"No listed backend runs {node}. {self._why(node)}.{more}")
+
+    def _why(self, node: Node) -> str:
+        reasons = "; ".join(f"{id}: {reason}" for id, reason in self._declined[node].items())
+        return reasons + self._inner_refusals.get(node, "")
 
     def _find_backend(self, node: Node) -> bool:
-        layer = layer_of(self._graph, node)
-        declined = self._declined[node]
-        hinted = [self._hints[node.name]] if node.name in self._hints else []
-        for backend_id in (*hinted, *self._candidates):
+        claims, declined = self._claims, self._declined[node]
+        is_control = bool(node.bodies) and (node.domain, node.op) in control_flow.BUILDERS
+        for backend_id in claims.backends_for(node, self._preferred):
             if backend_id in declined:
                 continue
-            reason = self._ask(backend_id, layer)
-            if reason is None:
-                self._chosen[node] = backend_id
-                self._pending[node] = None
+            if is_control and claims.is_steered_inside(node, backend_id) and self._open(node):
                 return True
-            declined[backend_id] = reason
-        return False
+            answer = claims.ask(backend_id, self._graph, node)
+            if answer.reason is None:
+                return self._choose(node, backend_id)
+            declined[backend_id] = answer.reason
+            if answer.is_doubtful:
+                self._doubtful.setdefault(node, []).append(backend_id)
+            if is_control and claims.claims_inside(backend_id, node) and self._open(node):
+                return True
+        if self._doubtful.get(node):
+            backend_id = self._doubtful[node].pop(0)
+            self._kept_doubts[node] = backend_id, declined.pop(backend_id)
+            return self._choose(node, backend_id)
+        return is_control and self._open(node)
 
-    def _ask(self, backend_id: str, layer: Layer) -> str | None:
-        try:
-            answer: object = self._candidates[backend_id].support.is_layer_supported(layer)
-        except Exception as error:
-            reason = f"its support query raised {describe(error)}"
-        else:
-            if isinstance(answer, Support):
-                return answer.reason
-            reason = f"its support query returned {answer!r}, not an armnn.Support"
-        self._faults.append(f"{backend_id}: {reason}")
-        return reason
+    def _choose(self, node: Node, backend_id: str) -> bool:
+        self._chosen[node] = backend_id
+        self._pending.add(node)
+        return True
+
+    def _open(self, node: Node) -> bool:
+        """Leave the control flow to the core, if every layer in the bodies finds a backend."""
+        if node in self._inner_refusals:
+            return False
+        preferred = self._request.hints.get(node.name, self._preferred)
+        placers = {
+            name: Placer(body, self._claims, self._maker, preferred)
+            for name, body in node.bodies.items()
+        }
+        bodies = {}
+        for name, placer in placers.items():
+            try:
+                bodies[name] = placer.run()
+            except UnsupportedLayerError:
+                inner = placer._unplaced[0]
+                self._inner_refusals[node] = (
+                    f". For layer {inner.name!r} ({inner.op}) in its {name}, {placer._why(inner)}"
+                )
+                return False
+        runner = self._chosen[node] = CPU_REF if CPU_REF in self._request.backends else CORE
+        self._declined[node].pop(runner, None)
+        self._inner[node] = placers
+        inputs = node.inputs + node.captured
+        self._steps.append(
+            Step(runner, "control", (node,), inputs, node.outputs, str(node), bodies=bodies)
+        )
+        return True
 
     def _compile(self, backend_id: str) -> None:
         pending = sorted(self._pending, key=self._graph.positions.__getitem__)
-        own = {index for index, node in enumerate(pending) if self._chosen[node] == backend_id}
-        groups = [[pending[i] for i in found] for found in group([*pending, *self._steps], own)]
-        drafts = [Draft(originals=nodes, nodes=nodes) for nodes in groups]
-        graph = self._graph
-        try:
-            optimizations = list(self._candidates[backend_id].backend.get_optimizations())
-        except Exception as error:
-            for draft in drafts:
-                draft.fault = f"its get_optimizations failed: {describe(error)}"
-        else:
-            graph = rewrite(graph, drafts, optimizations)
-
-        refused: dict[Node, str] = {}
-        for draft in drafts:
-            refused |= self._settle(backend_id, SubgraphView(graph, draft.nodes), draft)
-        for fault in dict.fromkeys(draft.fault for draft in drafts if draft.fault):
-            self._faults.append(f"{backend_id}: {fault}")
-            _log.warning("Backend %r is passed over for some layers: %s", backend_id, fault)
+        own = [node for node in pending if self._chosen[node] == backend_id]
+        others = [node for node in pending if self._chosen[node] != backend_id]
+        steps, refused = self._maker.compile_round(
+            backend_id, self._graph, own, [*others, *self._steps]
+        )
+        self._steps += steps
+        self._pending.difference_update(refused, *(step.origins for step in steps))
+        if not refused:  # a rewrite may have dropped layers that nothing reads
+            self._pending.difference_update(own)
         for node, reason in refused.items():
             self._declined[node][backend_id] = reason
+            self._kept_doubts.pop(node, None)
         self._assign(list(refused))
-
-    def _settle(self, backend_id: str, subgraph: SubgraphView, draft: Draft) -> dict[Node, str]:
-        """Keep the steps of one subgraph, and return the nodes that must go elsewhere."""
-        if draft.fault is None:
-            try:
-                views = self._candidates[backend_id].backend.optimize_subgraph_view(subgraph)
-                steps, failed = read_views(backend_id, subgraph, draft, views)
-            except Exception as error:
-                draft.fault = f"its optimize_subgraph_view failed: {describe(error)}"
-        if draft.fault is not None:
-            return dict.fromkeys(draft.originals, draft.fault)
-
-        for step in steps:
-            if step.substitution is None and step.view._nodes[0] in draft.replaced:
-                (layer,) = step.view  # nobody has asked about a layer that a rewrite made
-                if (reason := self._ask(backend_id, layer)) is not None:
-                    failed.append((layer, f"it rewrote the layer to {layer.op}, and {reason}"))
-        # After a failure the rest is rewritten afresh: a rewrite holds only as a whole.
-        if not (failed and draft.replaced):
-            self._steps += steps
-            for node in draft.originals:
-                del self._pending[node]
-        return {node: why for layer, why in failed for node in draft.origins_of([layer._node])}

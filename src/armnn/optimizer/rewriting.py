@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from armnn.backend import Optimization, Rewrite
-from armnn.errors import ArmNNError, ModelError, describe
-from armnn.formats.fragments import build_fragment
+from armnn.errors import ArmNNError, ModelError, describe, reraise_signal_exception
 from armnn.graph import Array, Graph, Node, SubgraphView
 from armnn.optimizer.scheduling import in_running_order
 
@@ -51,6 +50,7 @@ class _Pass:
                 if draft.fault is None:
                     self._apply(draft, optimization)
             except Exception as error:
+                reraise_signal_exception(error)
                 name = getattr(optimization, "__name__", repr(optimization))
                 draft.fault = f"its optimization {name} failed: {describe(error)}"
         others = [node for node in graph.nodes if node not in drafted]
@@ -82,6 +82,8 @@ class _Pass:
         draft.nodes = ordered
 
     def _build(self, change: Rewrite, part: SubgraphView) -> Sequence[Node]:
+        from armnn.formats.fragments import build_fragment  # imports onnx, as the backend has
+
         made = {name for node in change.nodes for name in node.output if name}
         freed = {tensor.name for node in part._nodes for tensor in node.outputs if tensor}
         clashes = ((made - freed) | set(change.constants)) & self._names

@@ -2,38 +2,61 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from armnn.backend import OptimizationViews
-from armnn.backend.subgraphs import Substitution
 from armnn.errors import ArmNNError
 from armnn.graph import Layer, SubgraphView
 from armnn.optimizer.rewriting import Draft
 from armnn.optimizer.scheduling import in_running_order
-from armnn.optimizer.steps import Step
+from armnn.plan import Step, StepKind, name_layers
+from armnn.runtime import LiveStep
 
 
-def read_views(
-    backend_id: str, subgraph: SubgraphView, draft: Draft, views: object
-) -> tuple[list[Step], list[tuple[Layer, str]]]:
-    """Return the steps, and the failed layers with their reasons. A broken answer raises."""
+class Compiled(NamedTuple):
+    """What became of one subgraph."""
+
+    steps: dict[Step, LiveStep]
+    failed: list[tuple[Layer, str]]
+
+
+def make_step(
+    backend_id: str,
+    kind: StepKind,
+    part: SubgraphView,
+    draft: Draft,
+    compiled: memoryview | None = None,
+) -> Step:
+    """Return the step that runs this part as one call."""
+    origins = draft.origins_of(part._nodes)
+    return Step(
+        backend_id, kind, origins, part.inputs, part.outputs, name_layers(origins), compiled
+    )
+
+
+def read_views(backend_id: str, subgraph: SubgraphView, draft: Draft, views: object) -> Compiled:
+    """Read the answer of `optimize_subgraph_view`. A broken one raises."""
     if not isinstance(views, OptimizationViews):
         raise ArmNNError(f"it returned {views!r}; return an armnn.OptimizationViews")
     failed = views._failed
     substituted = [layer for substitution in views._substituted for layer in substitution.part]
     _check_cover(subgraph, [*substituted, *views._untouched, *(layer for layer, _ in failed)])
 
-    def step(view: SubgraphView, substitution: Substitution | None) -> Step:
-        origins = draft.origins_of(view._nodes)
-        if substitution:
-            return Step(backend_id, view, origins, view.inputs, view.outputs, substitution)
-        (node,) = view._nodes
-        return Step(backend_id, view, origins, node.inputs + node.captured, node.outputs, None)
+    def alone(layer: Layer) -> Step:
+        node = layer._node
+        origins = draft.origins_of([node])
+        kind: StepKind = "live" if node in draft.replaced else "layer"
+        inputs = node.inputs + node.captured
+        return Step(backend_id, kind, origins, inputs, node.outputs, name_layers(origins))
 
-    steps = [step(substitution.part, substitution) for substitution in views._substituted]
-    steps += [step(layer.to_subgraph(), None) for layer in views._untouched]
+    steps = {
+        make_step(backend_id, "live", s.part, draft): LiveStep(s.part, s.workload, s.constants)
+        for s in views._substituted
+    }
+    steps |= {alone(layer): LiveStep(layer.to_subgraph()) for layer in views._untouched}
     if views._substituted and len(steps) + len(failed) > 1:
-        _check_no_cycle([*steps, *(step(layer.to_subgraph(), None) for layer, _ in failed)])
-    return steps, list(failed)
+        _check_no_cycle([*steps, *(alone(layer) for layer, _ in failed)])
+    return Compiled(steps, list(failed))
 
 
 def _check_cover(subgraph: SubgraphView, named: Sequence[Layer]) -> None:

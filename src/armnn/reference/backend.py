@@ -3,8 +3,7 @@
 from armnn.backend import Backend, Support, Workload, WorkloadFactoryArguments
 from armnn.backend.kernels import KernelTable
 from armnn.graph import Layer
-from armnn.reference import containers, control_flow
-from armnn.reference.bodies import Body
+from armnn.reference import containers
 from armnn.registry import CPU_REF
 
 
@@ -30,10 +29,8 @@ class _Table:
         operator = (layer.domain, layer.op)
         if operator in containers.BUILDERS:
             return Support.yes()
-        if operator in control_flow.BUILDERS and layer.bodies:
-            return self._are_bodies_supported(layer)
         own = self._kernels.is_layer_supported(layer)
-        if own or layer.since_version is None:
+        if own or layer.since_version is None or layer.bodies:  # the core runs control flow
             return own
         from armnn.reference import fallback  # takes a while, and most models do without it
 
@@ -44,21 +41,8 @@ class _Table:
         operator = (layer.domain, layer.op)
         if operator in containers.BUILDERS:
             return containers.BUILDERS[operator](layer)
-        if operator in control_flow.BUILDERS and layer.bodies:
-            bodies = {name: Body(view, self) for name, view in layer.bodies.items()}
-            return control_flow.BUILDERS[operator](layer, **bodies)
         if self._kernels.is_layer_supported(layer):
             return self._kernels.create_workload(layer)
         from armnn.reference import fallback
 
         return fallback.create_workload(layer)
-
-    def _are_bodies_supported(self, layer: Layer) -> Support:
-        for name, body in layer.bodies.items():
-            for inner in body:
-                support = self.is_layer_supported(inner)
-                if not support:
-                    return Support.no(
-                        f"for layer {inner.name!r} ({inner.op}) in its {name}, {support.reason}"
-                    )
-        return Support.yes()

@@ -1,198 +1,266 @@
-"""Turns a plan's steps into a program: slots, crossings, and the lifetime of each tensor."""
+"""Turns a schedule's steps into a program: slots, crossings, and the lifetime of each tensor."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from armnn.backend import TensorHandleFactory, Workload
-from armnn.backend.binding import takes_allocate
+from armnn.backend.binding import takes_keyword
+from armnn.errors import RunDeclinedError
 from armnn.graph import Array, TensorInfo
-from armnn.optimizer import Plan, Step, Transfer
-from armnn.optimizer.transfers import HOST, Router
+from armnn.plan import Schedule, Step
+from armnn.runtime import control_flow
 from armnn.runtime.blame import blaming
 from armnn.runtime.devices import Devices
-from armnn.runtime.handles import AllocatingWorkload, Crossing, Home, load_constant
-from armnn.runtime.memory import Key, MemoryPool
-from armnn.runtime.profiling import Stopwatch
-from armnn.runtime.program import (
+from armnn.runtime.handles import AllocatingWorkload, Crossing, Location, load_constant
+from armnn.runtime.instructions import (
+    CANCELLATION_SLOT,
     FIRST_INPUT_SLOT,
     LEASES_SLOT,
     OMITTED_SLOT,
     Instruction,
-    Program,
-    Target,
+    Operand,
+    Stranded,
 )
+from armnn.runtime.memory import Key, MemoryPool
+from armnn.runtime.profiling import Stopwatch
+from armnn.runtime.program import Program
+from armnn.runtime.recovery import Recovery
+from armnn.runtime.steps import LoadedStep, StepLoader
+from armnn.runtime.transfers import HOST, Router, Transfer
+from armnn.runtime.watching import Watcher
 
 _END_OF_RUN = 2**31 - 1
+_ON_HOST = Location(HOST)
+_OMITTED = Operand(OMITTED_SLOT, TensorInfo(""), _ON_HOST)
 
 
-@dataclass(frozen=True, slots=True)
-class _Value:
-    """A tensor in one factory."""
+class NetworkParts(NamedTuple):
+    """What the programs of one network share: that of the main graph, and those of the bodies."""
 
-    slot: int
-    home: Home
-    backend: str | None = None  # that made it; None for the model's inputs
+    devices: Devices
+    loader: StepLoader
+    router: Router
+    recovery: Recovery
+    stopwatch: Stopwatch | None
+    watcher: Watcher | None
+    transfers: dict[tuple[str, str], Transfer]  # by tensor and reading backend
 
 
 class Assembler:
-    """Builds the program of one network."""
+    """Builds the program of one graph."""
 
-    def __init__(self, plan: Plan, devices: Devices, stopwatch: Stopwatch | None) -> None:
-        self._plan = plan
-        self._devices = devices
-        self._stopwatch = stopwatch
-        self._router = Router(plan.import_enabled)
+    def __init__(self, schedule: Schedule, parts: NetworkParts, *, is_body: bool = False) -> None:
+        self._graph, self._steps = schedule
+        self._parts = parts
+        self._router = parts.router
+        self._is_body = is_body
         self._instructions: list[Instruction] = []
         self._initial_values: list[Any] = [None] * FIRST_INPUT_SLOT
-        self._made = {t.name: _Value(self._new_slot(), Home(HOST)) for t in plan.graph.inputs}
-        self._moved: dict[tuple[str, str], _Value] = {}  # by tensor and factory
+        self._made = {t.name: Operand(self._new_slot(), t, _ON_HOST) for t in self._graph.inputs}
+        self._makers: dict[str, str] = {}  # for each tensor, the backend
+        self._moved: dict[tuple[str, str], Operand] = {}  # by tensor and factory
         self._constant_slots: dict[tuple[int, str], int] = {}  # by array identity and factory
         self._last_read: dict[int, int] = {}
         self._borrows_memory = False
+        self._pools: dict[str, MemoryPool] = {}  # by factory
+        self._known_sizes: dict[MemoryPool, dict[Key, int]] = {}
         self._readers: dict[str, dict[str | None, Sequence[TensorHandleFactory]]] = {
-            tensor.name: {None: [HOST]} for tensor in plan.outputs
+            tensor.name: {None: [HOST]} for tensor in self._graph.outputs
         }
-        for step in plan.steps:
+        for step in self._steps:
+            accepted = self._accepted_by(step)
+            for factory in accepted:
+                self._add_pool(factory)
             for tensor in step.reads:
-                readers = self._readers.setdefault(tensor.name, {})
-                readers[step.backend] = devices.by_id[step.backend].factories
-        self.transfers: dict[tuple[str, str], Transfer] = {}  # by tensor and reading backend
-        self.known_sizes: dict[MemoryPool, dict[Key, int]] = {}
+                self._readers.setdefault(tensor.name, {})[step.backend] = accepted
 
     def assemble(self) -> Program:
-        for step in self._plan.steps:
-            with blaming(step.backend, f"to load {step}"):
-                self._add_step(step)
-        outputs = {tensor.name: self._output_slot(tensor) for tensor in self._plan.outputs}
-        kept = set(outputs.values())
+        for step in self._steps:
+            if step.bodies is None:
+                with blaming(step.backend, f"to load {step}"):
+                    self._add_step(step, self._parts.loader.load(step, self._graph))
+            else:
+                workload = self._control_workload(step)
+                self._add_step(step, LoadedStep(workload, self._graph.constants, (), True))
+        outputs = [self._output_slot(tensor) for tensor in self._graph.outputs]
+        kept = set(outputs)
         for slot, index in self._last_read.items():
             if slot not in kept:
                 self._instructions[index].frees.append(slot)
-        return Program(self._instructions, self._initial_values, outputs, self._borrows_memory)
+        program = Program(
+            self._instructions,
+            self._initial_values,
+            outputs,
+            list(dict.fromkeys(self._pools.values())),
+            borrows_memory=self._borrows_memory,
+            is_body=self._is_body,
+        )
+        shapes = tuple(tensor.fixed_shape for tensor in self._graph.inputs)
+        if self._known_sizes and None not in shapes:
+            for pool, sizes in self._known_sizes.items():
+                pool.learn(shapes, sizes)
+            with program.leases(shapes):  # lays the memory out, and takes it, before the first run
+                pass
+        return program
 
-    def _add_step(self, step: Step) -> None:
-        device = self._devices.by_id[step.backend]
-        if step.substitution:
-            workload, constants = step.substitution.workload, step.substitution.constants
-        else:
-            workload, constants = device.workloads.create_workload(step.view.layers[0]), ()
-        allocates = takes_allocate(workload)
-        inputs = [self._input(tensor, step) for tensor in step.inputs]
-        inputs += [self._constant(array, device.factories) for array in constants]
+    def _accepted_by(self, step: Step) -> Sequence[TensorHandleFactory]:
+        return self._parts.devices.by_id[step.backend].factories if step.bodies is None else [HOST]
+
+    def _add_pool(self, factory: TensorHandleFactory) -> None:
+        devices = self._parts.devices
+        if factory is not HOST and factory.id not in self._pools:
+            owner = devices.owners[factory.id]
+            pool = devices.create_pool(owner)
+            self._pools |= {id: pool for id, other in devices.owners.items() if other == owner}
+
+    def _control_workload(self, step: Step) -> Workload:
+        (node,) = step.origins
+        bodies = {
+            name: control_flow.Body(
+                Assembler(body, self._parts, is_body=True).assemble(),
+                body.graph.inputs,
+                body.graph.outputs,
+            )
+            for name, body in (step.bodies or {}).items()
+        }
+        with blaming(step.backend, f"to load {step}"):
+            return control_flow.BUILDERS[node.domain, node.op](node, **bodies)
+
+    def _add_step(self, step: Step, loaded: LoadedStep) -> None:
+        workload, constants, extra_constants, is_cancellable = loaded
+        parts, accepted = self._parts, self._accepted_by(step)
+        allocates = takes_keyword(workload, "allocate")
+        inputs = [self._input(tensor, step, constants) for tensor in step.inputs]
+        extras = [self._constant(_OMITTED.tensor, array, accepted) for array in extra_constants]
 
         # A workload that allocates for itself may return a view of an input, which must then last.
-        for value in inputs:
-            self._read(value, until_the_end=not allocates)
-        targets, homes = [], []
+        for operand in (*inputs, *extras):
+            self._read(operand, until_the_end=not allocates)
+        results, locations = [], []
         for number, tensor in enumerate(step.outputs):
-            home = Home(device.factories[0])
+            location = _ON_HOST if accepted[0] is HOST else Location(accepted[0])
             if allocates:
                 readers = self._readers.get(tensor.name, {}) if tensor else {}
-                home = self._home(self._router.source(device.factories, readers.values()), number)
-            homes.append(home)
-            targets.append(self._target(tensor, home, foreseen=True) if tensor else None)
-            if tensor and (target := targets[-1]):
-                self._made[tensor.name] = _Value(target.slot, home, step.backend)
+                location = self._location(self._router.source(accepted, readers.values()), number)
+            locations.append(location)
+            results.append(self._result(tensor, location, is_planned=True) if tensor else None)
+            if tensor and (result := results[-1]):
+                self._made[tensor.name], self._makers[tensor.name] = result, step.backend
 
-        reads = [value.slot for value in inputs]
+        reads = [CANCELLATION_SLOT] * is_cancellable + [o.slot for o in (*inputs, *extras)]
         if allocates:
-            workload = AllocatingWorkload(workload, homes, self._home(device.factories[0], -1))
+            workload = AllocatingWorkload(workload, locations, self._location(accepted[0], -1))
             reads.insert(0, LEASES_SLOT)
-        if self._stopwatch:
-            workload = self._stopwatch.time_step(workload, step)
-        self._emit(step.backend, f"on {step}", workload, reads, targets)
+        if parts.stopwatch:
+            workload = parts.stopwatch.time_step(workload, step)
+        instruction = Instruction(step.backend, f"on {step}", workload, reads, results)
+        variables = [operand for operand in inputs if operand.tensor.name in self._made]
+        if step.bodies is None:
+            excerpt = parts.loader.excerpt(step, self._graph)
+            instruction.recover = partial(
+                parts.recovery.recover_step, excerpt, variables, self._pools
+            )
+        else:  # its bodies' steps have been checked already
+            instruction.results = [result and result.of_any_shape() for result in results]
+            instruction.recover = control_flow.pass_on_failure
+        if parts.watcher:
+            instruction.watch = partial(parts.watcher.show, step, variables, results)
+        self._instructions.append(instruction)
 
-    def _input(self, tensor: TensorInfo | None, step: Step) -> _Value:
+    def _input(
+        self, tensor: TensorInfo | None, step: Step, constants: Mapping[str, Array]
+    ) -> Operand:
         if tensor is None:
-            return _Value(OMITTED_SLOT, Home(HOST))
-        backend_id = step.backend
-        accepted = self._devices.by_id[backend_id].factories
+            return _OMITTED
+        accepted = self._accepted_by(step)
         if tensor.name not in self._made:
-            return self._constant(step.view.constants[tensor.name], accepted)
-        source = self._made[tensor.name]
-        factory = self._router.destination(source.home.factory, accepted)
-        kind = self._router.kind(source.home.factory, factory)
-        if source.backend not in (None, backend_id):
-            transfer = Transfer(tensor.name, str(source.backend), backend_id, kind)
-            self.transfers.setdefault((tensor.name, backend_id), transfer)
-        return self._move(tensor, factory, backend_id, may_import=kind == "import")
+            return self._constant(tensor, constants[tensor.name], accepted)
+        source = self._made[tensor.name].location.factory
+        factory = self._router.destination(source, accepted)
+        kind = self._router.kind(source, factory)
+        maker = self._makers.get(tensor.name, step.backend)
+        if maker != step.backend:
+            transfer = Transfer(tensor.name, maker, step.backend, kind)
+            self._parts.transfers.setdefault((tensor.name, step.backend), transfer)
+        return self._move(tensor, factory, step.backend, may_import=kind == "import")
 
     def _output_slot(self, tensor: TensorInfo) -> int:
         if tensor.name not in self._made:
-            return self._constant(self._plan.graph.constants[tensor.name], [HOST]).slot
+            return self._constant(tensor, self._graph.constants[tensor.name], [HOST]).slot
         return self._move(tensor, HOST, None, may_import=False).slot
 
     def _move(
         self, tensor: TensorInfo, factory: TensorHandleFactory, reader: str | None, may_import: bool
-    ) -> _Value:
+    ) -> Operand:
         """Return the tensor in that factory, after a crossing if it is not there yet."""
         source = self._made[tensor.name]
-        if source.home.factory is factory:
+        origin = source.location
+        if origin.factory is factory:
             return source
         if (tensor.name, factory.id) not in self._moved:
             self._read(source, until_the_end=False)
-            if may_import and source.home.factory is not HOST:
+            if may_import and origin.factory is not HOST:
                 self._borrows_memory = True
-                if source.home.pool:
-                    source.home.pool.exported.add(source.home.key)
-            home = self._home(factory, 0)
-            target = self._target(tensor, home, foreseen=not may_import)
-            crossing: Workload = Crossing(source.home, home, may_import)
-            backend_id = str(source.backend if factory is HOST else reader)
-            if self._stopwatch:
-                crossing = self._stopwatch.time_crossing(crossing, tensor, backend_id, may_import)
-            doing = f"to move {tensor.name!r} from {source.home.factory.id} to {factory.id} memory"
-            self._emit(backend_id, doing, crossing, [LEASES_SLOT, source.slot], [target])
-            self._moved[tensor.name, factory.id] = _Value(target.slot, home)
+                if origin.pool:
+                    origin.pool.exported.add(origin.key)
+            location = self._location(factory, 0)
+            # The shape was checked where the tensor was made.
+            result = self._result(tensor, location, is_planned=not may_import).of_any_shape()
+            crossing: Workload = Crossing(origin, location, may_import)
+            backend_id = self._makers[tensor.name] if factory is HOST else str(reader)
+            if stopwatch := self._parts.stopwatch:
+                crossing = stopwatch.time_crossing(crossing, tensor, backend_id, may_import)
+            doing = f"to move {tensor.name!r} from {origin.factory.id} to {factory.id} memory"
+            instruction = Instruction(
+                backend_id, doing, crossing, [LEASES_SLOT, source.slot], [result]
+            )
+            instruction.recover = partial(self._parts.recovery.recover_crossing, source)
+            self._instructions.append(instruction)
+            self._moved[tensor.name, factory.id] = result
         return self._moved[tensor.name, factory.id]
 
-    def _constant(self, array: Array, accepted: Sequence[TensorHandleFactory]) -> _Value:
+    def _constant(
+        self, tensor: TensorInfo, array: Array, accepted: Sequence[TensorHandleFactory]
+    ) -> Operand:
         factory = accepted[0]
         key = (id(array), factory.id)
         if key not in self._constant_slots:
-            pool = self._devices.pool_by_factory.get(factory.id)
             may_import = self._router.kind(HOST, factory) == "import"
             slot = self._constant_slots[key] = self._new_slot()
             read_only = array.view()
             read_only.flags.writeable = False
-            self._initial_values[slot] = load_constant(read_only, factory, pool, may_import)
-        return _Value(self._constant_slots[key], Home(factory))
+            try:
+                handle = load_constant(read_only, factory, self._pools.get(factory.id), may_import)
+            except RunDeclinedError as error:  # as when it is too large for the device
+                handle = Stranded(read_only, error)
+            self._initial_values[slot] = handle
+        return Operand(self._constant_slots[key], tensor, Location(factory))
 
-    def _home(self, factory: TensorHandleFactory, number: int) -> Home:
+    def _location(self, factory: TensorHandleFactory, number: int) -> Location:
         """Return a place for a result of the instruction that is added next."""
-        pool = self._devices.pool_by_factory.get(factory.id)
-        return Home(factory, pool, (len(self._instructions), number))
+        return Location(factory, self._pools.get(factory.id), (len(self._instructions), number))
 
-    def _target(self, tensor: TensorInfo, home: Home, foreseen: bool) -> Target:
+    def _result(self, tensor: TensorInfo, location: Location, is_planned: bool) -> Operand:
         slot = self._new_slot()
         self._last_read[slot] = len(self._instructions)
-        if home.pool and foreseen and tensor.dtype is not None and tensor.fixed_shape is not None:
+        pool = location.pool
+        if pool and is_planned and tensor.dtype is not None and tensor.fixed_shape is not None:
             size = math.prod(tensor.fixed_shape) * tensor.dtype.itemsize
-            self.known_sizes.setdefault(home.pool, {})[home.key] = size
-        return Target(slot, tensor, on_host=home.factory is HOST)
+            self._known_sizes.setdefault(pool, {})[location.key] = size
+        return Operand(slot, tensor, location)
 
-    def _read(self, value: _Value, until_the_end: bool) -> None:
+    def _read(self, operand: Operand, until_the_end: bool) -> None:
         """Note that the instruction that is added next reads this value."""
-        index = len(self._instructions)
-        if value.slot in self._last_read:
-            self._last_read[value.slot] = index
-        if pool := value.home.pool:
+        index, (_, pool, key) = len(self._instructions), operand.location
+        if operand.slot in self._last_read:
+            self._last_read[operand.slot] = index
+        if pool:
             last = _END_OF_RUN if until_the_end else index
-            pool.last_use[value.home.key] = max(last, pool.last_use.get(value.home.key, 0))
+            pool.last_use[key] = max(last, pool.last_use.get(key, 0))
             self._borrows_memory |= until_the_end
 
     def _new_slot(self) -> int:
         self._initial_values.append(None)
         return len(self._initial_values) - 1
-
-    def _emit(
-        self,
-        backend_id: str,
-        doing: str,
-        call: Workload,
-        reads: Sequence[int],
-        targets: Sequence[Target | None],
-    ) -> None:
-        self._instructions.append(Instruction(backend_id, doing, call, reads, targets))

@@ -3,10 +3,25 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from armnn.errors import ExecutionError, describe
+from armnn.errors import (
+    BackendUnavailableError,
+    ExecutionError,
+    describe,
+    reraise_signal_exception,
+)
 
 
-def failure(backend_id: str, doing: str, error: Exception) -> ExecutionError:
+class AbsentDeviceError(ExecutionError, BackendUnavailableError):
+    """A backend found, only when it came to load a network, that it cannot be used here."""
+
+    backend_id: str
+
+
+class CarrierError(Exception):
+    """Takes its `__cause__`, for which no backend is to blame, out of a run unchanged."""
+
+
+def failure(backend_id: str, doing: str, error: BaseException) -> ExecutionError:
     return ExecutionError(f"Backend {backend_id!r} failed {doing}: {describe(error)}")
 
 
@@ -15,4 +30,9 @@ def blaming(backend_id: str, doing: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise failure(backend_id, doing, error) from error
+        reraise_signal_exception(error)
+        blamed = failure(backend_id, doing, error)
+        if isinstance(error, BackendUnavailableError):
+            blamed = AbsentDeviceError(*blamed.args)
+            blamed.backend_id = backend_id
+        raise blamed from error

@@ -1,9 +1,8 @@
 """Tells the backends' contexts what happens to their network."""
 
-import threading
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import cached_property
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -15,69 +14,16 @@ if TYPE_CHECKING:
     import pluggy
 
 
-def _hook_names(interface: type) -> list[str]:
-    return [name for name in vars(interface) if not name.startswith("_")]
-
-
-class ContextManager:
-    """A runtime's one pluggy manager, which checks each context against the hooks' signatures."""
-
-    def __init__(self) -> None:
-        self._lock = threading.RLock()
-
-    @cached_property
-    def _plugins(self) -> "pluggy.PluginManager":
-        import pluggy  # slow, and most networks have no context
-
-        class Unmarked(pluggy.PluginManager):
-            def parse_hookspec_opts(self, module_or_class: object, name: str) -> Any:
-                return None if name.startswith("_") else {"firstresult": False}
-
-            def parse_hookimpl_opts(self, plugin: object, name: str) -> Any:
-                return None if name.startswith("_") else {}
-
-        plugins = Unmarked("armnn")
-        plugins.add_hookspecs(BackendContext)
-        plugins.add_hookspecs(BackendProfilingContext)
-        return plugins
-
-    @contextmanager
-    def registered(
-        self, name: str, context: object, interface: type
-    ) -> Iterator[dict[str, Callable[..., Any]]]:
-        """Register a context for the block, and give its hooks by name."""
-        # A stand-in, since a backend may give one context to several networks.
-        methods = {h: getattr(context, h) for h in _hook_names(interface) if hasattr(context, h)}
-        plugin = SimpleNamespace(**methods)
-        try:
-            with self._lock:
-                self._plugins.register(plugin, name)
-                hooks = {
-                    caller.name: implementation.function
-                    for caller in self._plugins.get_hookcallers(plugin) or ()
-                    for implementation in caller.get_hookimpls()
-                    if implementation.plugin is plugin
-                }
-            yield hooks
-        finally:
-            with self._lock:
-                self._plugins.unregister(name=name)
-
-
 class Contexts:
     """The contexts of one network. They hear of no other, so networks cannot disturb each other."""
 
     def __init__(
-        self,
-        network_id: int,
-        backends: Mapping[str, Backend],
-        manager: ContextManager,
-        service: ProfilingService | None,
-        resources: ExitStack,
+        self, network_id: int, backends: Mapping[str, Backend], service: ProfilingService | None
     ) -> None:
         self._network_id = network_id
         self._service = service
-        self._hooks: dict[str, dict[str, Callable[..., Any]]] = {}
+        # A relay for each backend, so that an exception has an owner.
+        self._relays: dict[str, pluggy.HookRelay] = {}
         for id, backend in backends.items():
             with blaming(id, "to create its contexts"):
                 made: dict[type, object] = {
@@ -87,17 +33,12 @@ class Contexts:
                     made[BackendProfilingContext] = backend.create_backend_profiling_context(
                         backend.options, service
                     )
-                for interface, context in made.items():
-                    if context is not None:
-                        name = f"{id} {interface.__name__} of network {network_id}"
-                        hooks = resources.enter_context(
-                            manager.registered(name, context, interface)
-                        )
-                        self._hooks.setdefault(id, {}).update(hooks)
+                if any(context is not None for context in made.values()):
+                    self._relays[id] = _relay_to(made)
 
     @property
     def watch_runs(self) -> bool:
-        return bool(self._hooks) or self._service is not None
+        return bool(self._relays) or self._service is not None
 
     @contextmanager
     def around(self, stage: str) -> Iterator[None]:
@@ -107,7 +48,7 @@ class Contexts:
             return lambda _kind, error, _trace: self._tell(backend_id, f"after_{stage}", error)
 
         with ExitStack() as afters:
-            for backend_id in self._hooks:
+            for backend_id in self._relays:
                 self._tell(backend_id, f"before_{stage}", None)
                 afters.push(after(backend_id))
             yield
@@ -117,17 +58,41 @@ class Contexts:
             self._service.increment(name)
 
     def collect_counters(self) -> None:
-        for backend_id, hooks in self._hooks.items():
-            if self._service is not None and "report_counters" in hooks:
-                with blaming(backend_id, "in report_counters"):
-                    for name, amount in hooks["report_counters"]().items():
+        if self._service is None:
+            return
+        for backend_id, relay in self._relays.items():
+            with blaming(backend_id, "in report_counters"):
+                for counters in relay.report_counters():
+                    for name, amount in counters.items():
                         self._service.increment(f"{backend_id}.{name}", amount)
 
     def synchronize(self, backend_id: str) -> None:
-        if wait := self._hooks.get(backend_id, {}).get("synchronize"):
-            wait()
+        if relay := self._relays.get(backend_id):
+            relay.synchronize()
 
     def _tell(self, backend_id: str, hook: str, error: BaseException | None) -> None:
-        if function := self._hooks[backend_id].get(hook):
-            with blaming(backend_id, f"in {hook}"):
-                function(NetworkEvent(network_id=self._network_id, error=error))
+        event = NetworkEvent(network_id=self._network_id, error=error)
+        with blaming(backend_id, f"in {hook}"):
+            getattr(self._relays[backend_id], hook)(event=event)
+
+
+def _relay_to(contexts: Mapping[type, object]) -> "pluggy.HookRelay":
+    from armnn.observers import HookManager
+
+    manager = HookManager(BackendContext, BackendProfilingContext)
+    for interface, context in contexts.items():
+        # One object may be both kinds of context, and must still hear of each thing once.
+        hooks = [name for name in vars(interface) if name[0] != "_" and hasattr(context, name)]
+        methods = {name: getattr(context, name) for name in hooks}
+        if interface is BackendContext:
+            methods = {name: _demanding_event(method) for name, method in methods.items()}
+        manager.register(SimpleNamespace(**methods), interface.__name__)
+    return manager.hook
+
+
+def _demanding_event(method: Callable[..., Any]) -> Callable[..., Any]:
+    """pluggy passes only what is required by name, which `*args` and `event=None` are not."""
+    parameters = inspect.signature(method).parameters.values()
+    if any(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters):
+        return method
+    return lambda event: method(event)

@@ -1,8 +1,8 @@
 """Sets up each backend's memory, tensor handle factories and workload factory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from armnn.backend import (
     Backend,
@@ -13,16 +13,17 @@ from armnn.backend import (
     WorkloadFactoryArguments,
 )
 from armnn.errors import ExecutionError
-from armnn.optimizer import PackingStrategy, Plan
-from armnn.optimizer.transfers import HOST
+from armnn.registry import BackendRegistry
 from armnn.runtime.blame import blaming
+from armnn.runtime.layout import PackingStrategy
 from armnn.runtime.memory import MemoryPool
+from armnn.runtime.transfers import HOST
 
 
-@dataclass(frozen=True)
-class Device:
+class Device(NamedTuple):
     """A backend as the runtime uses it."""
 
+    backend: Backend
     factories: Sequence[TensorHandleFactory]  # those that it accepts, best first
     workloads: WorkloadFactory
 
@@ -30,45 +31,52 @@ class Device:
 class Devices:
     """The backends of one network. `resources` gives back what they take."""
 
-    def __init__(self, plan: Plan, resources: ExitStack) -> None:
+    def __init__(
+        self, backends: Mapping[str, Backend], registry: BackendRegistry, resources: ExitStack
+    ) -> None:
+        self._registry = registry
+        self._resources = resources
         self._factories: dict[str, TensorHandleFactory] = {HOST.id: HOST}
-        self.pool_by_factory: dict[str, MemoryPool] = {}
-        managers = {}
-        for id, backend in plan.backends.items():
+        self._managers: dict[str, MemoryManager | None] = {}
+        self.owners: dict[str, str] = {}  # for each factory but the host's, the backend behind it
+        for id, backend in backends.items():
             with blaming(id, "to set up its memory"):
-                managers[id] = self._acquire(backend, plan, resources)
-        self.has_own_managers = any(
+                self._acquire(backend)
+        self.hold_resources = bool(self.owners) or any(
             manager is not None and type(manager) is not MemoryManager
-            for manager in managers.values()
+            for manager in self._managers.values()
         )
         self.by_id: dict[str, Device] = {}
-        for id, backend in plan.backends.items():
+        for id, backend in backends.items():
             with blaming(id, "to set up its factories"):
-                arguments = WorkloadFactoryArguments(memory_manager=managers[id])
+                arguments = WorkloadFactoryArguments(memory_manager=self._managers[id])
                 self.by_id[id] = Device(
-                    self._preferences(backend), backend.create_workload_factory(arguments)
+                    backend, self._preferences(backend), backend.create_workload_factory(arguments)
                 )
 
-    def _acquire(self, backend: Backend, plan: Plan, resources: ExitStack) -> MemoryManager | None:
-        manager = backend.create_memory_manager()
+    def create_pool(self, backend_id: str) -> MemoryPool:
+        """Return memory of this backend's for the tensors of one graph."""
+        manager = self._managers[backend_id]
+        source = MemoryManager() if manager is None else manager
+        pool = MemoryPool(
+            backend_id,
+            source,
+            self._registry.get_allocators().get(backend_id, source),
+            self._registry.get_memory_optimizer_strategies().get(backend_id, PackingStrategy()),
+        )
+        self._resources.callback(blaming(backend_id, "to free its memory")(pool.give_back_all))
+        return pool
+
+    def _acquire(self, backend: Backend) -> None:
+        manager = self._managers[backend.id] = backend.create_memory_manager()
         if manager is not None:
             manager.acquire()
-            resources.callback(blaming(backend.id, "to release its memory")(manager.release))
+            self._resources.callback(blaming(backend.id, "to release its memory")(manager.release))
         registry = TensorHandleFactoryRegistry()
         backend.register_tensor_handle_factories(registry)
         own = {f.id: f for f in registry._factories if f.id not in self._factories}
-        if own:
-            source = MemoryManager() if manager is None else manager
-            pool = MemoryPool(
-                backend.id,
-                source,
-                plan.registry.get_allocators().get(backend.id, source),
-                plan.registry.get_memory_optimizer_strategies().get(backend.id, PackingStrategy()),
-            )
-            resources.callback(blaming(backend.id, "to free its memory")(pool.give_back_all))
-            self._factories |= own
-            self.pool_by_factory |= dict.fromkeys(own, pool)
-        return manager
+        self._factories |= own
+        self.owners |= dict.fromkeys(own, backend.id)
 
     def _preferences(self, backend: Backend) -> list[TensorHandleFactory]:
         wanted = backend.get_handle_factory_preferences()

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -13,14 +13,13 @@ from numpy.typing import DTypeLike
 from armnn.backend import TensorHandleFactory, Workload
 from armnn.errors import ExecutionError
 from armnn.graph import Array
-from armnn.optimizer.transfers import HOST, HOST_MEMORY
 from armnn.runtime.memory import Key, Lease, MemoryPool
+from armnn.runtime.transfers import HOST, HOST_MEMORY
 
 Leases: TypeAlias = Mapping[MemoryPool, Lease]
 
 
-@dataclass(frozen=True, slots=True)
-class Home:
+class Location(NamedTuple):
     """Where a tensor lives. Only a tensor that the runtime allocates has a pool."""
 
     factory: TensorHandleFactory
@@ -38,8 +37,8 @@ class AllocatingWorkload:
     """Gives a workload its `allocate`, and holds it to what that returned."""
 
     workload: Workload
-    outputs: Sequence[Home]
-    scratch: Home
+    outputs: Sequence[Location]
+    scratch: Location
 
     def __call__(self, leases: Leases, *inputs: Any) -> Any:
         given: dict[int, Any] = {}
@@ -52,11 +51,11 @@ class AllocatingWorkload:
                     "or output=None for scratch memory"
                 )
             if output is not None and 0 <= output < len(self.outputs):
-                home = self.outputs[output]
+                location = self.outputs[output]
             else:
                 key = (self.scratch.key[0], next(scratch_numbers))
-                home = Home(self.scratch.factory, self.scratch.pool, key)
-            handle = home.create(leases, tuple(map(operator.index, shape)), np.dtype(dtype))
+                location = Location(self.scratch.factory, self.scratch.pool, key)
+            handle = location.create(leases, tuple(map(operator.index, shape)), np.dtype(dtype))
             if output is not None:
                 given[output] = handle
             return handle
@@ -75,8 +74,8 @@ class AllocatingWorkload:
 class Crossing:
     """Brings a tensor into another factory: in place if it may and can, else by a copy."""
 
-    source: Home
-    destination: Home
+    source: Location
+    destination: Location
     may_import: bool
 
     def __call__(self, leases: Leases, handle: Any) -> Any:

@@ -1,11 +1,11 @@
 """Turns what people pass into the arrays that a model declares, if that keeps their meaning."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from armnn.errors import InvalidArgumentError, describe
+from armnn.errors import InvalidArgumentError, describe, reraise_signal_exception
 from armnn.graph import Array, TensorInfo, format_shape
 from armnn.graph.tensor import shape_fits
 
@@ -13,34 +13,53 @@ from armnn.graph.tensor import shape_fits
 class InputReader:
     """Checks and converts the inputs of one network."""
 
-    def __init__(self, tensors: Sequence[TensorInfo]) -> None:
+    def __init__(
+        self,
+        tensors: Sequence[TensorInfo],
+        *,
+        optional: Iterable[str] = (),
+        checks_symbols: bool = True,
+    ) -> None:
+        """`optional` names inputs that may be given, even if no output needs them."""
+        self._tensors = tensors
         self._names = [tensor.name for tensor in tensors]
-        self._expected = [(t.name, t.dtype, t.fixed_shape, t) for t in tensors]
+        self._known_names = {*self._names, *optional}
         places: dict[str, list[tuple[int, int]]] = {}
-        for index, tensor in enumerate(tensors):
+        for index, tensor in enumerate(tensors if checks_symbols else ()):
             for axis, size in enumerate(tensor.shape or ()):
                 if isinstance(size, str):
                     places.setdefault(size, []).append((index, axis))
         self._shared_symbols = {symbol: found for symbol, found in places.items() if len(found) > 1}
+        # Arrays of the types and shapes that passed last time need no second look.
+        self._last_passed: list[tuple[str, object, object]] = [(n, None, None) for n in self._names]
 
     def read(self, inputs: Mapping[str, Any]) -> list[Any]:
         """Return the values in the model's order."""
-        if type(inputs) is not dict and not isinstance(inputs, Mapping):
+        expected = self._last_passed
+        if type(inputs) is not dict or len(inputs) != len(expected):
+            return self._read_closely(inputs)
+        feeds = []
+        for name, dtype, shape in expected:
+            value = inputs.get(name)
+            if type(value) is not np.ndarray or value.dtype is not dtype or value.shape != shape:
+                return self._read_closely(inputs)
+            feeds.append(value)
+        return feeds
+
+    def _read_closely(self, inputs: Mapping[str, Any]) -> list[Any]:
+        if not isinstance(inputs, Mapping):
             raise InvalidArgumentError(
                 f"Expected a dict with the inputs {self._names}, got {type(inputs).__name__}."
             )
-        if len(inputs) != len(self._names):
+        if not self._known_names.issuperset(inputs) or any(n not in inputs for n in self._names):
             raise self._wrong_names(inputs)
-        feeds = []
-        for name, dtype, shape, tensor in self._expected:
-            if name not in inputs:
-                raise self._wrong_names(inputs)
-            value = inputs[name]
-            if type(value) is not np.ndarray or value.dtype is not dtype or value.shape != shape:
-                value = _convert(value, tensor)
-            feeds.append(value)
-        if self._shared_symbols:
-            self._check_symbols(feeds)
+        feeds = [_convert(inputs[tensor.name], tensor) for tensor in self._tensors]
+        self._check_symbols(feeds)
+        if all(type(feed) is np.ndarray and not feed.dtype.hasobject for feed in feeds):
+            self._last_passed = [
+                (name, feed.dtype, feed.shape)
+                for name, feed in zip(self._names, feeds, strict=True)
+            ]
         return feeds
 
     def _check_symbols(self, feeds: Sequence[Array]) -> None:
@@ -56,7 +75,7 @@ class InputReader:
 
     def _wrong_names(self, inputs: Mapping[str, Any]) -> InvalidArgumentError:
         missing = [name for name in self._names if name not in inputs]
-        unknown = [name for name in inputs if name not in self._names]
+        unknown = [name for name in inputs if name not in self._known_names]
         faults = [f"missing {missing}"] * bool(missing) + [f"unknown {unknown}"] * bool(unknown)
         return InvalidArgumentError(
             f"Expected the inputs {self._names}, got {list(inputs)}: {'; '.join(faults)}."
@@ -71,6 +90,7 @@ def _convert(value: Any, tensor: TensorInfo) -> Any:
         if tensor.dtype is not None:
             array = _cast(array, tensor.dtype)
     except Exception as error:  # an object's own __array__ or __dlpack__ may raise anything
+        reraise_signal_exception(error)
         got = error if isinstance(error, _MisfitError) else f"no array ({describe(error)})"
         message = f"Input {tensor.name!r}: expected {tensor}, got {got}."
         raise InvalidArgumentError(message) from error

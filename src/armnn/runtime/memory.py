@@ -5,6 +5,7 @@ tensor whose size the layout did not foresee gets a buffer of its own, and a pla
 """
 
 import heapq
+import math
 import threading
 import weakref
 from collections import OrderedDict
@@ -14,7 +15,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from armnn.backend import Allocator, MemoryBlock, MemoryManager, MemoryOptimizerStrategy
-from armnn.optimizer.layout import lay_out
+from armnn.runtime.layout import lay_out
 
 Key: TypeAlias = tuple[int, int]
 """An instruction's index, and which of its outputs (or, if negative, scratch tensors)."""
@@ -49,6 +50,7 @@ class MemoryPool:
         self.last_use: dict[Key, int] = {}
         self.exported: set[Key] = set()  # others may keep views of these, so no layout has them
         self._alignment = manager.alignment
+        self._largest_buffer = getattr(manager, "_largest_buffer_bytes", None) or math.inf
         self._allocator = allocator
         self._strategy = strategy
         self._lock = threading.Lock()
@@ -90,6 +92,8 @@ class MemoryPool:
             layout = self._layouts[shapes]
             if layout.offsets is None:
                 self._arrange(layout)
+            if not layout.total:
+                return Lease(self, shapes, layout, None)
             arena = self._idle.pop() if self._idle else None
         if arena and arena.size < layout.total:
             self.give_back(arena.buffer)
@@ -106,8 +110,14 @@ class MemoryPool:
             for key, size in layout.sizes.items()
         ]
         offsets = lay_out(self._strategy, blocks, self._alignment)
-        layout.total = max(o + block.size for o, block in zip(offsets, blocks, strict=True))
-        layout.offsets = dict(zip(layout.sizes, offsets, strict=True))
+        # What would make the arena larger than the device allows keeps a buffer of its own.
+        fitting = {
+            key: offset
+            for (key, size), offset in zip(layout.sizes.items(), offsets, strict=True)
+            if offset + size <= self._largest_buffer
+        }
+        layout.total = max((at + layout.sizes[key] for key, at in fitting.items()), default=0)
+        layout.offsets = fitting
 
     def _padded(self, size: int) -> int:
         return -(-max(size, 1) // self._alignment) * self._alignment
@@ -124,7 +134,7 @@ class Lease:
         self._sizes = layout.sizes
         self._offsets = layout.offsets or {}
         self._arena = arena
-        self._unforeseen: dict[Key, int] = {}
+        self._unexpected: dict[Key, int] = {}
         self._buffers: dict[Key, Any] = {}
         self._in_use: list[tuple[int, Key]] = []  # a heap by last use
         self._done: list[Key] = []  # past their last use, but perhaps still viewed
@@ -132,13 +142,20 @@ class Lease:
 
     def place(self, key: Key, size: int) -> tuple[Any, int]:
         """Return the buffer and the offset of a tensor."""
-        if self._arena and size <= self._sizes.get(key, -1):
+        if size > self._sizes.get(key, -1):
+            self._unexpected[key] = size
+        elif self._arena and key in self._offsets:
             return self._arena.buffer, self._offsets[key]
         self._free_finished(before=key[0])
-        self._unforeseen[key] = size
         buffer = self._buffers[key] = self._pool.take(size)
         heapq.heappush(self._in_use, (self._pool.last_use.get(key, key[0]), key))
         return buffer, 0
+
+    def take_until_the_end(self, size: int) -> Any:
+        """Return a buffer for a tensor that is no part of any layout."""
+        buffer = self._pool.take(size)
+        self._buffers[-1, id(buffer)] = buffer
+        return buffer
 
     def lend(self, key: Key, view: object | None) -> None:
         """Keep a tensor for as long as this view lives, or without one, until the run ends."""
@@ -149,7 +166,7 @@ class Lease:
             self._pool.keep(self._arena)
         while self._buffers:
             self._pool.give_back(self._buffers.popitem()[1])
-        self._pool.learn(self._shapes, self._unforeseen)
+        self._pool.learn(self._shapes, self._unexpected)
 
     def _free_finished(self, before: int) -> None:
         while self._in_use and self._in_use[0][0] < before:

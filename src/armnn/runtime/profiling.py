@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter_ns
-from typing import Any
+from typing import Any, NamedTuple
 
 from armnn.backend import Workload
 from armnn.graph import TensorInfo
-from armnn.optimizer import Step
+from armnn.plan import Step
 from armnn.registry import ProfilingService
 
 _EVENTS_KEPT = 1_000_000
@@ -22,7 +22,7 @@ _EVENTS_KEPT = 1_000_000
 class ProfileEvent:
     """One timed call."""
 
-    kind: str  # "workload" or "transfer"
+    kind: str  # "workload" or "transfer"; "control" and "fallback" span further events
     name: str  # the first layer, or the tensor
     op: str  # the operator, or "subgraph" for several layers; "import" or "copy" for a transfer
     backend: str
@@ -71,17 +71,18 @@ class Profile:
         Path(path).write_text(json.dumps(trace), encoding="utf-8")
 
 
-@dataclass(frozen=True)
-class Stopwatch:
+class Stopwatch(NamedTuple):
     """Wraps calls so that they add events to a profile."""
 
     profile: Profile
     synchronize: Callable[[str], None]  # waits for the work that a backend has queued
 
-    def time_step(self, call: Workload, step: Step) -> Workload:
-        layers = tuple(node.name for node in step.origins)
+    def time_step(self, call: Workload, step: Step, *, is_fallback: bool = False) -> Workload:
+        """A fallback is timed as a step of the backend that did not run it."""
+        layers = step.layers
         op = step.origins[0].op if len(layers) == 1 else "subgraph"
-        return self._timed(call, "workload", layers[0], op, step.backend, layers)
+        kind = "fallback" if is_fallback else "workload" if step.bodies is None else "control"
+        return self._timed(call, kind, layers[0], op, step.backend, layers)
 
     def time_crossing(
         self, call: Workload, tensor: TensorInfo, backend_id: str, may_import: bool
@@ -95,7 +96,8 @@ class Stopwatch:
         def timed(*inputs: Any) -> Any:
             start = perf_counter_ns()
             result = call(*inputs)
-            self.synchronize(backend)
+            if kind != "fallback":
+                self.synchronize(backend)
             duration, thread = perf_counter_ns() - start, threading.get_native_id()
             event = ProfileEvent(kind, name, op, backend, layers, start, duration, thread)
             self.profile._events.append(event)

@@ -1,152 +1,147 @@
 """A list of calls, prepared in advance, and the loop that walks it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 
-from armnn.backend import Workload
-from armnn.errors import ExecutionError
-from armnn.graph import TensorInfo, format_shape
-from armnn.graph.tensor import shape_fits
-from armnn.runtime.blame import failure
+from armnn.backend import Cancellation
+from armnn.errors import reraise_signal_exception
+from armnn.runtime.blame import CarrierError, blaming, failure
 from armnn.runtime.handles import Leases
-
-OMITTED_SLOT = 0  # always holds None
-LEASES_SLOT = 1
-FIRST_INPUT_SLOT = 2
-
-
-@dataclass(frozen=True, slots=True)
-class Target:
-    """Where a result goes, and what it must be."""
-
-    slot: int
-    tensor: TensorInfo
-    on_host: bool
-
-    def checked(self, value: Any) -> Any:
-        tensor = self.tensor
-        if type(value) is not np.ndarray:
-            if tensor.kind != "tensor" or (tensor.dtype is None and isinstance(value, list)):
-                return value
-            if self.on_host and isinstance(value, np.ndarray | np.generic):
-                value = np.asarray(value)
-            elif self.on_host or not hasattr(value, "shape"):
-                wanted = "a NumPy array" if self.on_host else "a tensor handle"
-                raise self._wrong(f"a value of type {type(value).__name__}", wanted)
-        if tensor.dtype is not None and value.dtype != tensor.dtype:
-            if not (self.on_host and tensor.dtype.hasobject and value.dtype.kind in "UT"):
-                raise self._wrong(value.dtype, tensor.dtype)
-            value = value.astype(object)
-        if not shape_fits(value.shape, tensor.shape):
-            raise self._wrong(
-                f"the shape {format_shape(value.shape)}", format_shape(tensor.shape or ())
-            )
-        return value
-
-    def _wrong(self, found: object, wanted: object) -> ExecutionError:
-        return ExecutionError(f"it returned {found} for {self.tensor.name!r}, not {wanted}")
+from armnn.runtime.instructions import (
+    CANCELLATION_SLOT,
+    FIRST_INPUT_SLOT,
+    LEASES_SLOT,
+    OMITTED_SLOT,
+    Instruction,
+    Stranded,
+)
+from armnn.runtime.memory import MemoryPool
+from armnn.runtime.ownership import owned
+from armnn.runtime.transfers import HOST
 
 
-@dataclass(slots=True)
-class Instruction:
-    """One call: a workload or a crossing."""
-
-    backend: str
-    doing: str  # completes "Backend X failed ..."
-    call: Workload
-    reads: Sequence[int]
-    targets: Sequence[Target | None]
-    frees: list[int] = field(default_factory=list)
-
-    def store(self, result: Any, values: list[Any]) -> None:
-        targets = self.targets
-        # A list is the outputs, unless the one output may itself be a sequence.
-        if not isinstance(result, tuple) and not (isinstance(result, list) and self._lists()):
-            result = (result,)
-        if len(result) != len(targets):
-            raise ExecutionError(f"it returned {len(result)} outputs, not {len(targets)}")
-        for target, value in zip(targets, result, strict=True):
-            if target:
-                values[target.slot] = target.checked(value)
-
-    def _lists(self) -> bool:
-        only = self.targets[0] if len(self.targets) == 1 else None
-        return only is None or only.tensor.dtype is not None
+class CancelledError(Exception):
+    """The run's cancellation is set. The network turns this into a public error."""
 
 
 class Program:
-    """Runs instructions over a list of slots. It holds no state of a run, so threads share it."""
+    """Runs one graph over a list of slots. It holds no state of a run, so threads share it."""
 
     def __init__(
         self,
         instructions: Sequence[Instruction],
         initial_values: list[Any],
-        output_slots: dict[str, int],
+        output_slots: Sequence[int],
+        pools: Sequence[MemoryPool],
+        *,
         borrows_memory: bool,
+        is_body: bool,
     ) -> None:
+        self._instructions = instructions
         self._initial_values = initial_values
-        self._output_slots = tuple(output_slots.items())
+        self._output_slots = output_slots
+        self._pools = pools
         self._borrows_memory = borrows_memory
-        self._rows = [
-            (i.call, tuple(i.reads), *_usual_result(i), tuple(i.frees), i) for i in instructions
-        ]
+        self._is_body = is_body
+        self._rows = [(i.call, i.reads, *_usual_result(i), tuple(i.frees), i) for i in instructions]
+        self._is_careful = any(instruction.watch for instruction in instructions)
+        self._meets_stranded = any(type(value) is Stranded for value in initial_values)
 
-    # ONNX arithmetic overflows and makes NaNs in silence, whatever the application has set.
-    @np.errstate(all="ignore")
-    def run(self, feeds: list[Any], leases: Leases | None) -> dict[str, Any]:
+    def only(self, outputs: Sequence[int]) -> "Program":
+        """Return a program for the outputs at these positions, without the calls for the others."""
+        slots = [self._output_slots[position] for position in outputs]
+        needed, kept = set(slots), []
+        for instruction in reversed(self._instructions):
+            if any(result.slot in needed for result in instruction.results if result):
+                needed.update(instruction.reads)
+                kept.append(instruction)
+        return Program(
+            kept[::-1],
+            self._initial_values,
+            slots,
+            self._pools,
+            borrows_memory=self._borrows_memory,
+            is_body=self._is_body,
+        )
+
+    def run(self, feeds: Sequence[Any], cancellation: Cancellation | None) -> list[Any]:
+        """Return the outputs, in host memory."""
+        if not self._pools:
+            return self._walk(feeds, None, cancellation)
+        with self.leases(tuple([getattr(feed, "shape", None) for feed in feeds])) as leases:
+            return self._walk(feeds, leases, cancellation)
+
+    @contextmanager
+    def leases(self, shapes: Hashable) -> Iterator[Leases]:
+        """Give the memory of one run on inputs of these shapes."""
+        with ExitStack() as stack:
+            leases = {}
+            for pool in self._pools:
+                with blaming(pool.backend_id, "to lay out its memory"):
+                    lease = leases[pool] = pool.lease(shapes)
+                stack.callback(blaming(pool.backend_id, "to free its memory")(lease.close))
+            yield leases
+
+    def _walk(
+        self, feeds: Sequence[Any], leases: Leases | None, cancellation: Cancellation | None
+    ) -> list[Any]:
         values = self._initial_values.copy()
         values[LEASES_SLOT] = leases
+        values[CANCELLATION_SLOT] = cancellation
         values[FIRST_INPUT_SLOT : FIRST_INPUT_SLOT + len(feeds)] = feeds
         read, ndarray = values.__getitem__, np.ndarray
+        meets_stranded = self._meets_stranded
+        is_careful = self._is_careful or cancellation is not None
         for call, reads, slot, dtype, shape, frees, instruction in self._rows:
+            result = None
             try:
+                if meets_stranded:
+                    _raise_if_stranded(map(read, reads))
                 result = call(*map(read, reads))
                 if type(result) is ndarray and result.dtype is dtype and result.shape == shape:
                     values[slot] = result
                 else:
                     instruction.store(result, values)
             except Exception as error:
-                raise failure(instruction.backend, instruction.doing, error) from error
-            del result
+                _recover(instruction, error, result, values)
+                meets_stranded = True
+            else:
+                if is_careful and instruction.watch:
+                    instruction.watch(values)
+            if is_careful and cancellation and cancellation.is_cancelled:
+                raise CancelledError
             for slot in frees:
                 values[slot] = None
 
-        outputs = {}
-        held = feeds.copy()
-        for name, slot in self._output_slots:
-            outputs[name] = self._owned(values[slot], held)
-        return outputs
+        results = list(map(read, self._output_slots))
+        if self._is_body and not self._borrows_memory:
+            return results
+        return owned(results, feeds, self._borrows_memory)
 
-    def _owned(self, value: Any, held: list[Any]) -> Any:
-        """Return the value, or a copy if the model, a backend or the caller also has its memory."""
-        if type(value) is not np.ndarray:
-            return _copied(value)
-        if not value.flags.writeable:  # a weight, or a view of one
-            return value.copy()
-        is_view = value.base is not None
-        if is_view and self._borrows_memory:
-            return value.copy()
-        for other in held:
-            if type(other) is not np.ndarray or other is value:
-                return value.copy()
-            if (is_view or other.base is not None) and np.may_share_memory(value, other):
-                return value.copy()
-        held.append(value)
-        return value
+
+def _recover(instruction: Instruction, error: Exception, result: Any, values: list[Any]) -> None:
+    reraise_signal_exception(error)
+    if isinstance(error, CarrierError | CancelledError):
+        raise error
+    if (cancellation := values[CANCELLATION_SLOT]) and cancellation.is_cancelled:
+        raise CancelledError from error  # a stopped engine raises an error of its own
+    if instruction.recover is None:
+        raise failure(instruction.backend, instruction.doing, error) from error
+    instruction.recover(instruction, error, result, values)
+
+
+def _raise_if_stranded(values: Iterator[Any]) -> None:
+    for value in values:
+        if type(value) is Stranded:
+            raise value.error.with_traceback(None)
 
 
 def _usual_result(instruction: Instruction) -> tuple[int, object, object]:
     """Return the slot, dtype and shape of a result that needs no closer look."""
-    only = instruction.targets[0] if len(instruction.targets) == 1 else None
-    if only and only.on_host:
+    only = instruction.results[0] if len(instruction.results) == 1 else None
+    if only and only.location.factory is HOST:
         return only.slot, only.tensor.dtype, only.tensor.fixed_shape
     return OMITTED_SLOT, None, None
-
-
-def _copied(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_copied(item) for item in value]
-    return value.copy() if isinstance(value, np.ndarray | dict) else value

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any, TypeAlias
@@ -15,7 +15,7 @@ import numpy as np
 
 from armnn.errors import ArmNNError
 from armnn.graph import Array
-from armnn.testing.networks import Network
+from armnn.runtime import LoadedNetwork
 from armnn.testing.outcomes import BrokenRuleError, Rule
 from armnn.testing.tolerance import Judge
 
@@ -42,7 +42,7 @@ class Run:
         return None
 
     def check(
-        self, network: Network, rule: Rule, when: str, inputs: Values | None = None
+        self, network: LoadedNetwork, rule: Rule, when: str, inputs: Values | None = None
     ) -> Values:
         """Run the network, and return its outputs if they are right."""
         with _raising_breaks(rule, when):
@@ -52,7 +52,7 @@ class Run:
         return outputs
 
 
-def run_on_copies(network: Network, inputs: Values) -> Values:
+def run_on_copies(network: LoadedNetwork, inputs: Values) -> Values:
     """Run the network, and see that it leaves its inputs alone."""
     given = copy.deepcopy(inputs)
     outputs = network.run(given)
@@ -63,7 +63,7 @@ def run_on_copies(network: Network, inputs: Values) -> Values:
     return outputs
 
 
-def check_later_runs(network: Network, outputs: Values, first: Run, second: Run) -> None:
+def check_later_runs(network: LoadedNetwork, outputs: Values, first: Run, second: Run) -> None:
     """Check the runs after the one that gave `outputs`, and unload the network."""
     kept = copy.deepcopy(outputs)
     given = copy.deepcopy(second.inputs)
@@ -88,25 +88,27 @@ def check_later_runs(network: Network, outputs: Values, first: Run, second: Run)
         inputs = {n: arrange(v) if _is_tensor(v) else v for n, v in first.inputs.items()}
         first.check(network, Rule.STRIDED_INPUTS, f"on {layout} inputs", inputs)
     with _raising_breaks(Rule.LOAD_AND_UNLOAD, "when it was unloaded"):
-        network.close()
+        network.unload()
     if name := _find_changed(outputs, kept):
         raise BrokenRuleError(Rule.OUTPUTS_KEPT, f"its output {name!r} changed at the unload")
 
 
-def check_two_networks(load: Callable[[], Network], first: Run, second: Run) -> None:
+def check_two_networks(
+    load: Callable[[], AbstractContextManager[LoadedNetwork]], first: Run, second: Run
+) -> None:
     """Check that networks can come and go beside each other, and serve several threads."""
     rule = Rule.LOAD_AND_UNLOAD
-    with _raising_breaks(rule, "when it was loaded again"), closing(load()) as one:
+    with _raising_breaks(rule, "when it was loaded again"), load() as one:
         first.check(one, rule, "when it was loaded again")
-        with closing(load()) as other:
+        with load() as other:
             second.check(other, rule, "in a second network beside the first")
             first.check(one, rule, "after a second network was loaded")
-            one.close()
+            one.unload()
             second.check(other, rule, "after another network was unloaded")
             _check_threads(other, [first, second])
 
 
-def _check_threads(network: Network, runs: list[Run]) -> None:
+def _check_threads(network: LoadedNetwork, runs: list[Run]) -> None:
     start = threading.Barrier(_THREADS)
 
     def work(number: int) -> None:

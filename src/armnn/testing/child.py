@@ -13,10 +13,9 @@ from onnx import defs
 from armnn.backend import Backend
 from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentError, describe
 from armnn.loader import LoadRecord, LoadStatus, load_dynamic_backends
-from armnn.optimizer import create_backend
-from armnn.optimizer.selection import prepare_backends
 from armnn.processes import Channel
 from armnn.registry import BackendRegistry, backend_registry, operation_registry
+from armnn.runtime.selection import create_backend, start_alone
 from armnn.testing.mock import MockImportBackend
 from armnn.testing.outcomes import Outcome
 from armnn.testing.trial import Subject, Trial
@@ -67,7 +66,7 @@ def _load(subject: Subject, factory: bytes | None) -> tuple[BackendRegistry, Gre
         elif id not in registry:
             records = [r for r in load_dynamic_backends() if id in (r.backend_id, r.name)]
             _check_not_merely_named(id, records)
-        candidate = prepare_backends([id], registry, {id: subject.options}, strict=True)[id]
+        backend = start_alone(id, registry, {id: subject.options})
         if create_backend(registry, id) is create_backend(registry, id):
             raise BackendUnavailableError(
                 "Its factory returns the same object each time. Each network needs its own."
@@ -77,7 +76,7 @@ def _load(subject: Subject, factory: bytes | None) -> tuple[BackendRegistry, Gre
     except ArmNNError as error:
         details = "".join(traceback.format_exception(error)) if error.__cause__ else ""
         return registry, Greeting(records, unusable=str(error), details=details)
-    return registry, Greeting(records, _operators_of(candidate.backend))
+    return registry, Greeting(records, _operators_of(backend))
 
 
 def _operators_of(backend: Backend) -> frozenset[str] | None:

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +10,10 @@ import numpy as np
 from armnn.errors import ArmNNError, InvalidArgumentError
 from armnn.formats import Model
 from armnn.loader import ensure_loaded
-from armnn.optimizer import optimize, take_plan
-from armnn.optimizer.selection import list_backends
 from armnn.registry import CPU_REF, backend_registry
-from armnn.testing.networks import Network
+from armnn.runtime.selection import list_backends
+from armnn.session import optimize
+from armnn.testing.networks import loaded
 from armnn.testing.stepwise import Comparison, compare_steps
 from armnn.testing.tolerance import Judge, Tolerance, is_float
 
@@ -43,11 +42,11 @@ def compare_model(
             "CpuRef runs every layer, so there is nothing to compare. "
             "`armnn explain` shows why the other backends declined."
         )
-    steps = compare_steps(take_plan(network), copy.deepcopy(inputs), Tolerance(), tolerance)
+    steps = compare_steps(network, copy.deepcopy(inputs), Tolerance(), tolerance)
     if steps.error:
         return ModelComparison(steps, {})
     try:
-        with closing(Network(take_plan(optimize(model, [CPU_REF], dims=dims)))) as reference:
+        with loaded(optimize(model, [CPU_REF], dims=dims)) as reference:
             expected = reference.run(inputs)
     except ArmNNError as error:
         if not steps.compared:

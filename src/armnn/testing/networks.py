@@ -1,15 +1,15 @@
-"""Loads a plan, which the kit looks into or changes first."""
+"""Loads an optimized network for the length of a `with` block."""
 
-from armnn.optimizer import Plan
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
 from armnn.runtime import LoadedNetwork
-from armnn.runtime.contexts import ContextManager
+from armnn.session import OptimizedNetwork, Runtime
 
 
-class Network(LoadedNetwork):
-    """A network in a runtime of its own, for `contextlib.closing`."""
-
-    def __init__(self, plan: Plan, *, profile: bool = False) -> None:
-        super().__init__(plan, ContextManager(), None, profile)
-
-    def close(self) -> None:
-        self.unload()
+@contextmanager
+def loaded(
+    network: OptimizedNetwork, *, profile: bool = False, observers: Iterable[object] = ()
+) -> Iterator[LoadedNetwork]:
+    with Runtime() as runtime:
+        yield runtime.load_network(network, profile=profile, observers=observers)

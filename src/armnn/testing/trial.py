@@ -3,7 +3,7 @@
 import copy
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,13 +12,15 @@ import numpy as np
 from armnn.errors import ArmNNError, InvalidArgumentError, UnsupportedLayerError
 from armnn.formats import load_model
 from armnn.graph import TensorInfo
-from armnn.optimizer import OptimizedNetwork, Plan, optimize, take_plan
+from armnn.plan import Plan
 from armnn.registry import CPU_REF, BackendRegistry
+from armnn.runtime import LoadedNetwork
 from armnn.runtime.inputs import InputReader
+from armnn.session import OptimizedNetwork, optimize
 from armnn.testing.behaviour import Run, Values, check_later_runs, check_two_networks, run_on_copies
 from armnn.testing.cases import Case
 from armnn.testing.generation import Generated
-from armnn.testing.networks import Network
+from armnn.testing.networks import loaded
 from armnn.testing.node_cases import RANDOM_OPERATORS, NodeCase
 from armnn.testing.outcomes import BrokenRuleError, Outcome, Rule, Status
 from armnn.testing.stepwise import compare_steps
@@ -107,17 +109,18 @@ class Trial:
             network = self._optimize()
         except UnsupportedLayerError as error:
             return Outcome(Status.DECLINED, text=str(error))
-        plan, id = take_plan(network), self._subject.id
+        faults, id = network._interface_faults, self._subject.id
         self._operators = tuple(dict.fromkeys(p.op for p in network.placement if p.backend == id))
-        if plan.faults:
-            raise BrokenRuleError(Rule.INTERFACE, plan.faults[0].removeprefix(f"{id}: "))
+        if faults:
+            raise BrokenRuleError(Rule.INTERFACE, faults[0].removeprefix(f"{id}: "))
         if not self._operators:
             return Outcome(
                 Status.DECLINED, text=next((p.declined[id] for p in network.placement), "")
             )
-        return self._exercise(plan)
+        return self._exercise(network)
 
-    def _exercise(self, plan: Plan) -> Outcome:
+    def _exercise(self, optimized: OptimizedNetwork) -> Outcome:
+        plan = optimized._plan
         inputs = self._read(plan, self._case.inputs)
         next_inputs = self._read(plan, self._job.next_inputs(inputs))
         if self._case.expected is None:
@@ -128,25 +131,25 @@ class Trial:
             first = second = self._run_of(plan, inputs, self._read_expected(plan))
         self._foresee(Outcome(Status.WRONG, self._operators))
 
-        with closing(Network(plan)) as network:
+        with loaded(optimized) as network:
             outputs = self._first_outputs(network, plan, first)
             check_later_runs(network, outputs, first, second)
         if not self._job.thorough:
             return Outcome(Status.PASSED, self._operators)
         if second is first:  # nobody knows the next outputs, but they must not depend on company
-            with closing(self._load_again()) as network:
+            with self._load_again() as network:
                 second = self._run_of(plan, next_inputs, network.run(next_inputs))
         check_two_networks(self._load_again, first, second)
         threaded = first.find_difference(second.expected) is not None
         return Outcome(Status.PASSED, self._operators, threaded=threaded)
 
-    def _first_outputs(self, network: Network, plan: Plan, first: Run) -> Values:
+    def _first_outputs(self, network: LoadedNetwork, plan: Plan, first: Run) -> Values:
         try:
             outputs = run_on_copies(network, first.inputs)
             if difference := first.find_difference(outputs):
                 raise BrokenRuleError(Rule.RIGHT_RESULT, difference)
         except (ArmNNError, BrokenRuleError):
-            if len(plan.steps) > 1:
+            if len(list(plan.schedule.walk())) > 1:
                 self._blame_a_step(plan, first)
             raise
         return outputs
@@ -154,13 +157,13 @@ class Trial:
     def _blame_a_step(self, plan: Plan, first: Run) -> None:
         """Narrow a failure down to one step, or to `CpuRef`, if that is possible."""
         judge = first.judge
-        fresh = take_plan(self._optimize())
+        fresh = self._optimize()
         comparison = compare_steps(fresh, copy.deepcopy(first.inputs), judge.least, judge.stated)
         own = [finding for finding in comparison.off if finding.backend == self._subject.id]
         if own:
             self._operators = tuple(dict.fromkeys(own[0].operators))
             raise BrokenRuleError(Rule.RIGHT_RESULT, str(own[0])) from None
-        is_shared = isinstance(self._job.source, NodeCase) and len(plan.backends) > 1
+        is_shared = isinstance(self._job.source, NodeCase) and len(plan.busy_backends) > 1
         if is_shared and (difference := first.find_difference(*self._run_reference(first.inputs))):
             raise _UnusableCaseError(f"on CpuRef alone, {difference}")
 
@@ -175,15 +178,14 @@ class Trial:
             strict=True,
         )
 
-    def _load_again(self) -> Network:
+    def _load_again(self) -> AbstractContextManager[LoadedNetwork]:
         """Load with copies and profiling, which reach other parts of a backend."""
-        return Network(take_plan(self._optimize(import_enabled=False)), profile=True)
+        return loaded(self._optimize(import_enabled=False), profile=True)
 
     def _run_reference(self, *runs: Values) -> list[Values]:
         self._foresee(Outcome(Status.SKIPPED, self._operators))
         try:
-            plan = take_plan(optimize(self._model, [CPU_REF], registry=self._registry))
-            with closing(Network(plan)) as network:
+            with loaded(optimize(self._model, [CPU_REF], registry=self._registry)) as network:
                 return [network.run(inputs) for inputs in runs]
         except ArmNNError as error:
             raise _UnusableCaseError(
@@ -206,7 +208,7 @@ class Trial:
         if isinstance(self._job.source, NodeCase):
             return expected
         # Only the type is converted: a wrong shape may be the backend's.
-        outputs = [replace(tensor, shape=None) for tensor in plan.outputs]
+        outputs = [replace(tensor, shape=None) for tensor in plan.graph.outputs]
         return _converted(outputs, expected, "expected outputs")
 
     def _read(self, plan: Plan, inputs: Values) -> Values:

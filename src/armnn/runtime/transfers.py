@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -49,8 +49,7 @@ class _HostFactory(TensorHandleFactory):
 HOST = _HostFactory()
 
 
-@dataclass(frozen=True)
-class Router:
+class Router(NamedTuple):
     """Picks factories from both sides' preferences. Of equally cheap ones, the first wins."""
 
     import_enabled: bool

@@ -1,33 +1,59 @@
-"""The operators that have bodies."""
+"""Runs the operators that have bodies, which are programs of their own.
+
+Each workload here takes the run's cancellation, the layer's inputs, then the captured values.
+"""
 
 from collections.abc import Callable, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn.backend import Workload
+from armnn.backend import Cancellation, Workload
 from armnn.errors import ExecutionError
-from armnn.graph import Array, Layer, TensorInfo
-from armnn.reference.bodies import Body
+from armnn.graph import Array, Node, TensorInfo
+from armnn.runtime.blame import failure
+from armnn.runtime.instructions import Instruction
+from armnn.runtime.program import CancelledError, Program
 
 
-def _if(layer: Layer, then_branch: Body, else_branch: Body) -> Workload:
-    def run(condition: Array, *captured: Any) -> tuple[Any, ...]:
+class Body(NamedTuple):
+    program: Program
+    inputs: Sequence[TensorInfo]
+    outputs: Sequence[TensorInfo]
+
+    def __call__(self, cancellation: Cancellation | None, *inputs: Any) -> list[Any]:
+        if cancellation and cancellation.is_cancelled:  # a body may have no step that would notice
+            raise CancelledError
+        if len(inputs) != len(self.inputs):
+            raise ValueError(f"its body takes {len(self.inputs)} values, not {len(inputs)}")
+        return self.program.run(inputs, cancellation)
+
+
+def pass_on_failure(instruction: Instruction, error: Exception, *_: Any) -> None:
+    """Raise a body's error with the layer around it named, and the blame left where it is."""
+    if isinstance(error, ExecutionError):
+        around = instruction.doing.removeprefix("on ")
+        raise ExecutionError(f"In {around}: {error}") from error.__cause__
+    raise failure(instruction.backend, instruction.doing, error) from error
+
+
+def _if(node: Node, then_branch: Body, else_branch: Body) -> Workload:
+    def run(cancellation: Cancellation | None, condition: Array, *captured: Any) -> tuple[Any, ...]:
         branch = then_branch if condition.item() else else_branch
-        return tuple(branch(*captured))
+        return tuple(branch(cancellation, *captured))
 
     return run
 
 
-def _loop(layer: Layer, body: Body) -> Workload:
-    input_count, output_count = len(layer.inputs), len(layer.outputs)
+def _loop(node: Node, body: Body) -> Workload:
+    input_count, output_count = len(node.inputs), len(node.outputs)
     state_count = max(input_count - 2, 0)
     scanned = body.outputs[1 + state_count :]
     # Some exporters declare these two as vectors of one element.
     number_shape, condition_shape = ((1,) * len(t.shape or ()) for t in body.inputs[:2])
 
-    def run(*values: Any) -> tuple[Any, ...]:
+    def run(cancellation: Cancellation | None, *values: Any) -> tuple[Any, ...]:
         inputs, captured = values[:input_count], values[input_count:]
         limit, condition = (*inputs, None, None)[:2]
         state = list(inputs[2:])
@@ -38,7 +64,7 @@ def _loop(layer: Layer, body: Body) -> Workload:
             if not keep_going.item():
                 break
             number = np.full(number_shape, iteration, np.int64)
-            keep_going, *results = body(number, keep_going, *state, *captured)
+            keep_going, *results = body(cancellation, number, keep_going, *state, *captured)
             state = results[:state_count]
             if scanned:  # or a long loop would fill the memory with empty lists
                 steps.append(results[state_count:])
@@ -48,24 +74,24 @@ def _loop(layer: Layer, body: Body) -> Workload:
     return run
 
 
-def _scan(layer: Layer, body: Body) -> Workload:
-    if layer.opset < 9:
-        return _batched_scan(layer, body)
-    attributes = layer.attributes
-    input_count, scan_count = len(layer.inputs), attributes["num_scan_inputs"]
-    state_count, output_count = input_count - scan_count, len(layer.outputs)
+def _scan(node: Node, body: Body) -> Workload:
+    if node.opset < 9:
+        return _batched_scan(node, body)
+    attributes = node.attributes
+    input_count, scan_count = len(node.inputs), attributes["num_scan_inputs"]
+    state_count, output_count = input_count - scan_count, len(node.outputs)
     scanned = body.outputs[state_count:]
     input_axes = attributes.get("scan_input_axes", (0,) * scan_count)
     input_directions = attributes.get("scan_input_directions", (0,) * scan_count)
     output_axes = attributes.get("scan_output_axes", (0,) * len(scanned))
     output_directions = attributes.get("scan_output_directions", (0,) * len(scanned))
 
-    def run(*values: Any) -> tuple[Any, ...]:
+    def run(cancellation: Cancellation | None, *values: Any) -> tuple[Any, ...]:
         layouts = zip(values[state_count:input_count], input_axes, input_directions, strict=True)
         sequences = [
             _directed(np.moveaxis(x, axis, 0), backwards) for x, axis, backwards in layouts
         ]
-        results = _walk(body, values[:state_count], sequences, values[input_count:])
+        results = _walk(body, cancellation, values[:state_count], sequences, values[input_count:])
         layouts = zip(results[state_count:], output_axes, output_directions, strict=True)
         stacked = [np.moveaxis(_directed(y, backwards), 0, axis) for y, axis, backwards in layouts]
         return (*results[:state_count], *stacked)[:output_count]
@@ -73,13 +99,15 @@ def _scan(layer: Layer, body: Body) -> Workload:
     return run
 
 
-def _batched_scan(layer: Layer, body: Body) -> Workload:
+def _batched_scan(node: Node, body: Body) -> Workload:
     """The `Scan` of opset 8, whose tensors begin with a batch axis."""
-    input_count, scan_count = len(layer.inputs), layer.attributes["num_scan_inputs"]
+    input_count, scan_count = len(node.inputs), node.attributes["num_scan_inputs"]
     state_count = input_count - 1 - scan_count
-    directions = layer.attributes.get("directions", (0,) * scan_count)
+    directions = node.attributes.get("directions", (0,) * scan_count)
 
-    def run(lengths: Array | None, *values: Any) -> tuple[Any, ...]:
+    def run(
+        cancellation: Cancellation | None, lengths: Array | None, *values: Any
+    ) -> tuple[Any, ...]:
         states, sequences = values[:state_count], values[state_count : input_count - 1]
         batch_size, longest = sequences[0].shape[:2]
         rows = []
@@ -87,6 +115,7 @@ def _batched_scan(layer: Layer, body: Body) -> Workload:
             length = longest if lengths is None else lengths[row]
             results = _walk(
                 body,
+                cancellation,
                 [state[row, ...] for state in states],
                 [_directed(x[row, :length], d) for x, d in zip(sequences, directions, strict=True)],
                 values[input_count - 1 :],
@@ -101,29 +130,35 @@ def _batched_scan(layer: Layer, body: Body) -> Workload:
     return run
 
 
-def _sequence_map(layer: Layer, body: Body) -> Workload:
-    input_count = len(layer.inputs)
+def _sequence_map(node: Node, body: Body) -> Workload:
+    input_count = len(node.inputs)
 
-    def run(*values: Any) -> tuple[Any, ...]:
+    def run(cancellation: Cancellation | None, *values: Any) -> tuple[Any, ...]:
         inputs, captured = values[:input_count], values[input_count:]
         columns = [x if isinstance(x, list) else [x] * len(inputs[0]) for x in inputs]
-        rows = [body(*row, *captured) for row in zip(*columns, strict=True)]
+        rows = [body(cancellation, *row, *captured) for row in zip(*columns, strict=True)]
         return tuple([row[index] for row in rows] for index in range(len(body.outputs)))
 
     return run
 
 
 def _walk(
-    body: Body, state: Sequence[Any], sequences: Sequence[Array], captured: Sequence[Any]
+    body: Body,
+    cancellation: Cancellation | None,
+    state: Sequence[Any],
+    sequences: Sequence[Array],
+    captured: Sequence[Any],
 ) -> list[Any]:
     """Run a `Scan` body along the first axes. Return the last state, then the stacked outputs."""
     lengths = {len(sequence) for sequence in sequences}
     if len(lengths) != 1:
-        raise ExecutionError(f"its scanned inputs differ in length: {sorted(lengths)}")
+        raise ValueError(f"its scanned inputs differ in length: {sorted(lengths)}")
     state_count = len(state)
     steps = []
     for position in range(lengths.pop()):
-        results = body(*state, *[sequence[position, ...] for sequence in sequences], *captured)
+        results = body(
+            cancellation, *state, *[sequence[position, ...] for sequence in sequences], *captured
+        )
         state = results[:state_count]
         steps.append(results[state_count:])
     scanned = body.outputs[state_count:]

@@ -1,14 +1,16 @@
 """`Runtime`: the owner of loaded networks."""
 
 import threading
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Self
 
 from armnn.errors import InvalidArgumentError
-from armnn.optimizer import OptimizedNetwork, take_plan
 from armnn.registry import ProfilingService
-from armnn.runtime.contexts import ContextManager
-from armnn.runtime.network import LoadedNetwork
+from armnn.runtime import LoadedNetwork
+from armnn.session.arguments import Arguments
+from armnn.session.network import OptimizedNetwork
+from armnn.session.opening import Opener
 
 
 class Runtime:
@@ -17,19 +19,31 @@ class Runtime:
     def __init__(self, *, profiling_service: ProfilingService | None = None) -> None:
         """Without a `profiling_service`, each network uses its registry's, if that has one."""
         self._profiling_service = profiling_service
-        self._context_manager = ContextManager()
         self._lock = threading.Lock()
         self._networks: list[LoadedNetwork] = []
 
-    def load_network(self, network: OptimizedNetwork, *, profile: bool = False) -> LoadedNetwork:
-        """Acquire the backends' memory, make the workloads and move the weights."""
+    def load_network(
+        self,
+        network: OptimizedNetwork,
+        *,
+        profile: bool = False,
+        fallback: bool = False,
+        observers: Iterable[object] = (),
+    ) -> LoadedNetwork:
+        """Acquire the backends' memory, make the workloads and move the weights. See `Session`."""
         if not isinstance(network, OptimizedNetwork):
             raise InvalidArgumentError(
                 f"load_network() takes what optimize() returns, not {type(network).__name__}"
             )
-        plan = take_plan(network)
-        service = self._profiling_service or plan.registry.get_profiling_service()
-        loaded = LoadedNetwork(plan, self._context_manager, service, profile)
+        opener = Opener(
+            network._registry,
+            strict=network._strict,
+            profile=profile,
+            fallback=fallback,
+            observers=observers,
+            service=self._profiling_service,
+        )
+        loaded = network._open(opener, Arguments.read(network._plan.request.backends)).network
         with self._lock:
             self._networks = [other for other in self._networks if other._program] + [loaded]
         return loaded

@@ -1,0 +1,54 @@
+"""The base class of a backend whose compiler makes bytes, which can be saved and sent."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from armnn.backend.base import Backend
+from armnn.backend.workloads import Workload
+from armnn.graph import SubgraphView, TensorInfo
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class CompiledPart:
+    """What `load` is given. Later versions may add fields."""
+
+    data: memoryview
+    """What `compile` returned, read-only. It stays valid for as long as it is referred to."""
+
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+
+
+class CompilerBackend(Backend, ABC):
+    """Compiles each subgraph of claimed layers to bytes, and loads those as one workload.
+
+    The two may happen in different processes, and on different machines.
+    """
+
+    trusted: bool = False
+    """Whether the user wants the engine as it is, with no guards. It is set with `options`."""
+
+    @abstractmethod
+    def get_target(self) -> str:
+        """Return what the bytes depend on, such as the SDK's version and the chip."""
+
+    @abstractmethod
+    def compile(self, part: SubgraphView) -> bytes | bytearray | memoryview:
+        """Compile some layers, without the device.
+
+        If this raises, the layers to blame go to the next backend, and the rest are compiled.
+        """
+
+    @abstractmethod
+    def load(self, compiled: CompiledPart) -> Workload:
+        """Return what runs the part, without the compiler.
+
+        Raise `BackendUnavailableError` if the device is absent.
+        """
+
+    def compile_and_load(self, part: SubgraphView) -> Workload | None:
+        """Return the workload at once, for an engine to which the bytes are extra work.
+
+        It is called only if nobody is known to want them. With `None`, `compile` is called.
+        """
+        return None

@@ -1,0 +1,37 @@
+"""What a backend states about itself with class keywords.
+
+They are keywords, and not attributes, so that none can take over a name that an older backend
+uses for its own ends.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+
+class Traits(NamedTuple):
+    """The keywords of `class Foo(armnn.Backend, ...)`. A subclass inherits them."""
+
+    declines_runs: bool = True
+    """Whether a workload may raise `RunDeclinedError`. If not, the model's weights can be freed."""
+
+    load_options: Collection[str] = ()
+    """The options on which neither the claims nor the compiled parts depend."""
+
+
+_declared: WeakKeyDictionary[type, Traits] = WeakKeyDictionary()
+
+
+def declare_traits(backend_class: type, keywords: Mapping[str, Any]) -> dict[str, Any]:
+    """Note the traits among a class's keywords, and return the other keywords."""
+    if own := {name: value for name, value in keywords.items() if name in Traits._fields}:
+        _declared[backend_class] = _inherited(backend_class)._replace(**own)
+    return {name: value for name, value in keywords.items() if name not in own}
+
+
+def traits_of(backend: object) -> Traits:
+    return _inherited(type(backend))
+
+
+def _inherited(backend_class: type) -> Traits:
+    return next((_declared[base] for base in backend_class.__mro__ if base in _declared), Traits())

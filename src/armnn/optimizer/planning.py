@@ -1,0 +1,110 @@
+"""Makes a plan of a graph, or makes one backend's steps of a plan again."""
+
+from dataclasses import replace
+
+from armnn.errors import InvalidArgumentError, UnsupportedLayerError
+from armnn.graph import Graph, ModelDescription, Node, TensorInfo
+from armnn.graph.structure import with_inner_nodes
+from armnn.optimizer.advice import crossing_warnings, doubt_warnings
+from armnn.optimizer.claims import Claims
+from armnn.optimizer.placement import Placer
+from armnn.optimizer.rounds import StepMaker, schedule
+from armnn.plan import Plan, Schedule, Step
+from armnn.registry import did_you_mean
+from armnn.runtime import BoundPlan, ListedBackends
+
+
+def make_plan(
+    graph: Graph,
+    backends: ListedBackends,
+    description: ModelDescription | None = None,
+    *,
+    wants_bytes: bool = False,
+) -> BoundPlan:
+    """Place and compile a graph. With `wants_bytes`, every compiled part can be saved."""
+    request = backends.request
+    if description is None:
+        description = ModelDescription(_by_name(graph.inputs), _by_name(graph.outputs), {}, {})
+    backends.start_those_due()
+    _check_hinted_layers(graph, backends)
+    if request.outputs is not None:
+        graph = _cut_to(graph, request.outputs)
+        outputs = {t.name: description.outputs.get(t.name, t) for t in graph.outputs}
+        description = description._replace(outputs=outputs)
+
+    maker = StepMaker(backends, wants_bytes)
+    placer = Placer(graph, Claims(backends), maker)
+    steps = placer.run()
+    placement = tuple(placer.placement())
+    asked = [id for id in request.backends if id in backends.started and id not in backends.skipped]
+    plan = Plan(
+        description=description,
+        request=request,
+        schedule=steps,
+        placement=placement,
+        targets={id: backends.get_target(id) for id in asked},
+        skipped=tuple(backends.skipped),
+        warnings=(*doubt_warnings(placer.kept_doubts()), *crossing_warnings(steps, placement)),
+    )
+    return BoundPlan(plan, backends, maker.live_steps)
+
+
+def recompile(bound: BoundPlan, backend_id: str, *, wants_bytes: bool = False) -> BoundPlan:
+    """Have a usable backend compile its layers again. If it gives one back, that is an error."""
+    maker = StepMaker(bound.backends, wants_bytes)
+
+    def again(old: Schedule) -> Schedule:
+        graph, others = old.graph, []
+        own: set[Node] = set()
+        for step in old.steps:
+            if step.bodies is not None:
+                others.append(replace(step, bodies={n: again(b) for n, b in step.bodies.items()}))
+            elif step.backend == backend_id:
+                own.update(step.origins)
+            else:
+                others.append(step)
+        steps: list[Step] = []
+        if own:
+            nodes = sorted(own, key=graph.positions.__getitem__)
+            steps, refused = maker.compile_round(backend_id, graph, nodes, others)
+            for node, reason in refused.items():
+                raise UnsupportedLayerError(f"Backend {backend_id!r} gives {node} back: {reason}")
+        return schedule(graph, [*others, *steps])
+
+    plan = bound.plan._replace(schedule=again(bound.plan.schedule))
+    return BoundPlan(plan, bound.backends, {**bound.live_steps, **maker.live_steps})
+
+
+def _cut_to(graph: Graph, names: tuple[str, ...]) -> Graph:
+    """Return the graph with these values as its outputs, and only what they need."""
+    values = {t.name: t for node in graph.nodes for t in (*node.reads, *node.outputs) if t}
+    values |= _by_name((*graph.inputs, *graph.outputs))
+    for name in names:
+        if name not in values:
+            raise InvalidArgumentError(
+                f"outputs names {name!r}, which is no value of the main graph."
+                f"{did_you_mean(name, values)}"
+            )
+    nodes = graph.needed_for(names)
+    outputs = tuple(values[name] for name in names)
+    read = _by_name((*(tensor for node in nodes for tensor in node.reads), *outputs))
+    return replace(
+        graph,
+        nodes=nodes,
+        inputs=tuple(tensor for tensor in graph.inputs if tensor.name in read),
+        outputs=outputs,
+        constants=graph.constants_among(read.values()),
+    )
+
+
+def _check_hinted_layers(graph: Graph, backends: ListedBackends) -> None:
+    hinted = [name for name, id in backends.request.hints.items() if id not in backends.skipped]
+    names = {node.name for node in with_inner_nodes(graph.nodes)} if hinted else set()
+    for name in hinted:
+        if name not in names:
+            suggestion = did_you_mean(str(name), names)
+            raise InvalidArgumentError(f"The hints name {name!r}, which is no layer.{suggestion}")
+
+
+def _by_name(tensors: tuple[TensorInfo, ...]) -> dict[str, TensorInfo]:
+    return {tensor.name: tensor for tensor in tensors}

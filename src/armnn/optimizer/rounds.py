@@ -1,0 +1,94 @@
+"""Lets one backend rewrite and compile its share of a graph."""
+
+import logging
+from collections.abc import Sequence
+
+from armnn.backend import CompilerBackend
+from armnn.errors import describe, reraise_signal_exception
+from armnn.graph import Graph, Node, SubgraphView
+from armnn.optimizer.compiling import PartCompiler
+from armnn.optimizer.rewriting import Draft, rewrite
+from armnn.optimizer.scheduling import group, in_running_order
+from armnn.optimizer.views import Compiled, read_views
+from armnn.plan import Schedule, Step
+from armnn.runtime import ListedBackends, LiveStep
+
+_log = logging.getLogger("armnn")
+
+
+class StepMaker:
+    """Turns layers into steps, for all the graphs of one model."""
+
+    def __init__(self, backends: ListedBackends, wants_bytes: bool) -> None:
+        self.backends = backends
+        self.live_steps: dict[Step, LiveStep] = {}
+        self._wants_bytes = wants_bytes
+
+    def compile_round(
+        self,
+        backend_id: str,
+        graph: Graph,
+        own: Sequence[Node],
+        others: Sequence[Node | Step],
+    ) -> tuple[list[Step], dict[Node, str]]:
+        """Return steps, and the nodes that the backend gives back, with its reasons.
+
+        `others` is the rest of the graph. Those of `own` that are in neither need another round.
+        """
+        found = group([*own, *others], range(len(own)))
+        groups = [[own[index] for index in indices] for indices in found]
+        drafts = [Draft(originals=nodes, nodes=nodes) for nodes in groups]
+        try:
+            optimizations = list(self.backends.start(backend_id).get_optimizations())
+        except Exception as error:
+            reraise_signal_exception(error)
+            for draft in drafts:
+                draft.fault = f"its get_optimizations failed: {describe(error)}"
+        else:
+            graph = rewrite(graph, drafts, optimizations)
+
+        steps: list[Step] = []
+        refused: dict[Node, str] = {}
+        for draft in drafts:
+            compiled = self._compile(backend_id, SubgraphView(graph, draft.nodes), draft)
+            if compiled is None:
+                refused |= dict.fromkeys(draft.originals, str(draft.fault))
+                continue
+            for layer, reason in compiled.failed:
+                refused |= dict.fromkeys(draft.origins_of([layer._node]), reason)
+            # After a failure the rest is rewritten afresh: a rewrite holds only as a whole.
+            if not (compiled.failed and draft.replaced):
+                steps += compiled.steps
+                self.live_steps |= compiled.steps
+        for fault in dict.fromkeys(draft.fault for draft in drafts if draft.fault):
+            self.backends.interface_faults.append(f"{backend_id}: {fault}")
+            _log.warning("Backend %r is passed over for some layers: %s", backend_id, fault)
+        return steps, refused
+
+    def _compile(self, backend_id: str, subgraph: SubgraphView, draft: Draft) -> Compiled | None:
+        if draft.fault is not None:
+            return None
+        backend = self.backends.start(backend_id)
+        if isinstance(backend, CompilerBackend):
+            return PartCompiler(backend, subgraph, draft, self._wants_bytes).run()
+        try:
+            views = backend.optimize_subgraph_view(subgraph)
+            compiled = read_views(backend_id, subgraph, draft, views)
+        except Exception as error:
+            reraise_signal_exception(error)
+            draft.fault = f"its optimize_subgraph_view failed: {describe(error)}"
+            return None
+        for step, live in compiled.steps.items():
+            if step.kind == "live" and live.workload is None:
+                (layer,) = live.view  # nobody has asked about a layer that a rewrite made
+                if not (answer := self.backends.ask(backend_id, layer)):
+                    reason = f"it rewrote the layer to {layer.op}, and {answer.reason}"
+                    compiled.failed.append((layer, reason))
+        return compiled
+
+
+def schedule(graph: Graph, steps: Sequence[Step]) -> Schedule:
+    """Put the steps in running order, as near to the model's own as can be."""
+    positions = graph.positions
+    ordered = sorted(steps, key=lambda step: positions[step.origins[-1]])
+    return Schedule(graph, in_running_order(ordered))

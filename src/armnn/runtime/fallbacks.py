@@ -1,0 +1,55 @@
+"""The record of the steps that another backend had to run."""
+
+import logging
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from armnn.errors import RunDeclinedError, describe
+
+_log = logging.getLogger("armnn")
+
+
+@dataclass(frozen=True, slots=True)
+class Fallback:
+    """A step that its own backend did not run: how often, and why the last time."""
+
+    backend: str
+    reason: str
+    count: int
+    layers: tuple[str, ...]
+    error: BaseException | None = field(default=None, repr=False, compare=False)
+
+
+class FallbackLog:
+    """The fallbacks of one network, and of those that stand in for its steps."""
+
+    def __init__(self, tell: Callable[[Fallback], object] | None = None) -> None:
+        self._tell = tell
+        self._lock = threading.RLock()
+        self._records: dict[Hashable, Fallback] = {}
+
+    @property
+    def records(self) -> tuple[Fallback, ...]:
+        with self._lock:
+            return tuple(self._records.values())
+
+    def add(self, backend: str, layers: tuple[str, ...], label: str, error: BaseException) -> None:
+        """Count one more fallback of these layers. The first is a warning."""
+        reason = describe(error)
+        with self._lock:
+            earlier = self._records.get((backend, layers))
+            count = earlier.count + 1 if earlier else 1
+            record = self._records[backend, layers] = Fallback(
+                backend, reason, count, layers, error
+            )
+        _log.log(
+            logging.DEBUG if earlier else logging.WARNING,
+            "Backend %r %s %s, which another backend ran instead: %s",
+            backend,
+            "declined a run of" if isinstance(error, RunDeclinedError) else "failed on",
+            label,
+            reason,
+        )
+        if self._tell:
+            self._tell(record)

@@ -1,0 +1,251 @@
+"""From the user's list of ids to backends that are ready to claim layers."""
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from types import MappingProxyType
+from typing import Any
+
+from armnn.backend import Backend, CompilerBackend, LayerSupport, Support
+from armnn.errors import (
+    BackendUnavailableError,
+    InvalidArgumentError,
+    describe,
+    reraise_signal_exception,
+)
+from armnn.graph import Layer
+from armnn.loader import find_rejection
+from armnn.plan import Request
+from armnn.registry import CPU_REF, BackendRegistry, did_you_mean, environment_list, nearest
+
+_log = logging.getLogger("armnn")
+
+_OUR_FOLDERS = {
+    "OnnxRuntime": "onnxruntime",
+    "OpenCl": "opencl",
+    "OpenVino": "openvino",
+    "SampleDynamic": "sample",
+}
+
+
+class _UnknownBackendError(BackendUnavailableError, InvalidArgumentError):
+    """The id may be a typing error, or its distribution may be missing."""
+
+
+class ListedBackends:
+    """The backends of one network. Each is started, which imports its engine, when first needed.
+
+    One that cannot be used is skipped with a warning, or with `strict` is an error.
+    """
+
+    def __init__(
+        self,
+        request: Request,
+        registry: BackendRegistry,
+        *,
+        strict: bool = False,
+        excluded: Mapping[str, str] = MappingProxyType({}),
+    ) -> None:
+        """`excluded` has the reasons for the backends that are known to be of no use."""
+        self.request = request
+        self.registry = registry
+        self.strict = strict
+        self.excluded = excluded
+        self.started: dict[str, Backend] = {}
+        self.skipped: dict[str, BackendUnavailableError] = {}
+        self.interface_faults: list[str] = []  # where a backend broke a rule and was passed over
+        self._supports: dict[str, LayerSupport] = {}
+        self._unreported: list[BackendUnavailableError] = []
+
+    def start(self, backend_id: str) -> Backend:
+        """Return the backend with its options set, or raise `BackendUnavailableError`."""
+        if backend_id not in self.started:
+            if backend_id in self.excluded:
+                raise _unavailable(backend_id, BackendUnavailableError(self.excluded[backend_id]))
+            if backend_id not in self.registry:
+                raise _explain_absence(backend_id, self.registry)
+            try:
+                backend = create_backend(self.registry, backend_id)
+            except BackendUnavailableError as error:
+                raise _unavailable(backend_id, error) from error
+            options = self.request.options.get(backend_id, {})
+            _check_options(backend, options)
+            with self._starting(backend_id):
+                backend.options = MappingProxyType({**backend.default_options, **options})
+                if isinstance(backend, CompilerBackend):
+                    backend.trusted = backend_id in self.request.trust
+            self.started[backend_id] = backend
+        return self.started[backend_id]
+
+    def get_target(self, backend_id: str) -> str | None:
+        """Return what a backend's compiled parts depend on, or `None` if it makes none."""
+        backend = self.start(backend_id)
+        if not isinstance(backend, CompilerBackend):
+            return None
+        with self._starting(backend_id):
+            target: object = backend.get_target()
+            if not isinstance(target, str):
+                raise BackendUnavailableError(f"its get_target returned {target!r}, not a str")
+        return target
+
+    def is_usable(self, backend_id: str) -> bool:
+        """Tell whether the backend can be asked about layers."""
+        if backend_id not in self._supports and backend_id not in self.skipped:
+            self._prepare_or_skip(backend_id)
+            self._report_skipped()
+        return backend_id in self._supports
+
+    def start_those_due(self) -> None:
+        """Start the first usable backend, and those whose faults the user must hear of at once."""
+        request = self.request
+        for id in request.backends:
+            is_due = self.strict or not self._supports or id in request.options
+            if is_due or id in request.hints.values() or id not in self.registry:
+                self._prepare_or_skip(id)
+        if not self._supports:
+            skipped = list(self.skipped.values())
+            if len(skipped) == 1:
+                raise skipped[0]
+            reasons = " ".join(map(str, skipped))
+            raise BackendUnavailableError(f"No listed backend is left. {reasons}")
+        self._report_skipped()
+
+    def ask(self, backend_id: str, layer: Layer) -> Support:
+        """Ask a usable backend about a layer. A broken answer is a refusal."""
+        try:
+            answer: object = self._supports[backend_id].is_layer_supported(layer)
+        except Exception as error:
+            reraise_signal_exception(error)
+            reason = f"its support query raised {describe(error)}"
+        else:
+            if isinstance(answer, Support):
+                is_trusted = answer.is_doubtful and backend_id in self.request.trust
+                return Support.yes() if is_trusted else answer
+            reason = f"its support query returned {answer!r}, not an armnn.Support"
+        self.interface_faults.append(f"{backend_id}: {reason}")
+        return Support.no(reason)
+
+    def prepare(self, backend_id: str) -> None:
+        """Make a backend ready to be asked about layers, or raise `BackendUnavailableError`."""
+        if backend_id not in self._supports:
+            backend = self.start(backend_id)
+            with self._starting(backend_id):
+                support = backend.get_layer_support()
+            self.get_target(backend_id)
+            self._supports[backend_id] = support
+
+    def _prepare_or_skip(self, backend_id: str) -> None:
+        try:
+            if backend_id not in self.skipped:
+                self.prepare(backend_id)
+        except BackendUnavailableError as error:
+            if self.strict:
+                raise
+            self.skipped[backend_id] = error
+            self._unreported.append(error)
+
+    def _report_skipped(self) -> None:
+        while self._unreported:
+            _log.warning("%s It is skipped.", self._unreported.pop(0))
+
+    @contextmanager
+    def _starting(self, backend_id: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            reraise_signal_exception(error)
+            if self.request.options.get(backend_id) and isinstance(error, InvalidArgumentError):
+                raise
+            raise _unavailable(backend_id, error) from error
+
+
+def start_alone(
+    backend_id: str, registry: BackendRegistry, options: Mapping[str, Mapping[str, Any]]
+) -> Backend:
+    """Start a backend as a session would, or raise `BackendUnavailableError`."""
+    backends = ListedBackends(Request((backend_id,), options), registry)
+    backends.prepare(backend_id)
+    return backends.start(backend_id)
+
+
+def create_backend(registry: BackendRegistry, backend_id: str) -> Backend:
+    """Call a registered factory and check its result, or raise `BackendUnavailableError`."""
+    factory = registry.get_factory(backend_id)
+    try:
+        backend = factory()
+    except (KeyboardInterrupt, BackendUnavailableError):
+        raise
+    except BaseException as error:  # sys.exit() too: it must not end the application
+        reraise_signal_exception(error)
+        raise BackendUnavailableError(
+            f"its factory raised {describe(error).rstrip('.')}. Mend that, or disable the backend"
+        ) from error
+    if not isinstance(backend, Backend):
+        raise BackendUnavailableError(
+            f"its factory returned {backend!r}. It must return an instance of armnn.Backend"
+        )
+    actual_id = getattr(backend, "id", None)
+    if actual_id != backend_id:
+        raise BackendUnavailableError(
+            f"its factory returned a backend with the id {actual_id!r}. "
+            f"Set id = {backend_id!r} in its class"
+        )
+    return backend
+
+
+def list_backends(backends: str | Iterable[str] | None, registry: BackendRegistry) -> list[str]:
+    """Return the ids to try, in order of preference."""
+    if backends is None:
+        backends = environment_list("ARMNN_BACKENDS") or sorted(
+            registry.get_backend_ids(),
+            key=lambda id: (id == CPU_REF, -registry.get_priority(id), id),
+        )
+        if not backends:
+            raise BackendUnavailableError("No backend is registered.")
+    elif isinstance(backends, str):
+        backends = backends.replace(",", " ").split()
+    listed = list(backends) if isinstance(backends, Iterable) else []
+    if not listed or not all(isinstance(id, str) for id in listed):
+        raise InvalidArgumentError(
+            f"backends is a list of ids, such as ['CpuRef'], not {backends!r}"
+        )
+    return list(dict.fromkeys(listed))
+
+
+def _unavailable(backend_id: str, cause: Exception) -> BackendUnavailableError:
+    return BackendUnavailableError(
+        f"Backend {backend_id!r} is unavailable: {describe(cause).rstrip('.')}."
+    )
+
+
+def _check_options(backend: Backend, options: Mapping[str, Any]) -> None:
+    for key in options:
+        if key not in backend.default_options:
+            raise InvalidArgumentError(
+                f"Backend {backend.id!r} has no option {key!r}. "
+                f"Its options are: {', '.join(backend.default_options) or 'none'}."
+            )
+
+
+def _explain_absence(backend_id: str, registry: BackendRegistry) -> BackendUnavailableError:
+    record = find_rejection(registry, backend_id)
+    if record is not None:
+        return BackendUnavailableError(
+            f"Backend {backend_id!r} was rejected by the loader ({record.status}): "
+            f"{str(record.reason).rstrip('.')}."
+        )
+    registered = registry.get_backend_ids()
+    message = (
+        f"Backend {backend_id!r} is unknown; "
+        f"registered are: {registry.get_backend_ids_as_string() or 'none'}."
+    )
+    known = {*registered, *_OUR_FOLDERS}
+    message += did_you_mean(backend_id, known)
+    meant = nearest(backend_id, known)
+    if meant in _OUR_FOLDERS and meant not in registered:
+        folder = _OUR_FOLDERS[meant]
+        message += (
+            f" Install armnn-backend-{folder} for it, "
+            f"from sample_backends/{folder} in the armnn-core repository."
+        )
+    return _UnknownBackendError(message)

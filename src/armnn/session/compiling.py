@@ -1,0 +1,41 @@
+"""The calls that need the optimizer, which is imported only here."""
+
+import logging
+from typing import TYPE_CHECKING
+
+from armnn.graph import Graph
+from armnn.plan import Plan
+from armnn.runtime import BoundPlan, ListedBackends
+
+if TYPE_CHECKING:
+    from armnn.formats import Model
+
+_log = logging.getLogger("armnn")
+
+
+def compile_model(model: "Model", backends: ListedBackends, wants_bytes: bool = False) -> BoundPlan:
+    from armnn.formats.model import graph_of
+    from armnn.optimizer import make_plan
+
+    graph = graph_of(model, backends.request.dims)
+    bound = make_plan(graph, backends, model._description, wants_bytes=wants_bytes)
+    log_warnings(bound.plan)
+    return bound
+
+
+def compile_graph(graph: Graph, backends: ListedBackends) -> BoundPlan:
+    """Make a plan of any graph, such as some layers of a model."""
+    from armnn.optimizer import make_plan
+
+    return make_plan(graph, backends)
+
+
+def compile_again(bound: BoundPlan, backend_id: str, wants_bytes: bool = False) -> BoundPlan:
+    from armnn.optimizer import recompile
+
+    return recompile(bound, backend_id, wants_bytes=wants_bytes)
+
+
+def log_warnings(plan: Plan) -> None:
+    for warning in plan.warnings:
+        _log.warning("%s", warning)

@@ -1,0 +1,162 @@
+"""Gets from a model, a cache entry or a saved plan to a loaded network."""
+
+import logging
+import os
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from armnn.errors import BackendUnavailableError, ExecutionError, InvalidArgumentError
+from armnn.loader import ensure_loaded, find_rejection
+from armnn.plan import Plan, Request
+from armnn.registry import BackendRegistry, ProfilingService, backend_registry
+from armnn.runtime import BoundPlan, ListedBackends, LoadedNetwork, LoadSettings, Profile
+from armnn.runtime.blame import AbsentDeviceError
+from armnn.runtime.selection import list_backends
+from armnn.runtime.watching import Watcher
+from armnn.session.arguments import Arguments
+from armnn.session.compiling import compile_graph, compile_model, log_warnings
+from armnn.session.restoring import find_difference, restore
+
+if TYPE_CHECKING:
+    from armnn.formats import ModelSource
+    from armnn.session.caching import CacheSlot
+
+_log = logging.getLogger("armnn")
+
+CacheArgument = bool | str | os.PathLike[str] | None
+
+
+class Opened(NamedTuple):
+    plan: Plan
+    network: LoadedNetwork
+
+
+class Opener:
+    """Holds what stays the same while one way after another is tried."""
+
+    def __init__(
+        self,
+        registry: BackendRegistry | None = None,
+        *,
+        strict: bool = False,
+        cache: CacheArgument = False,
+        profile: bool = False,
+        fallback: bool = False,
+        observers: Iterable[object] = (),
+        checks_symbols: bool = True,
+        service: ProfilingService | None = None,
+    ) -> None:
+        if not isinstance(cache, bool | str | os.PathLike | None):
+            raise InvalidArgumentError(f"cache is True, False or a folder, not {cache!r}")
+        self.is_caching = bool(os.environ.get("ARMNN_NETWORK_CACHE") if cache is None else cache)
+        self._cache = cache
+        if isinstance(observers, Iterator):
+            observers = list(observers)
+        self._observers = observers
+        watcher = Watcher(observers) if observers else None
+        if registry is None:
+            ensure_loaded(observers)
+            registry = backend_registry()
+        self.registry = registry
+        self.strict = strict
+        self._excluded: dict[str, str] = {}
+        service = service or registry.get_profiling_service()
+        if profile and service is None:
+            service = ProfilingService()
+        self._settings = LoadSettings(
+            compile_graph,
+            fallback=fallback,
+            checks_symbols=checks_symbols,
+            service=service,
+            profile=Profile(service) if profile and service else None,
+            watcher=watcher,
+        )
+
+    def list_backends(self, request: Request) -> ListedBackends:
+        for id in request.backends if self._observers else ():
+            if id in self.registry and (
+                record := find_rejection(self.registry, id, self._observers)
+            ):
+                self._excluded[id] = str(record.reason)
+        return ListedBackends(
+            request, self.registry, strict=self.strict, excluded=dict(self._excluded)
+        )
+
+    def open_model(self, source: "ModelSource", request: Request) -> Opened:
+        backends = self.list_backends(request)
+        if (slot := self._find_slot(source, backends)) is None:
+            from armnn.formats import load_model
+
+            return self.load(compile_model(load_model(source), backends))
+        if bound := slot.read(backends):
+            if self.strict:
+                backends.start_those_due()
+            try:
+                opened = self.load(bound)
+            except ExecutionError as error:
+                _log.debug("The cached network does not load, and is compiled anew: %s", error)
+            else:
+                log_warnings(bound.plan)
+                return opened
+        backends = self.list_backends(request)
+        bound = compile_model(slot.load_model(), backends, wants_bytes=True)
+        if not backends.interface_faults:  # their warnings must go on until they are mended
+            slot.write(bound.plan)
+        return self.load(bound)
+
+    def open_plan(self, plan: Plan, arguments: Arguments, label: str) -> Opened:
+        """Load a plan that was made earlier, or if it does not hold here, the model in it."""
+        request = arguments.to_request(self.registry, self.strict, plan.request)
+        backends = self.list_backends(request)
+        try:
+            if (argument := find_difference(plan, backends)) is None:
+                bound = restore(plan, backends)
+                opened = Opened(bound.plan, LoadedNetwork(bound, self._settings))
+                log_warnings(plan)
+                return opened
+            reason = f"It was compiled with other {argument}."
+        except (BackendUnavailableError, ExecutionError) as error:
+            if self.strict:
+                message = f"{label} cannot be loaded as it was compiled. {error}"
+                kind = ExecutionError if type(error) is ExecutionError else BackendUnavailableError
+                raise kind(message) from error.__cause__
+            if isinstance(error, AbsentDeviceError):
+                self._excluded[error.backend_id] = str(error.__cause__)
+            reason = str(error)
+            if not arguments.names_backends and len(self.registry):
+                others = list_backends(None, self.registry)
+                request = request._replace(
+                    backends=tuple(dict.fromkeys((*request.backends, *others)))
+                )
+        _log.warning("%s is placed and compiled anew. %s", label, reason)
+        from armnn.formats.model import model_of
+
+        for name, size in plan.request.dims.items():
+            if request.dims[name] != size:
+                raise InvalidArgumentError(
+                    f"{label} has the dimension {name!r} fixed at {size}. "
+                    f"For {request.dims[name]}, compile the ONNX model again."
+                )
+        return self.open_model(model_of(plan, label), request)
+
+    def load(self, bound: BoundPlan) -> Opened:
+        """Load a plan. A backend that now finds its device absent is skipped like any other."""
+        while True:
+            try:
+                return Opened(bound.plan, LoadedNetwork(bound, self._settings))
+            except AbsentDeviceError as error:
+                if self.strict or error.backend_id in self._excluded:
+                    raise
+                self._excluded[error.backend_id] = str(error.__cause__)
+            from armnn.formats.model import model_of
+
+            bound = compile_model(model_of(bound.plan), self.list_backends(bound.plan.request))
+
+    def _find_slot(self, source: "ModelSource", backends: ListedBackends) -> "CacheSlot | None":
+        if not self.is_caching:
+            return None
+        from armnn.session.caching import CacheSlot
+
+        return CacheSlot.find(
+            None if isinstance(self._cache, bool) else self._cache, source, backends
+        )
