@@ -20,8 +20,8 @@ from benchmarks.harness import Row, interleave, print_header, print_row
 from tests.support.distributions import write_backend, write_distribution
 
 BACKENDS = 10
-WARM_TARGETS = {50: 0.3, 500: 0.3, 5000: 0.6}
-COLD_TARGETS = {500: 3.5}
+WARM_TARGETS = {50: 0.2, 500: 0.2, 5000: 0.4}
+COLD_TARGETS = {500: 2.5}
 PACKAGES = [
     "armnn",
     "importlib_metadata",

@@ -149,10 +149,8 @@ else:
     def __getattr__(name: str) -> object:
         if name in __all__:
             for home in _HOMES:
-                members = vars(import_module(f"armnn.{home}"))
-                if name in members:
-                    globals()[name] = members[name]
-                    return members[name]
+                if hasattr(module := import_module(f"armnn.{home}"), name):
+                    return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module 'armnn' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

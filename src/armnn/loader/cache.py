@@ -142,7 +142,8 @@ def third_party_distribution_finders() -> list[Any]:
     return [
         finder
         for finder in sys.meta_path
-        if hasattr(finder, "find_distributions") and not finder.__module__.endswith(standard)
+        if hasattr(finder, "find_distributions")
+        and not getattr(finder, "__module__", "").endswith(standard)
     ]
 
 
@@ -155,8 +156,9 @@ def _sum_up(folder: str) -> int:
         reraise_signal_exception(error)
         return signature(folder)  # a zip file, or nothing
     names.sort()
-    prefix, suffix = folder + os.sep, os.sep + "entry_points.txt"
-    entry_points = [signature(prefix + name + suffix) for name in names]
+    files = [f"{folder}{os.sep}{name}{os.sep}entry_points.txt" for name in names]
+    # Most have none, and `access` says so in a third of the time of an exception.
+    entry_points = [os.access(file, os.F_OK) and signature(file) for file in files]
     return hash((_checksum(os.fsencode("/".join(names))), *entry_points))
 
 

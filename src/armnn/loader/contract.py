@@ -1,13 +1,12 @@
 """Imports a candidate in the host and judges it: its version first, then the rest."""
 
-import inspect
 from collections.abc import Callable
 from importlib import import_module
-from types import FunctionType
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 from armnn.errors import reraise_signal_exception
-from armnn.loader.report import Candidate, LoadStatus, Refusal
+from armnn.loader.report import Candidate, Refusal
 from armnn.registry import BACKEND_API_VERSION, BackendFactory, BackendVersion
 
 _FUNCTIONS = "get_backend_id(), get_version() and backend_factory()"
@@ -62,7 +61,9 @@ class EntryModule:
     def _function(self, entry: Any, name: str) -> Callable[[], Any]:
         target = self._candidate.target
         function: Any = getattr(entry, name, _MISSING)
-        if function is _MISSING and inspect.isroutine(entry):
+        if function is _MISSING and isinstance(
+            entry, FunctionType | BuiltinFunctionType | MethodType
+        ):
             raise self._invalid(
                 f"Its entry point {target} is a function, and so has no {name}()",
                 f"point it at a module or object with {_FUNCTIONS}",
@@ -98,7 +99,7 @@ class EntryModule:
                 else f"Upgrade {distribution}."
             )
             raise Refusal(
-                LoadStatus.INCOMPATIBLE,
+                "incompatible",
                 f"It is written for Backend API {theirs}, and this host has {ours}. {remedy}",
             )
 
@@ -121,7 +122,7 @@ class EntryModule:
 
     def _invalid(self, cause: str, remedy: str) -> Refusal:
         return Refusal(
-            LoadStatus.INVALID,
+            "invalid",
             f"{cause}. The author of {self._candidate.distribution} has to {remedy}.",
         )
 
@@ -131,6 +132,8 @@ def _required_parameters(function: Callable[..., Any]) -> list[str]:
         code = function.__code__
         if not code.co_argcount and not code.co_kwonlyargcount:
             return []  # the usual case, at a fraction of `inspect`'s cost
+    import inspect
+
     # A wrapper in Python may supply arguments itself. One in C, as `functools.cache`, does not.
     is_python = isinstance(function, FunctionType)
     try:

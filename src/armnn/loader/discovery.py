@@ -12,7 +12,7 @@ from importlib_metadata import Distribution, DistributionFinder, EntryPoint, Pat
 
 from armnn.errors import describe, reraise_signal_exception
 from armnn.loader.cache import Cache, signature, third_party_distribution_finders
-from armnn.loader.report import ENTRY_POINT_GROUP, Candidate, LoadStatus, Refusal
+from armnn.loader.report import ENTRY_POINT_GROUP, Candidate, Refusal
 from armnn.loader.selection import normalize
 from armnn.registry.version import __version__
 
@@ -96,9 +96,15 @@ class _Search:
         """Make the result depend on a distribution's metadata. Return its time, if it has any."""
         if not isinstance(location, Path):  # in a zip file, which is watched as a whole
             return 0
-        files = [str(location.absolute() / name) for name in _METADATA_FILES]
-        self.metadata_files.update({file: signature(file) for file in files})
-        return max((os.stat(f).st_mtime_ns for f in files if self.metadata_files[f]), default=None)
+        times = []
+        for name in _METADATA_FILES:
+            file = str(location.absolute() / name)
+            self.metadata_files[file] = signature(file)
+            if self.metadata_files[file]:
+                times.append(os.stat(file).st_mtime_ns)
+                if name == "METADATA":  # the others are an egg's
+                    break
+        return max(times, default=None)
 
     def _find_candidates(
         self, name: str, distribution: Distribution, location: Any
@@ -161,7 +167,7 @@ class _Search:
 
 def _unreadable(file: str, name: str, error: Exception) -> Refusal:
     remedy = f"Reinstall {name}." if isinstance(error, _DAMAGED) else "The next load tries again."
-    return Refusal(LoadStatus.INVALID, f"Its {file} cannot be read ({describe(error)}). {remedy}")
+    return Refusal("invalid", f"Its {file} cannot be read ({describe(error)}). {remedy}")
 
 
 def _ask(finder: Any, folders: Sequence[str]) -> Iterator[tuple[str, Distribution]]:
@@ -205,12 +211,12 @@ def _check_requirements(name: str, requirements: Sequence[str]) -> None:
         except (ValueError, KeyError) as error:
             reraise_signal_exception(error)
             raise Refusal(
-                LoadStatus.INVALID,
+                "invalid",
                 f"Its requirement {text!r} cannot be understood. Reinstall or upgrade {name}.",
             ) from error
         if applies and not requirement.specifier.contains(__version__, prereleases=True):
             raise Refusal(
-                LoadStatus.INCOMPATIBLE,
+                "incompatible",
                 f"It requires {text}, and this is armnn-core {__version__}. Install a release of "
                 f"{name} for this armnn-core, or an armnn-core that it accepts.",
             )
@@ -229,10 +235,10 @@ def _candidate(entry_point: EntryPoint, distribution: str, version: str | None) 
             f"Its entry point {entry_point.value!r} is neither `module` nor `module:object`. "
             f"Correct it in the project of {distribution}, and reinstall that."
         )
-        return _refused(candidate, Refusal(LoadStatus.INVALID, reason))
+        return _refused(candidate, Refusal("invalid", reason))
     return candidate
 
 
 def _refused(candidate: Candidate, refusal: Refusal) -> Candidate:
-    candidate.refused_as, candidate.refused_because = refusal.status.value, str(refusal)
+    candidate.refused_as, candidate.refused_because = refusal.status, str(refusal)
     return candidate

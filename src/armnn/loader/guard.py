@@ -32,11 +32,11 @@ class GuardedFactory:
         self._afresh = isolate == "always"
         self._timeout = timeout
         self._phase = phase
-        self._is_tried = isolate == "never" or PROBE_VARIABLE in os.environ
+        self._is_tried = isolate == "never"
         self._refusal: Refusal | None = None
 
     def __call__(self) -> Any:
-        if not self._is_tried:
+        if not self._is_tried and PROBE_VARIABLE not in os.environ:
             self._try_once()
         if self._refusal is not None:
             error = BackendUnavailableError(str(self._refusal))

@@ -5,19 +5,20 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from armnn.errors import BackendLoadError, InvalidArgumentError
 from armnn.loader.cache import Cache, third_party_distribution_finders
 from armnn.loader.contract import EntryModule
 from armnn.loader.guard import GuardedFactory
 from armnn.loader.lock import IMPORT, load_lock
-from armnn.loader.report import Candidate, LoadRecord, LoadReport, LoadStatus, Refusal
+from armnn.loader.report import Candidate, LoadReport, Refusal
 from armnn.registry import BackendFactory, BackendRegistry, backend_registry
 from armnn.registry.declarations import pending, top_package
 
 if TYPE_CHECKING:
     from armnn.loader.probe import Probe
+    from armnn.loader.records import LoadRecord
     from armnn.loader.selection import Selection
 
 DEFAULT_TIMEOUT = 30.0
@@ -72,15 +73,19 @@ def ensure_loaded(observers: Iterable[object] = ()) -> None:
 
 def find_rejection(
     registry: BackendRegistry, backend_id: str, observers: Iterable[object] = ()
-) -> LoadRecord | None:
+) -> "LoadRecord | None":
     """Return the record of why an id or entry-point name is not to be used.
 
     That is the latest load's, or a new one if an observer refuses a backend that is loaded.
     """
-    records = [r for r in registry._get_load_records() if backend_id in (r.backend_id, r.name)]
+    if backend_id in registry and not observers:
+        return None
+    from armnn.loader.records import LoadRecord, LoadStatus
+
+    records = [r for r in registry._get_load_report() if backend_id in (r.backend_id, r.name)]
     if backend_id not in registry:
         return next((each for each in records if each.status is not LoadStatus.LOADED), None)
-    selection = _select(None, None, observers) if observers else None
+    selection = _select(None, None, observers)
     for record in records:
         is_loaded = record.status is LoadStatus.LOADED
         if is_loaded and selection and (reason := selection.ask_observers(record)):
@@ -107,7 +112,7 @@ class _Load:
         self._factories: dict[str, BackendFactory] = {}
 
     def run(self, strict: bool = False, only_if_first: bool = False) -> LoadReport:
-        report = LoadReport((), self._registry, {}, ())
+        report = LoadReport((), self._registry, {})
         if load_lock.acquire():
             try:
                 if not only_if_first or self._registry._awaits_first_load():
@@ -129,16 +134,18 @@ class _Load:
         cache.save()  # before any backend's code runs here
         pending.entry_modules.update(each.module for each, _ in candidates)
 
-        records, details = [], []
+        results = []
         for candidate, refusal in candidates:
             entry = EntryModule(candidate)
             if not refusal and probe:
                 refusal = probe.find_refusal(candidate.target)
             refusal = refusal or self._import_and_register(candidate, entry)
-            records.append(_record(candidate, entry, refusal))
-            details.append(refusal.details if refusal else "")
-        self._registry._set_load_records(tuple(records))
-        return LoadReport(records, self._registry, self._factories, details)
+            results.append(
+                (_describe(candidate, entry, refusal), refusal.details if refusal else "")
+            )
+        report = LoadReport(results, self._registry, self._factories)
+        self._registry._set_load_report(report)
+        return report
 
     def _discover(self, cache: Cache) -> list[Candidate]:
         candidates = cache.candidates
@@ -154,9 +161,9 @@ class _Load:
 
     def _refuse_unimported(self, candidate: Candidate) -> Refusal | None:
         if self._selection and (reason := self._selection.reason_to_skip(candidate)):
-            return Refusal(LoadStatus.DISABLED, reason)
+            return Refusal("disabled", reason)
         if candidate.refused_as:
-            return Refusal(LoadStatus(candidate.refused_as), candidate.refused_because)
+            return Refusal(candidate.refused_as, candidate.refused_because)
         return None
 
     def _probe(self, targets: list[str], cache: Cache) -> "Probe | None":
@@ -186,7 +193,7 @@ class _Load:
         guard = GuardedFactory(candidate, entry.factory, self._paths)
         guard.arm(self._isolate, self._timeout)
         holder = self._claim(backend_id, guard, entry.priority)
-        if backend_id in self._factories or not _is_own(holder, candidate):
+        if backend_id in self._factories or not (holder is guard or _is_own(holder, candidate)):
             from armnn.loader.remedies import explain_duplicate
 
             return explain_duplicate(backend_id, holder)
@@ -258,22 +265,23 @@ def _is_own(factory: BackendFactory, candidate: Candidate) -> bool:
     return is_class and top_package(factory.__module__) == top_package(candidate.module)
 
 
-def _record(candidate: Candidate, entry: EntryModule, refusal: Refusal | None) -> LoadRecord:
-    return LoadRecord(
-        name=candidate.name,
-        backend_id=entry.backend_id,
-        distribution=candidate.distribution,
-        distribution_version=candidate.distribution_version,
-        api_version=entry.api_version,
-        status=refusal.status if refusal else LoadStatus.LOADED,
-        reason=str(refusal) if refusal else "",
-    )
+def _describe(candidate: Candidate, entry: EntryModule, refusal: Refusal | None) -> dict[str, Any]:
+    """Return the fields of a `LoadRecord`."""
+    return {
+        "name": candidate.name,
+        "backend_id": entry.backend_id,
+        "distribution": candidate.distribution,
+        "distribution_version": candidate.distribution_version,
+        "api_version": entry.api_version,
+        "status": refusal.status if refusal else "loaded",
+        "reason": str(refusal) if refusal else "",
+    }
 
 
 def _warn_of_problems(report: LoadReport) -> list[str]:
     problems = []
-    for record in report:
-        if record.status not in (LoadStatus.LOADED, LoadStatus.DISABLED):
+    for record in report if len(report.loaded) < len(report) else ():
+        if record.status not in ("loaded", "disabled"):
             problem = (
                 f"Backend {record.name} of {record.distribution} is not loaded "
                 f"({record.status}): {record.reason}"

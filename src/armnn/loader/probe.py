@@ -26,7 +26,7 @@ from armnn.loader.cache import (
     sign,
 )
 from armnn.loader.lock import FACTORY, IMPORT, PROBE_VARIABLE, SUPPORT
-from armnn.loader.report import LoadStatus, Refusal
+from armnn.loader.report import Refusal
 from armnn.processes import (
     START_SECONDS,
     ChildEndedError,
@@ -229,7 +229,7 @@ class Probe:
         if death.timed_out:
             return self._timed_out(self._timeout, details)
         return Refusal(
-            LoadStatus.CRASHED,
+            "crashed",
             f"{_ACTIVITY[self._phase]} killed a child process ({death}). Check its driver, or "
             "reinstall or uninstall it. `armnn backends --check --verbose` shows its last output.",
             details,
@@ -237,7 +237,7 @@ class Probe:
 
     def _timed_out(self, timeout: float, details: str) -> Refusal:
         return Refusal(
-            LoadStatus.TIMED_OUT,
+            "timed_out",
             f"{_ACTIVITY[self._phase]} did not finish within {timeout:g} s in a child process. "
             "Check its driver, raise the timeout, or uninstall it. "
             "`armnn backends --check --verbose` tries again and shows where it hangs.",

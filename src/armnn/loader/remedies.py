@@ -8,7 +8,7 @@ from pathlib import Path
 
 from armnn.errors import describe, reraise_signal_exception
 from armnn.loader.guard import GuardedFactory
-from armnn.loader.report import Candidate, LoadStatus, Refusal
+from armnn.loader.report import Candidate, Refusal
 from armnn.registry import BackendFactory
 from armnn.registry.declarations import top_package
 
@@ -21,7 +21,7 @@ def explain_failure(candidate: Candidate, activity: str, error: BaseException) -
         reraise_signal_exception(second)
         cause = type(error).__name__
     reason = f"{activity} raised {cause.rstrip('.')}. {_find_remedy(candidate, error)}"
-    return Refusal(LoadStatus.FAILED, reason, "".join(traceback.format_exception(error)))
+    return Refusal("failed", reason, "".join(traceback.format_exception(error)))
 
 
 def explain_duplicate(backend_id: str, holder: BackendFactory) -> Refusal:
@@ -33,7 +33,7 @@ def explain_duplicate(backend_id: str, holder: BackendFactory) -> Refusal:
         is_built_in = top_package(getattr(holder, "__module__", None) or "") == "armnn"
         winner = "a backend built into armnn-core" if is_built_in else "the application"
         remedy = "Give this one another id, or uninstall it."
-    return Refusal(LoadStatus.DUPLICATE, f"The id {backend_id!r} is taken by {winner}. {remedy}")
+    return Refusal("duplicate", f"The id {backend_id!r} is taken by {winner}. {remedy}")
 
 
 def _find_remedy(candidate: Candidate, error: BaseException) -> str:

@@ -1,11 +1,13 @@
 """What the loader found, and what became of it."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from enum import StrEnum
 from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
-from armnn.registry import BackendFactory, BackendRegistry, BackendVersion
+from armnn.registry import BackendFactory, BackendRegistry
+
+if TYPE_CHECKING:
+    from armnn.loader.records import LoadRecord
 
 ENTRY_POINT_GROUP = "armnn.backends"
 
@@ -24,41 +26,14 @@ class Candidate(SimpleNamespace):
     refused_because: str = ""
 
 
-class LoadStatus(StrEnum):
-    """What became of an entry point."""
-
-    LOADED = "loaded"
-    DISABLED = "disabled"
-    INCOMPATIBLE = "incompatible"
-    DUPLICATE = "duplicate"
-    INVALID = "invalid"
-    FAILED = "failed"
-    CRASHED = "crashed"
-    TIMED_OUT = "timed_out"
-
-
 class Refusal(Exception):
     """A backend is not loaded. The text gives the cause and the remedy."""
 
-    def __init__(self, status: LoadStatus, reason: str, details: str = "") -> None:
+    def __init__(self, status: str, reason: str, details: str = "") -> None:
         super().__init__(reason)
         self.status = status
+        """The value of a `LoadStatus`."""
         self.details = details
-
-
-# The methods come from SimpleNamespace: generating them would take a tenth of a warm start.
-@dataclass(init=False, repr=False, eq=False)
-class LoadRecord(SimpleNamespace):
-    """One entry point. What the loader did not get far enough to learn is None."""
-
-    name: str
-    backend_id: str | None
-    distribution: str
-    distribution_version: str | None
-    api_version: BackendVersion | None
-    status: LoadStatus
-    reason: str
-    """The cause and the remedy. Empty for a backend that is loaded."""
 
 
 class LoadReport:
@@ -66,28 +41,23 @@ class LoadReport:
 
     def __init__(
         self,
-        records: Iterable[LoadRecord],
+        results: Iterable[tuple[dict[str, Any], str]],
         registry: BackendRegistry,
         factories: Mapping[str, BackendFactory],
-        details: Iterable[str],
     ) -> None:
-        self._records = tuple(records)
+        self._results = tuple(results)
+        """The fields of each record, and its details."""
         self._registry = registry
         self._factories = dict(factories)
-        self._details = tuple(details)
 
     @property
     def loaded(self) -> tuple[str, ...]:
         """The ids of the backends that are loaded."""
-        return tuple(
-            record.backend_id
-            for record in self._records
-            if record.status is LoadStatus.LOADED and record.backend_id
-        )
+        return tuple(each["backend_id"] for each, _ in self._results if each["status"] == "loaded")
 
-    def get_details(self, record: LoadRecord) -> str:
+    def get_details(self, record: "LoadRecord") -> str:
         """Return the traceback or the child's last output behind a record, or an empty string."""
-        return self._details[self._records.index(record)]
+        return self._results[list(self).index(record)][1]
 
     def unload(self) -> None:
         """Deregister the loaded backends. Live sessions keep working."""
@@ -97,12 +67,15 @@ class LoadReport:
             if backend_id in self._registry and self._registry.get_factory(backend_id) is factory:
                 self._registry.deregister(backend_id)
 
-    def __iter__(self) -> Iterator[LoadRecord]:
-        return iter(self._records)
+    def __iter__(self) -> "Iterator[LoadRecord]":
+        from armnn.loader.records import LoadRecord, LoadStatus
+
+        for fields, _ in self._results:
+            yield LoadRecord(**fields | {"status": LoadStatus(fields["status"])})
 
     def __len__(self) -> int:
-        return len(self._records)
+        return len(self._results)
 
     def __repr__(self) -> str:
-        outcomes = ", ".join(f"{record.name}: {record.status}" for record in self._records)
+        outcomes = ", ".join(f"{record.name}: {record.status}" for record in self)
         return f"<LoadReport [{outcomes}]>"

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from armnn.errors import InvalidArgumentError
-from armnn.loader.report import Candidate, LoadRecord
+from armnn.loader.records import LoadRecord
+from armnn.loader.report import Candidate
 from armnn.registry import did_you_mean, environment_list
 
 

@@ -1,10 +1,10 @@
 """The backend and operation registries, and the API version. Standard library only."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from armnn.registry.backends import CPU_REF, BackendFactory, BackendRegistry, backend_registry
 from armnn.registry.declarations import declare_operation, register_backend
-from armnn.registry.names import did_you_mean, environment_list, nearest
-from armnn.registry.operations import OperationRegistry, operation_registry
-from armnn.registry.profiling import ProfilingService
 from armnn.registry.version import BACKEND_API_VERSION, BackendVersion
 
 __all__ = [
@@ -23,3 +23,24 @@ __all__ = [
     "operation_registry",
     "register_backend",
 ]
+
+# What a warm start does not need is imported on first use.
+_HOMES = {
+    "OperationRegistry": "operations",
+    "ProfilingService": "profiling",
+    "did_you_mean": "names",
+    "environment_list": "names",
+    "nearest": "names",
+    "operation_registry": "operations",
+}
+
+if TYPE_CHECKING:
+    from armnn.registry.names import did_you_mean, environment_list, nearest
+    from armnn.registry.operations import OperationRegistry, operation_registry
+    from armnn.registry.profiling import ProfilingService
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

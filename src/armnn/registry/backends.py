@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from armnn.errors import InvalidArgumentError
-from armnn.registry.names import did_you_mean
-from armnn.registry.profiling import ProfilingService
+
+if TYPE_CHECKING:
+    from armnn.registry.profiling import ProfilingService
 
 BackendFactory = Callable[[], Any]
 
@@ -30,7 +31,7 @@ class _Contents:
         self.factories: dict[str, tuple[BackendFactory, int]] = {}
         self.allocators: dict[str, Any] = {}
         self.strategies: dict[str, Any] = {}
-        self.load_records: tuple[Any, ...] | None = None
+        self.load_report: Any = None
 
 
 class BackendRegistry:
@@ -128,11 +129,11 @@ class BackendRegistry:
         with self._lock:
             _strategy = self._contents.strategies.pop(id, None)
 
-    def set_profiling_service(self, service: ProfilingService | None) -> None:
+    def set_profiling_service(self, service: "ProfilingService | None") -> None:
         """Let a service count registrations and deregistrations. None stops that."""
         self._profiling_service = service
 
-    def get_profiling_service(self) -> ProfilingService | None:
+    def get_profiling_service(self) -> "ProfilingService | None":
         """Return the profiling service, if one is set."""
         return self._profiling_service
 
@@ -143,7 +144,7 @@ class BackendRegistry:
             twin._contents.factories.update(self._contents.factories)
             twin._contents.allocators.update(self._contents.allocators)
             twin._contents.strategies.update(self._contents.strategies)
-            twin._contents.load_records = self._contents.load_records
+            twin._contents.load_report = self._contents.load_report
         twin._profiling_service = self._profiling_service
         return twin
 
@@ -186,21 +187,23 @@ class BackendRegistry:
 
     # The loader's notes. They are kept here so that they are copied and swapped with the rest.
 
-    def _get_load_records(self) -> tuple[Any, ...]:
-        return self._contents.load_records or ()
+    def _get_load_report(self) -> Any:
+        return self._contents.load_report or ()
 
-    def _set_load_records(self, records: tuple[Any, ...]) -> None:
+    def _set_load_report(self, report: Any) -> None:
         with self._lock:
-            self._contents.load_records = records
+            self._contents.load_report = report
 
     def _awaits_first_load(self) -> bool:
         with self._lock:
-            return self._contents.load_records is None and not self._put_aside
+            return self._contents.load_report is None and not self._put_aside
 
     def _get(self, id: str) -> tuple[BackendFactory, int]:
         with self._lock:
             entry = self._contents.factories.get(id)
         if entry is None:
+            from armnn.registry.names import did_you_mean
+
             suggestion = did_you_mean(str(id), self.get_backend_ids())
             raise InvalidArgumentError(
                 f"No backend {id!r} is registered.{suggestion} "

@@ -8,11 +8,11 @@ when one of these is loaded.
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from armnn.errors import InvalidArgumentError
 from armnn.registry.backends import backend_registry
-from armnn.registry.operations import Kernel, Origin, operation_registry
 
 _T = TypeVar("_T")
 _BackendClass = TypeVar("_BackendClass", bound=type)
@@ -26,7 +26,7 @@ class _Pending:
         """Those of all backends that were discovered. CpuRef's is the core."""
         self._loaded = {"armnn"}
         self._importer: dict[int, str] = {}
-        self._kernels: list[tuple[set[str], str, tuple[Any, ...]]] = []
+        self._kernels: list[tuple[set[str], str, Callable[[], None]]] = []
         self._classes: list[tuple[set[str], str, Any]] = []
 
     def collect(self, entry_module: str, run_import: Callable[[], _T]) -> _T:
@@ -43,16 +43,16 @@ class _Pending:
     def release(self, entry_module: str) -> list[Any]:
         """Register a loaded backend's kernels, and return its classes with `@register_backend`."""
         self._loaded.add(entry_module)
-        for owners, _, arguments in self._kernels:
+        for owners, _, add in self._kernels:
             if entry_module in owners:
-                operation_registry()._add(*arguments)
+                add()
         self._kernels = [each for each in self._kernels if entry_module not in each[0]]
         return [declared for owners, _, declared in self._classes if entry_module in owners]
 
-    def hold_kernel(self, module: str, arguments: tuple[Any, ...]) -> bool:
+    def hold_kernel(self, module: str, add: Callable[[], None]) -> bool:
         owners = self._find_owners(module)
         if is_held := bool(owners) and owners.isdisjoint(self._loaded):
-            self._kernels.append((owners, module, arguments))
+            self._kernels.append((owners, module, add))
         return is_held
 
     def hold_class(self, module: str, backend_class: type) -> bool:
@@ -78,6 +78,8 @@ def register_backend(backend_class: _BackendClass) -> _BackendClass:
 
     A class that is defined again, as in a notebook, replaces its former self.
     """
+    from armnn.registry.operations import Origin
+
     backend_id = getattr(backend_class, "id", None)
     if not isinstance(backend_class, type) or not isinstance(backend_id, str) or not backend_id:
         raise InvalidArgumentError(
@@ -96,11 +98,14 @@ def register_backend(backend_class: _BackendClass) -> _BackendClass:
     return backend_class
 
 
-def declare_operation(name: str, target: str, kernel: Kernel, constraints: Any) -> None:
+def declare_operation(name: str, target: str, kernel: Any, constraints: Any) -> None:
     """Add a kernel to the process-wide operation registry, now or once its backend is loaded."""
-    arguments = (name, target, kernel, constraints, origin := Origin())
-    if not callable(kernel) or not pending.hold_kernel(origin.module, arguments):
-        operation_registry()._add(*arguments)
+    from armnn.registry.operations import Origin, operation_registry
+
+    origin = Origin()
+    add = partial(operation_registry()._add, name, target, kernel, constraints, origin)
+    if not callable(kernel) or not pending.hold_kernel(origin.module, add):
+        add()
 
 
 def top_package(module_name: str) -> str:
