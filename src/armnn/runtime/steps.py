@@ -33,7 +33,7 @@ class StepLoader:
         self._bound = bound
         self._devices = devices
         self._keeps_weights = keeps_weights or bound.plan.is_mapped
-        records = bound.backends.registry._get_load_records()
+        records = bound.backends.registry._get_load_report()
         # RunDeclinedError came with API 1.1.
         self._never_decline = {r.backend_id for r in records if r.api_version == (1, 0)}
         self._never_decline |= {
