@@ -8,7 +8,6 @@
 """
 
 import faulthandler
-import logging
 import multiprocessing
 import os
 import random
@@ -17,8 +16,8 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,11 +29,17 @@ import numpy as np
 import onnx
 
 import armnn
-from armnn.testing.conditioning import GRAPH_JUDGE, add_noise, is_within_rounding
+from armnn.testing.behaviour import Run
+from armnn.testing.conditioning import RoundingSpread, UndefinedResultError, add_noise
 from armnn.testing.generation.graphs import GraphCase, RandomGraph
+from armnn.testing.reproduction import model_as_text
+from armnn.testing.tolerance import Judge, Tolerance
 from tests.support.oracle import open_oracle
 
 FAULTS = ("wrong", "error", "crash")
+GRAPH_JUDGE = Judge(["MatMul"], [np.ones(2, np.float32)])
+"""Allows a graph what one sum of terms of about 1 is allowed, however deep it is."""
+
 _ENGINES = ("OnnxRuntime", "OpenVino")
 _HANG_SECONDS = 180
 _SHRINKING_STEPS, _STEPS_FOR_A_CRASH = 150, 15
@@ -56,25 +61,8 @@ def _answer_or_none(oracle: Callable[..., Any], inputs: dict[str, Any]) -> Any:
         return None
 
 
-class _HandOvers(logging.Handler):
-    """Counts the runs that a backend leaves to a CpuRef of its own."""
-
-    count = 0
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.count += "leaves a run" in record.getMessage()
-
-
-@cache
-def _hand_overs() -> _HandOvers:
-    logger = logging.getLogger("armnn")
-    logger.setLevel(logging.DEBUG)
-    logger.addHandler(handler := _HandOvers())
-    return handler
-
-
 def _count_fallbacks(session: armnn.Session) -> int:
-    return _hand_overs().count + sum(each.count for each in getattr(session, "fallbacks", ()))
+    return sum(fallback.count for fallback in session.fallbacks)
 
 
 def open_session(case: GraphCase, number: int, backends: list[str], split: bool) -> armnn.Session:
@@ -109,7 +97,6 @@ def judge_graph(graph: RandomGraph, backends: list[str], split: bool = False) ->
         runs += [(case.clash, None), runs[0]]
     if not backends:
         return Verdict("not claimed")
-    _hand_overs()
     try:
         with open_session(case, graph.number, backends, split) as session:
             return _judge_runs(case, session, runs, backends)
@@ -121,7 +108,10 @@ def _judge_runs(
     case: GraphCase, session: armnn.Session, runs: list[tuple[Any, Any]], backends: list[str]
 ) -> Verdict:
     counts = Counter(f"layers on {layer.backend}" for layer in session.placement)
-    noisy = cache(lambda: open_oracle(add_noise(case.model)))
+
+    def run_noisy(all_inputs: Iterable[Any]) -> list[Any]:
+        return list(map(open_oracle(add_noise(case.model, Tolerance())), all_inputs))
+
     for number, (inputs, expected) in enumerate(runs):
         shapes = ", ".join(f"{name}{list(value.shape)}" for name, value in inputs.items())
         run = f"run {number} on {shapes}"
@@ -135,18 +125,20 @@ def _judge_runs(
             continue
         if expected is None:
             return Verdict("wrong", f"{run}: the sizes clash, yet it gives an answer", counts)
-        differences = {
-            n: GRAPH_JUDGE.find_difference(actual[n], value) for n, value in expected.items()
-        }
-        if off := [f"{name} {text}" for name, text in differences.items() if text]:
-            if not is_within_rounding(actual, expected, GRAPH_JUDGE, inputs, noisy()):
-                places = " ".join(f"{layer.op}@{layer.backend}" for layer in session.placement)
-                return Verdict("wrong", f"{run}: {off[0]}\n{places}", counts)
+        if GRAPH_JUDGE.find_difference([actual[n] for n in expected], list(expected.values())):
+            spread = RoundingSpread(run_noisy, inputs, may_be_undefined=True)
+            with suppress(UndefinedResultError):
+                if difference := Run(inputs, expected, GRAPH_JUDGE, spread).find_difference(actual):
+                    places = " ".join(f"{layer.op}@{layer.backend}" for layer in session.placement)
+                    return Verdict("wrong", f"{run}: {difference}\n{places}", counts)
             counts["runs ill-conditioned"] += 1
+        elif _count_fallbacks(session) > fallbacks:
+            counts["runs handed over"] += 1
         else:
-            counts[
-                "runs handed over" if _count_fallbacks(session) > fallbacks else "runs right"
-            ] += 1
+            counts["runs right"] += 1
+        for fallback in session.fallbacks:
+            if cause := fallback.error and fallback.error.__cause__:
+                return Verdict("error", f"{run}: declined after an error: {cause}", counts)
     if not any(counts[f"layers on {id}"] for id in backends):
         return Verdict("not claimed", counts=counts)
     kinds = [kind for kind in ("handed over", "ill-conditioned") if counts[f"runs {kind}"]]
@@ -164,7 +156,7 @@ def _judge_in_child(graph: RandomGraph, backends: list[str], split: bool, log: P
             faulthandler.disable()
 
 
-class Campaign:
+class GraphRunner:
     """Judges graphs in a child process, which is started again after a crash or a hang."""
 
     def __init__(self, backends: list[str], split: bool, out: Path) -> None:
@@ -221,18 +213,6 @@ def save(case: GraphCase, folder: Path) -> None:
         np.savez(folder / f"{name}.npz", **inputs)
 
 
-def as_text(model: onnx.ModelProto) -> str:
-    """Return the model in ONNX's syntax, without the values of large weights."""
-    short = onnx.ModelProto()
-    short.CopyFrom(model)
-    constants = [a.t for node in short.graph.node for a in node.attribute if a.HasField("t")]
-    for tensor in (*short.graph.initializer, *constants):
-        if np.prod(tensor.dims) > 10:
-            tensor.ClearField("raw_data")
-    parts = map(onnx.printer.to_text, [short.graph, *short.functions])
-    return f"opset {model.opset_import[0].version}: " + "\n".join(parts)
-
-
 def _numbers(seeds: str) -> Iterable[int]:
     for part in seeds.split(","):
         first, _, end = part.partition(":")
@@ -257,13 +237,13 @@ def main(
 ) -> None:
     out = out or Path(tempfile.mkdtemp(prefix="armnn-campaign-"))
     out.mkdir(parents=True, exist_ok=True)
-    campaign = Campaign(backends.split(","), split, out)
+    runner = GraphRunner(backends.split(","), split, out)
     kinds: Counter[str] = Counter()
     counts: Counter[str] = Counter()
     failed = []
     for number in _numbers(seeds):
         graph = RandomGraph(0, number)
-        verdict = campaign.judge(graph)
+        verdict = runner.judge(graph)
         kinds[verdict.kind] += 1
         counts += verdict.counts
         if verdict.kind == "no oracle":
@@ -271,16 +251,16 @@ def main(
         if verdict.kind in FAULTS:
             failed.append(number)
             if shrink:
-                graph, verdict = campaign.shrink(graph, verdict)
+                graph, verdict = runner.shrink(graph, verdict)
             save(case := graph.build(), out / str(number))
-            opinion = "" if backends == "CpuRef" else f"{campaign.second_opinion(graph)}; "
+            opinion = "" if backends == "CpuRef" else f"{runner.second_opinion(graph)}; "
             print(f"\n== seed {number}: {verdict.kind} ({opinion}saved in {out / str(number)})")
-            print(f"{verdict.text}\n{as_text(case.model)}", flush=True)
+            print(f"{verdict.text}\n{model_as_text(case.model)}", flush=True)
             if len(failed) >= stop_after:
                 break
         if kinds.total() % 250 == 0:
             print(f"-- so far {_summary(kinds, counts)}", flush=True)
-    campaign.close()
+    runner.close()
     print(f"\n{_summary(kinds, counts)}")
     if failed:
         sys.exit(f"Failing seeds: {','.join(map(str, failed))}")

@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from armnn.cli import main
-from armnn.testing.kit import Settings, check_backend
+from armnn.testing.check import CheckSettings, check_backend
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +20,7 @@ def check(tmp_path_factory):
     def run(backend, *faults, **settings):
         settings = {"jobs": 1, "options": {"faults": faults} if faults else {}, **settings}
         folder = tmp_path_factory.mktemp("failures")
-        return check_backend(backend.id, Settings(factory=backend, **settings), folder)
+        return check_backend(backend.id, CheckSettings(factory=backend, **settings), folder)
 
     return run
 

@@ -31,9 +31,8 @@ def test_a_failure_is_tabled_and_can_be_replayed(cli, tmp_path):
     folder = replay[replay.index("--replay") + 1]
     assert folder.startswith(str(tmp_path / "failures"))
     report = json.loads(cli(*replay, "--json", status=1).stdout)
-    assert report["operators"] == {
-        "LeakyRelu": {"passed": 0, "declined": 0, "wrong": 1, "skipped": 0}
-    }
+    columns = ["passed", "declined", "skipped", "not compiled", "run declined"]
+    assert report["operators"] == {"LeakyRelu": {"wrong": 1, **dict.fromkeys(columns, 0)}}
     mended = cli(*PLANTED, "--replay", folder, "--markdown").stdout
     assert "| LeakyRelu | 1 | 0 | 0 | 0 |" in mended
 
@@ -60,7 +59,7 @@ def test_text_from_a_backend_stays_text_in_markdown():
     report = Report(hostile, 0, 0, 0, operators=operators, failures=failures, notes=[hostile])
     page = MarkdownIt().enable("table").render(report.to_markdown())
     assert not re.search("<img|<a |\x1b", page)
-    assert (page.count("<h1"), page.count("<td")) == (1, 5)
+    assert (page.count("<h1"), page.count("<td")) == (1, 7)
 
 
 def test_the_pytest_test_fails_with_the_findings(tmp_path):
@@ -80,7 +79,7 @@ def test_other_projects_pytest_runs_load_nothing_of_ours():
 
 
 def test_the_kit_needs_no_pytest():
-    code = "import sys, armnn.cli.check, armnn.testing.kit; sys.exit('pytest' in sys.modules)"
+    code = "import sys, armnn.cli.check, armnn.testing.check; sys.exit('pytest' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

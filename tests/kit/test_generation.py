@@ -3,12 +3,12 @@ import onnx
 import pytest
 
 import armnn
-from armnn.testing.generation import CHAIN_OPERATORS, RECIPES, Generated
+from armnn.testing.generation import CHAIN_OPERATORS, RECIPES, RandomLayer
 
 
 def check_cases(operator, count):
     for number in range(count):
-        generated = Generated(operator, 0, number, CHAIN_OPERATORS)
+        generated = RandomLayer(operator, 0, number, CHAIN_OPERATORS)
         case = generated.build()
         onnx.shape_inference.infer_shapes(case.model, check_type=True, strict_mode=True)
         session = armnn.Session(case.model, "CpuRef")
@@ -29,13 +29,13 @@ def test_many_cases_of_a_recipe_are_valid(operator):
 
 def test_cases_depend_on_the_seed_alone():
     def models(seed):
-        return [Generated("Conv", seed, number).build().model for number in range(5)]
+        return [RandomLayer("Conv", seed, number).build().model for number in range(5)]
 
     assert models(1) == models(1) != models(2)
 
 
 def test_cases_cover_what_the_docs_promise():
-    sketches = [Generated("Add", 0, number).sketch(None) for number in range(200)]
+    sketches = [RandomLayer("Add", 0, number).sketch(None) for number in range(200)]
     pairs = [[operand.value for operand in sketch.operands.values()] for sketch in sketches]
     values = [value for pair in pairs for value in pair]
     assert len({value.dtype for value in values}) == 12
@@ -56,6 +56,6 @@ def test_shrinking_keeps_only_what_the_failure_needs():
     def has_three_channels(generated):
         return image(generated).shape[1] == 3
 
-    cases = (Generated("Conv", 0, number) for number in range(100))
+    cases = (RandomLayer("Conv", 0, number) for number in range(100))
     large = next(case for case in cases if has_three_channels(case) and image(case).size > 300)
     assert image(large.shrink(has_three_channels)).size == 3

@@ -46,7 +46,7 @@ def test_a_backend_for_which_nothing_was_tested_does_not_pass(check):
     other = Case(model_from("(float[3] x) => (float[3] y) { y = Relu(x) }"), INPUTS, name="relu")
     report = check(Custom, cases=[other])
     assert [failure.rule for failure in report.failures] == ["something tested"]
-    assert "The case relu was declined: it has no kernel for Relu" in report.notes
+    assert "The case relu counts as declined: it has no kernel for Relu" in report.notes
 
 
 def test_each_own_case_is_judged_by_its_own_terms(check, tmp_path):

@@ -2,7 +2,7 @@ import pytest
 
 import armnn
 from armnn.testing import Case
-from armnn.testing.kit import Settings, check_backend
+from armnn.testing.check import CheckSettings, check_backend
 from tests.support.distributions import entry_module, write_backend
 from tests.support.models import floats, model_from
 
@@ -24,7 +24,7 @@ def check_installed(tmp_path, monkeypatch):
     def run(name="Foo", *, before="", after="", api=(1, 0), **distribution):
         source = entry_module("Foo", api=api, before=before, after=WITH_A_KERNEL + after)
         write_backend(tmp_path, name, source, **distribution)
-        return check_backend("Foo", Settings(cases=[NEG], operators=[], jobs=1))
+        return check_backend("Foo", CheckSettings(cases=[NEG], operators=[], jobs=1))
 
     return run
 
@@ -86,4 +86,4 @@ def backend_factory():
 def test_a_factory_that_no_child_can_import_is_refused():
     registration = armnn.backend_registry().registered("Local", lambda: None)
     with registration, pytest.raises(armnn.InvalidArgumentError, match="top level of a module"):
-        check_backend("Local", Settings())
+        check_backend("Local", CheckSettings())

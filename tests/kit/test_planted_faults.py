@@ -70,7 +70,8 @@ def test_a_crash_shows_its_place_and_later_cases_still_run(all_faults):
 
 
 def test_a_hang_is_reported_and_later_cases_still_run(check):
-    report = check(Planted, "hang", operators=["Sign", "Tanh"], generated=2, timeout=4)
+    # Long enough for any sound case on a busy machine. The wait costs no processor time.
+    report = check(Planted, "hang", operators=["Sign", "Tanh"], generated=2, timeout=20)
     assert broken(report) == {("Sign", "no hang")}
     assert report.operators["Tanh"]["passed"] > 0
 

@@ -6,7 +6,7 @@ import pytest
 
 import armnn
 from armnn.formats.convert import convert_to_baseline
-from armnn.testing.generation import Generated
+from armnn.testing.generation import RandomLayer
 from armnn.testing.generation.recipes import defining_opsets
 from tests.reference.test_random_layers import expected_outputs
 from tests.support.models import floats, model_from
@@ -43,7 +43,7 @@ def test_onnxruntime_computes_the_same_before_and_after(op):
     compared = 0
     for opset in sorted({7, 9, 10, 12}.intersection(defining_opsets(op))):
         for number in range(5):
-            case = Generated(op, 0, number, opset=opset).build()
+            case = RandomLayer(op, 0, number, opset=opset).build()
             converted = convert_to_baseline(case.model)
             before = expected_outputs(case.model, case.inputs)
             if before is not None and opset_of(converted) == 17:

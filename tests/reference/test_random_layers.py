@@ -5,7 +5,7 @@ import pytest
 from onnx import defs, helper
 
 import armnn.reference
-from armnn.testing.generation import RECIPES, Generated
+from armnn.testing.generation import RECIPES, RandomLayer
 from armnn.testing.generation.recipes import defining_opsets
 from armnn.testing.tolerance import Judge, Tolerance
 from tests.reference.test_other_layers import Draw
@@ -63,7 +63,7 @@ def check(op, rounds, run, monkeypatch):
     for index, opset in enumerate(opsets):
         # Two cases a round: one of the usual type, and one of the next among all types.
         for number in (2 * (turn * len(opsets) + index) + odd for turn in rounds for odd in (0, 1)):
-            generated = Generated(op, 0, number, opset=opset)
+            generated = RandomLayer(op, 0, number, opset=opset)
             case, operands = generated.build(), operands_of(generated)
             results = {"CpuRef": run(case.model, **case.inputs)}
             if opset < 17:

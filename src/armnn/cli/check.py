@@ -1,21 +1,15 @@
 """`armnn check`: the conformance kit."""
 
-from __future__ import annotations
-
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from armnn.cli.model_options import option_value
+from armnn.cli.progress import show_progress
 from armnn.cli.terminal import print_table, printable
-
-if TYPE_CHECKING:
-    from armnn.testing import Case
-    from armnn.testing.campaign import Progress
 
 _CASE_FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
 
@@ -56,6 +50,10 @@ def _parse_options(ctx: click.Context, param: object, entries: Iterable[str]) ->
 @click.option("--atol", default=0.0, help="The least absolute tolerance for floats.")
 @click.option("--seed", default=0, help="Another number gives other generated cases.")
 @click.option("--generated", type=int, metavar="N", help="Generated cases for each operator.")
+@click.option("--graphs", type=int, metavar="N", help="Random graphs of 10 to 40 layers.")
+@click.option(
+    "--budget", type=float, metavar="SECONDS", help="Spread so much time over the cases, and stop."
+)
 @click.option("--timeout", default=60.0, show_default=True, help="Seconds for each case.")
 @click.option("-j", "--jobs", type=int, metavar="N", help="Child processes that run at once.")
 @click.option(
@@ -81,8 +79,9 @@ def command(
     """
     if as_json and as_markdown:
         raise click.UsageError("Choose one of --json and --markdown.")
-    from armnn.testing.kit import Settings, check_backend
-    from armnn.testing.report import COLUMNS
+    from armnn.testing.check import CheckSettings, check_backend
+    from armnn.testing.report import CAPABILITY_COLUMNS, COLUMNS
+    from armnn.testing.reproduction import read_case
 
     chosen = None if operators is None else operators.replace(",", " ").split()
     if replay:
@@ -91,8 +90,10 @@ def command(
         sys.path.append(str(Path.cwd()))
     if failures_dir:
         failures_dir.mkdir(parents=True, exist_ok=True)  # fail now, and not after the work
-    arguments = Settings(cases=list(map(_read_case, case_folders)), operators=chosen, **settings)
-    with _progress_bar() as progress:
+    arguments = CheckSettings(
+        cases=list(map(read_case, case_folders)), operators=chosen, **settings
+    )
+    with show_progress() as progress:
         report = check_backend(backend_id, arguments, failures_dir, progress)
 
     if as_json or as_markdown:
@@ -100,32 +101,9 @@ def command(
     else:
         if rows := report.rows():
             print_table(COLUMNS, rows)
+        if capabilities := report.capability_rows():
+            click.echo()
+            print_table(CAPABILITY_COLUMNS, capabilities)
         for line in report.findings():
             click.echo(printable(line))
     sys.exit(0 if report.passed else 1)
-
-
-def _read_case(folder: Path) -> Case:
-    from armnn.array_files import read_arrays
-    from armnn.testing import Case, reproduction
-
-    expected, next_inputs = (
-        read_arrays(folder / name) if (folder / name).exists() else None
-        for name in (reproduction.EXPECTED_FILE, reproduction.NEXT_INPUTS_FILE)
-    )
-    inputs = read_arrays(folder / reproduction.INPUTS_FILE)
-    model = folder / reproduction.MODEL_FILE
-    return Case(model, inputs, expected, name=folder.resolve().name, next_inputs=next_inputs)
-
-
-@contextmanager
-def _progress_bar() -> Iterator[Progress]:
-    from rich.console import Console
-    from rich.progress import Progress as Bar
-
-    console = Console(stderr=True)
-    with Bar(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("")
-        yield lambda stage, done, total: bar.update(
-            task, description=stage, completed=done, total=total
-        )

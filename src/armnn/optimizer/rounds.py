@@ -56,6 +56,7 @@ class StepMaker:
                 continue
             for layer, reason in compiled.failed:
                 refused |= dict.fromkeys(draft.origins_of([layer._node]), reason)
+                self.backends.compile_failures.append((backend_id, layer.op, reason))
             # After a failure the rest is rewritten afresh: a rewrite holds only as a whole.
             if not (compiled.failed and draft.replaced):
                 steps += compiled.steps

@@ -54,6 +54,7 @@ class ListedBackends:
         self.started: dict[str, Backend] = {}
         self.skipped: dict[str, BackendUnavailableError] = {}
         self.interface_faults: list[str] = []  # where a backend broke a rule and was passed over
+        self.compile_failures: list[tuple[str, str, str]] = []  # a backend, an operator, the reason
         self._supports: dict[str, LayerSupport] = {}
         self._unreported: list[BackendUnavailableError] = []
 

@@ -37,6 +37,7 @@ class OptimizedNetwork:
         self._registry = registry
         self._strict = strict
         self._interface_faults = tuple(bound.backends.interface_faults) if bound else ()
+        self._compile_failures = tuple(bound.backends.compile_failures) if bound else ()
         # The backend instances that compiled it serve the first load.
         self._unloaded = [] if bound is None else [bound]
 

@@ -4,22 +4,22 @@ import copy
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from armnn.errors import ArmNNError
-from armnn.graph import Array
-from armnn.runtime import LoadedNetwork
-from armnn.testing.outcomes import BrokenRuleError, Rule
+from armnn.graph import Array, format_shape
+from armnn.session import Session
+from armnn.testing.conditioning import RoundingSpread
+from armnn.testing.jobs import Values
+from armnn.testing.outcomes import BrokenRuleError, KitRule
 from armnn.testing.tolerance import Judge
-
-Values: TypeAlias = Mapping[str, Any]
 
 _THREADS = 4
 _RUNS_IN_A_THREAD = 6
@@ -34,81 +34,107 @@ class Run:
     inputs: Values
     expected: Values
     judge: Judge
+    spread: RoundingSpread | None = None
 
     def find_difference(self, outputs: Values) -> str | None:
         for name, expected in self.expected.items():
-            if difference := self.judge.find_difference(outputs[name], expected):
+            difference = self.judge.find_difference(outputs[name], expected)
+            if difference and self.spread:
+                actual = self.spread.without_rounding(name, outputs[name], expected)
+                difference = self.judge.find_difference(actual, expected)
+            if difference:
                 return f"the output {name!r} {difference}"
         return None
 
     def check(
-        self, network: LoadedNetwork, rule: Rule, when: str, inputs: Values | None = None
+        self, session: Session, rule: KitRule, when: str, inputs: Values | None = None
     ) -> Values:
         """Run the network, and return its outputs if they are right."""
-        with _raising_breaks(rule, when):
-            outputs = network.run(copy.deepcopy(self.inputs) if inputs is None else inputs)
+        with raising_breaks(rule, when):
+            outputs = session.run(copy.deepcopy(self.inputs) if inputs is None else inputs)
         if difference := self.find_difference(outputs):
             raise BrokenRuleError(rule, f"{when}, {difference}")
         return outputs
 
 
-def run_on_copies(network: LoadedNetwork, inputs: Values) -> Values:
+def run_on_copies(session: Session, inputs: Values) -> Values:
     """Run the network, and see that it leaves its inputs alone."""
     given = copy.deepcopy(inputs)
-    outputs = network.run(given)
+    outputs = session.run(given)
     if changed := _find_changed(given, inputs):
         raise BrokenRuleError(
-            Rule.INPUTS_UNCHANGED, f"it wrote to its input {changed!r}; compute into a new array"
+            KitRule.INPUTS_UNCHANGED, f"it wrote to its input {changed!r}; compute into a new array"
         )
     return outputs
 
 
-def check_later_runs(network: LoadedNetwork, outputs: Values, first: Run, second: Run) -> None:
+class LaterRunError(BrokenRuleError):
+    """A run on other inputs failed. They may be to blame, or the run before it."""
+
+    def __init__(self, run: Run, text: str) -> None:
+        super().__init__(KitRule.STABLE_RESULTS, text)
+        self.run = run
+
+
+def check_clashing_sizes(session: Session, inputs: Values) -> None:
+    try:
+        session.run(copy.deepcopy(inputs))
+    except ArmNNError:
+        return
+    shapes = ", ".join(f"{name} {format_shape(np.shape(value))}" for name, value in inputs.items())
+    raise BrokenRuleError(
+        KitRule.CLASHING_SIZES, f"it gave an answer for sizes that do not fit its layers: {shapes}"
+    )
+
+
+def check_later_runs(session: Session, outputs: Values, first: Run, later: Sequence[Run]) -> None:
     """Check the runs after the one that gave `outputs`, and unload the network."""
     kept = copy.deepcopy(outputs)
-    given = copy.deepcopy(second.inputs)
-    later = second.check(network, Rule.STABLE_RESULTS, "in the next run", given)
-    shared = (name for name in outputs if _share_memory(outputs[name], later[name]))
-    if name := _find_changed(outputs, kept) or next(shared, None):
-        raise BrokenRuleError(
-            Rule.OUTPUTS_KEPT,
-            f"the next run reused the buffer of its output {name!r}; return a new array each time",
-        )
-    for value in (*outputs.values(), *later.values()):
+    for run in later:
+        given = copy.deepcopy(run.inputs)
+        try:
+            latest = run.check(session, KitRule.STABLE_RESULTS, "in a later run", given)
+        except BrokenRuleError as error:
+            raise LaterRunError(run, str(error)) from error.__cause__
+        shared = (name for name in outputs if _share_memory(outputs[name], latest[name]))
+        if name := _find_changed(outputs, kept) or next(shared, None):
+            raise BrokenRuleError(
+                KitRule.OUTPUTS_KEPT,
+                f"a later run reused the buffer of its output {name!r}; return new arrays",
+            )
+    for value in (*outputs.values(), *latest.values()):
         if isinstance(value, np.ndarray):
             value[...] = np.ones((), value.dtype)  # the caller owns them
-    outputs = first.check(network, Rule.STABLE_RESULTS, "when the first run was repeated")
-    if name := _find_changed(given, second.inputs):
+    outputs = first.check(session, KitRule.STABLE_RESULTS, "when the first run was repeated")
+    if name := _find_changed(given, later[-1].inputs):
         raise BrokenRuleError(
-            Rule.INPUTS_UNCHANGED,
+            KitRule.INPUTS_UNCHANGED,
             f"a later run wrote to the input {name!r} of an earlier one; keep no input after a run",
         )
     kept = copy.deepcopy(outputs)
     for layout, arrange in _LAYOUTS.items():
         inputs = {n: arrange(v) if _is_tensor(v) else v for n, v in first.inputs.items()}
-        first.check(network, Rule.STRIDED_INPUTS, f"on {layout} inputs", inputs)
-    with _raising_breaks(Rule.LOAD_AND_UNLOAD, "when it was unloaded"):
-        network.unload()
+        first.check(session, KitRule.STRIDED_INPUTS, f"on {layout} inputs", inputs)
+    with raising_breaks(KitRule.LOAD_AND_UNLOAD, "when it was unloaded"):
+        session.close()
     if name := _find_changed(outputs, kept):
-        raise BrokenRuleError(Rule.OUTPUTS_KEPT, f"its output {name!r} changed at the unload")
+        raise BrokenRuleError(KitRule.OUTPUTS_KEPT, f"its output {name!r} changed at the unload")
 
 
-def check_two_networks(
-    load: Callable[[], AbstractContextManager[LoadedNetwork]], first: Run, second: Run
-) -> None:
+def check_two_networks(load: Callable[[], Session], first: Run, second: Run) -> None:
     """Check that networks can come and go beside each other, and serve several threads."""
-    rule = Rule.LOAD_AND_UNLOAD
-    with _raising_breaks(rule, "when it was loaded again"), load() as one:
+    rule = KitRule.LOAD_AND_UNLOAD
+    with raising_breaks(rule, "when it was loaded again"), load() as one:
         first.check(one, rule, "when it was loaded again")
         with load() as other:
             second.check(other, rule, "in a second network beside the first")
             first.check(one, rule, "after a second network was loaded")
-            one.unload()
+            one.close()
             second.check(other, rule, "after another network was unloaded")
             _check_threads(other, [first, second])
 
 
-def _check_threads(network: LoadedNetwork, runs: list[Run]) -> None:
+def _check_threads(session: Session, runs: list[Run]) -> None:
     start = threading.Barrier(_THREADS)
 
     def work(number: int) -> None:
@@ -116,7 +142,7 @@ def _check_threads(network: LoadedNetwork, runs: list[Run]) -> None:
         for turn in range(_RUNS_IN_A_THREAD):
             with _pausing_in_backend_code(every=2**turn):
                 run = runs[(number + turn // 2) % len(runs)]
-                run.check(network, Rule.THREADS, f"with {_THREADS} threads in one network")
+                run.check(session, KitRule.THREADS, f"with {_THREADS} threads in one network")
 
     with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(work, range(_THREADS)))
@@ -146,7 +172,7 @@ def _pausing_in_backend_code(every: int) -> Iterator[None]:
 
 
 @contextmanager
-def _raising_breaks(rule: Rule, when: str) -> Iterator[None]:
+def raising_breaks(rule: KitRule, when: str) -> Iterator[None]:
     try:
         yield
     except ArmNNError as error:

@@ -1,123 +1,36 @@
-"""Decides which cases run, and spreads them over the workers."""
+"""Decides which cases run, by what the backend turns out to claim."""
 
 import sys
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
-from queue import SimpleQueue
-from typing import TypeAlias
 
+from armnn.testing.capabilities import group_label
 from armnn.testing.cases import Case
-from armnn.testing.generation import CHAIN_OPERATORS, ELEMENTWISE, RECIPES, Generated
+from armnn.testing.child import BackendSummary
+from armnn.testing.generation import CHAIN_OPERATORS, ELEMENTWISE, RECIPES, RandomLayer
+from armnn.testing.generation.draw import MisfitError
+from armnn.testing.generation.graphs import (
+    GROUP_OPERATORS,
+    RandomGraph,
+    RandomGroup,
+    RandomPattern,
+)
+from armnn.testing.jobs import Job, Source
 from armnn.testing.node_cases import NodeCase, node_cases
-from armnn.testing.outcomes import Outcome, Rule, Status
-from armnn.testing.trial import Job
-from armnn.testing.worker import Worker
-
-Progress: TypeAlias = Callable[[str, int, int], None]
-"""Is told a stage, and how many of how many of its parts are done."""
+from armnn.testing.outcomes import Outcome, Status
+from armnn.testing.scheduler import Scheduler
+from armnn.testing.series import THOROUGH_CASES, CaseRecord, Series
 
 _SUCCESSORS = {"Scatter": "ScatterElements", "Upsample": "Resize"}
 
 _PROBES = 20  # generated cases that are offered to find out whether an operator is claimed
-_GENERATED_IN_ALL = 2400
-_FEWEST_GENERATED, _MOST_GENERATED = 16, 200
 _OFFERS_FOR_A_CLAIM = 6
+_LAYERS_IN_ALL, _GROUPS_IN_ALL = 2400, 400
+_FEWEST_GENERATED, _MOST_GENERATED = 16, 200
 _FEWEST_FOR_HUGE_CASES = 100
-_THREADED_CASES, _THOROUGH_CASES = 2, 5
-_FAILURES_TO_STOP = 3
-_DEADLY_SERIES_TO_STOP = 6  # else a support query that kills would do so for every operator
-_SHRINKING_STEPS = 200
-_STEPS_FOR_A_DEATH = 50  # each costs a new process
-
-
-@dataclass(frozen=True)
-class Result:
-    job: Job
-    outcome: Outcome
-    operator: str | None  # what the case is about, if it is about one
-
-
-@dataclass
-class _Series:
-    """The cases of one operator, or some cases of several layers. One thread runs them."""
-
-    operator: str | None
-    deadly: set[int]  # shared: the identities of the series that have killed a process
-    results: list[Result] = field(default_factory=list)
-    offered: int = 0
-    claimed: list[Generated] = field(default_factory=list)
-    counts: Counter[str] = field(default_factory=Counter)
-    broken: set[Rule | None] = field(default_factory=set)
-
-    @property
-    def is_hopeless(self) -> bool:
-        return (
-            Rule.NO_HANG in self.broken
-            or self.counts["deaths"] >= _FAILURES_TO_STOP
-            or len(self.deadly) >= _DEADLY_SERIES_TO_STOP
-        )
-
-    def run(self, worker: Worker, source: Case | NodeCase | Generated) -> Outcome:
-        counts = self.counts
-        wants_threads = (
-            counts["threaded"] < _THREADED_CASES and counts["thorough"] < _THOROUGH_CASES
-        )
-        is_special = isinstance(source, Case) or (isinstance(source, Generated) and source.huge)
-        job = Job(source, thorough=wants_threads or is_special)
-        if self.is_hopeless:
-            outcome = Outcome(Status.SKIPPED, text="too many cases before it killed the process")
-        else:
-            outcome = worker.run(job)
-        if outcome.status is Status.WRONG:
-            if isinstance(source, Generated) and outcome.rule not in self.broken:
-                job, outcome = _shrunk(worker, job, source, outcome)
-            self.broken.add(outcome.rule)
-        counts["threaded"] += outcome.threaded
-        counts["thorough"] += job.thorough and outcome.status is Status.PASSED
-        if outcome.killed_the_process:
-            counts["deaths"] += 1
-            self.deadly.add(id(self))
-        counts["claimed"] += self._is_claim(outcome)
-        self.results.append(Result(job, outcome, self.operator))
-        return outcome
-
-    def generate(self, worker: Worker, template: Generated, claims: int, offers: int) -> None:
-        """Offer generated cases until so many were claimed or offered, or a few have failed."""
-        counts = self.counts
-        while len(self.claimed) < claims and self.offered < offers:
-            if counts["failures"] >= _FAILURES_TO_STOP or counts["deaths"]:
-                return
-            case = replace(template, number=self.offered)
-            outcome = self.run(worker, case)
-            self.offered += 1
-            if self._is_claim(outcome):
-                self.claimed.append(case)
-            counts["failures"] += outcome.status is Status.WRONG
-
-    def _is_claim(self, outcome: Outcome) -> bool:
-        # The conversion of an old opset adds layers, and the backend may have claimed only those.
-        return bool(outcome.operators) and self.operator in (None, *outcome.operators)
-
-
-def _shrunk(worker: Worker, job: Job, case: Generated, outcome: Outcome) -> tuple[Job, Outcome]:
-    steps_left = 0 if outcome.rule is Rule.NO_HANG else _SHRINKING_STEPS
-
-    def still_fails(simpler: Generated) -> bool:
-        nonlocal steps_left, outcome
-        if steps_left <= 0:
-            return False
-        found = worker.run(replace(job, source=simpler))
-        steps_left -= _STEPS_FOR_A_DEATH if found.killed_the_process else 1
-        if found.rule is not outcome.rule:
-            return False
-        outcome = found
-        return True
-
-    smallest = case.shrink(still_fails)
-    return replace(job, source=smallest), outcome
+_PATTERN_CASES = 60
+_CHAINS, _GRAPHS = 60, 40
+_PARTS = 4  # into which a long series is cut, for several processes
 
 
 def _operators_in(case: NodeCase) -> set[str]:
@@ -126,109 +39,174 @@ def _operators_in(case: NodeCase) -> set[str]:
 
 
 class Campaign:
-    """All the cases of one check."""
+    """All the cases of one check. `generated` is how many each operator, group or pattern gets."""
 
-    def __init__(self, workers: Sequence[Worker], seed: int, progress: Progress) -> None:
-        self._workers = workers
-        self._claimable = workers[0].greeting().operators
+    def __init__(
+        self, scheduler: Scheduler, backend: BackendSummary, seed: int, generated: int | None
+    ) -> None:
+        self.notes: list[str] = []
+        self._scheduler = scheduler
+        self._backend = backend
         self._seed = seed
-        self._progress = progress
-        self._series: list[_Series] = []
-        self._deadly: set[int] = set()
+        self._generated = generated
+        self._series: list[Series] = []
+        self._deadly: set[Series] = set()
+        self._layers: dict[str, Series] = {}
+        self._groups: dict[str, Series] = {}
 
     @property
-    def results(self) -> list[Result]:
-        return [result for series in self._series for result in series.results]
+    def records(self) -> list[CaseRecord]:
+        return [record for series in self._series for record in series.records]
 
-    def run_own(self, cases: Iterable[Case]) -> None:
-        self._spread("Own cases", [partial(self._listed, self._add(None), [c]) for c in cases])
+    def left_out(self) -> dict[str, int]:
+        """Return what the budget has cut short, and how many of its cases were offered."""
+        unfinished = {series.title for series in self._series if not series.is_finished()}
+        return {
+            title: sum(len(series.records) for series in self._series if series.title == title)
+            for title in sorted(unfinished)
+        }
 
-    def run_operators(self, chosen: Collection[str] | None, per_operator: int | None) -> None:
-        """Run ONNX's cases and generated ones, for the chosen operators or for all."""
-        single: dict[str, list[NodeCase]] = {op: [] for op in RECIPES}
+    def run(self, own: Sequence[Case], chosen: Collection[str] | None, graphs: int | None) -> None:
+        """Run the cases of the chosen operators, or of all."""
+        run = self._scheduler.run
+        run("Own cases", [self._new(case.name, sources=[case]) for case in own])
+        several = []
+        if chosen is None or chosen:
+            several = self._probe(chosen)
+            probed = [*self._groups.values(), *self._layers.values()]
+            run("ONNX's cases", [*self._patterns(chosen), *probed], 0.4)
+            run("Generated cases", list(self._generate()), 0.5)
+        # An operator that is wrong alone would only be found wrong again.
+        wrong = frozenset(op for op, series in self._layers.items() if series.broken_rules)
+        graphs = graphs or (self._generated or _GRAPHS) * (chosen is None)
+        last = [*self._graphs(graphs, wrong), *self._chains(wrong), *self._listed(several, wrong)]
+        run("Cases of several layers", last, 0.7)
+        run("The rest of the budget", self._series, 1)
+
+    def _new(
+        self, title: str, operators: Iterable[str] | None = None, sources: Iterable[Source] = ()
+    ) -> Series:
+        series = Series(title, self._deadly, None if operators is None else frozenset(operators))
+        series.add(sources)
+        self._series.append(series)
+        return series
+
+    def _may_claim(self, operators: Iterable[str]) -> bool:
+        claimable = self._backend.operators
+        return claimable is None or not claimable.isdisjoint(operators)
+
+    def _add_node_cases(self, series: Series, cases: Iterable[NodeCase]) -> None:
+        offered = []
+        for case in cases:
+            if self._may_claim(_operators_in(case)):
+                offered.append(case)
+            else:
+                series.record(Job(case), Outcome(Status.DECLINED))
+        series.add(offered)
+
+    def _probe(self, chosen: Collection[str] | None) -> list[NodeCase]:
+        """Queue a few cases of each operator and group. Return ONNX's cases of several layers."""
+        # The most common come first, in case the budget is short.
+        common = (*GROUP_OPERATORS, *CHAIN_OPERATORS, *sorted(RECIPES))
+        single: dict[str, list[NodeCase]] = {op: [] for op in common if op not in _SUCCESSORS}
         several = []
         for case in node_cases():
             if len(case.model.graph.node) == 1:
                 single.setdefault(_operators_in(case).pop(), []).append(case)
             elif chosen is None or _operators_in(case).issubset(chosen):
                 several.append(case)
-        all_series = {op: self._add(op) for op in sorted(single) if chosen is None or op in chosen}
-        self._spread(
-            "ONNX's cases",
-            [partial(self._probe, series, single[op]) for op, series in all_series.items()],
-        )
+        offers = _PROBES if self._backend.operators is None else _PROBES * _OFFERS_FOR_A_CLAIM
+        claims = min(THOROUGH_CASES, self._generated or THOROUGH_CASES)
+        for op in (op for op in single if chosen is None or op in chosen):
+            series = self._layers[op] = self._new(op, [op])
+            if op in RECIPES and self._may_claim([op]):
+                layer = partial(RandomLayer, op, self._seed, recent=True)
+                series.add(series.offer(layer, claims, offers))
+            self._add_node_cases(series, single[op])
+            if (
+                op in GROUP_OPERATORS
+                and self._may_claim([op])
+                and self._may_claim(["QuantizeLinear"])
+            ):
+                series = self._groups[op] = self._new(group_label(op), [op, "QuantizeLinear"])
+                series.add(series.offer(partial(RandomGroup, self._seed, op=op), claims, _PROBES))
+        return several
 
-        claimed = [op for op in RECIPES if op in all_series and all_series[op].counts["claimed"]]
-        share = _GENERATED_IN_ALL // max(1, len(claimed))
-        claims = per_operator or min(max(share, _FEWEST_GENERATED), _MOST_GENERATED)
-        self._spread(
-            "Generated cases",
-            [
-                partial(self._generate, all_series[op], Generated(op, self._seed, 0), claims)
-                for op in claimed
-            ],
-        )
+    def _generate(self) -> Iterator[Series]:
+        def claims_for_each(in_all: int, all_series: Iterable[Series]) -> int:
+            share = in_all // max(1, sum(series.has_claims for series in all_series))
+            return self._generated or min(max(share, _FEWEST_GENERATED), _MOST_GENERATED)
 
-        # An operator that is wrong alone would only be found wrong again.
-        wrong = {op for op, series in all_series.items() if series.broken}
-        several = [c for c in several if wrong.isdisjoint(_operators_in(c))]
-        parts = [partial(self._listed, self._add(None), several[i::8]) for i in range(8)]
-        sound = [op for op in CHAIN_OPERATORS if op not in wrong]
-        # A backend that claims no layer alone may yet claim a pattern.
-        favoured = [op for op in sound if op in claimed] or [op for op in sound if op in all_series]
+        claims = claims_for_each(_GROUPS_IN_ALL, self._groups.values())
+        sound = [
+            op for op, each in self._groups.items() if each.has_claims and not each.broken_rules
+        ]
+        for op, series in self._groups.items():
+            series.add(self._more_groups(series, op, tuple(sound), claims))
+        claims = claims_for_each(_LAYERS_IN_ALL, self._layers.values())
+        for op, series in self._layers.items():
+            series.add(self._more_layers(series, op, claims) if op in RECIPES else ())
+        return (each for each in self._series if each.has_claims)
+
+    def _more_groups(
+        self, series: Series, op: str, favoured: tuple[str, ...], claims: int
+    ) -> Iterator[Source]:
+        if series.has_claims:
+            group = partial(RandomGroup, self._seed, op=op, favoured=favoured)
+            yield from series.offer(group, claims, claims * _OFFERS_FOR_A_CLAIM)
+
+    def _more_layers(self, series: Series, op: str, claims: int) -> Iterator[Source]:
+        if not series.has_claims:
+            return
+        seen = [case.dtype_index for case in series.claimed if isinstance(case, RandomLayer)]
+        layer = partial(RandomLayer, op, self._seed, usual_dtype=min(seen, default=0))
+        yield from series.offer(layer, claims, claims * _OFFERS_FOR_A_CLAIM)
+        yield from series.offer(layer, sys.maxsize, layer(0).one_round)
+        if op in ELEMENTWISE and claims >= _FEWEST_FOR_HUGE_CASES and not series.broken_rules:
+            huge = partial(layer, huge=True)
+            yield from series.offer(huge, len(series.claimed) + 1, series.offered + _PROBES)
+
+    def _patterns(self, chosen: Collection[str] | None) -> Iterator[Series]:
+        for index, pattern in enumerate(self._backend.patterns):
+            operators = {call.op for call in pattern.expression.calls}
+            if chosen is not None and operators.isdisjoint(chosen):
+                continue
+            make = partial(RandomPattern, self._seed, pattern=pattern, index=index)
+            try:
+                make(0).build()
+            except MisfitError:
+                self.notes.append(
+                    f"No layers could be generated for the pattern {pattern.text!r}. "
+                    "Add a model of your own as a case."
+                )
+                continue
+            series, claims = self._new(pattern.text, operators), self._generated or _PATTERN_CASES
+            series.add(series.offer(make, claims, claims * _OFFERS_FOR_A_CLAIM))
+            yield series
+
+    def _graphs(self, count: int, wrong: frozenset[str]) -> Iterator[Series]:
+        if self._backend.operators is not None and not self._backend.operators - wrong:
+            return
+        for part in range(min(_PARTS, count)):
+            series = self._new("random graphs")
+            numbers = range(part, count, _PARTS)
+            graphs = [RandomGraph(self._seed, number, wrong) for number in numbers]
+            series.add(series.offer(graphs.__getitem__, len(graphs), len(graphs)))
+            yield series
+
+    def _chains(self, wrong: frozenset[str]) -> Iterator[Series]:
+        sound = [op for op in CHAIN_OPERATORS if op in self._layers and op not in wrong]
+        # A backend that claims no layer alone may yet claim some in a row.
+        favoured = [op for op in sound if self._layers[op].has_claims] or sound
         if favoured and self._may_claim(favoured):
-            graphs = Generated(None, self._seed, 0, tuple(favoured), tuple(sorted(wrong)))
-            count = per_operator or _MOST_GENERATED // 2
-            parts.insert(0, partial(self._generate, self._add(None), graphs, count))
-        self._spread("Cases of several layers", parts)
+            series, claims = self._new("chains of layers"), self._generated or _CHAINS
+            chain = partial(RandomLayer, None, self._seed, favoured=tuple(favoured), avoided=wrong)
+            series.add(series.offer(chain, claims, claims * _OFFERS_FOR_A_CLAIM))
+            yield series
 
-    def _add(self, operator: str | None) -> _Series:
-        self._series.append(_Series(operator, self._deadly))
-        return self._series[-1]
-
-    def _probe(self, series: _Series, cases: Sequence[NodeCase], worker: Worker) -> None:
-        if series.operator in RECIPES and self._may_claim([series.operator]):
-            template = Generated(series.operator, self._seed, 0, recent=True)
-            offers = _PROBES if self._claimable is None else _PROBES * _OFFERS_FOR_A_CLAIM
-            series.generate(worker, template, _THOROUGH_CASES, offers)
-        self._listed(series, cases, worker)
-
-    def _generate(self, series: _Series, template: Generated, claims: int, worker: Worker) -> None:
-        if series.claimed:
-            template = replace(template, usual_dtype=min(c.dtype_index for c in series.claimed))
-        series.generate(worker, template, claims, claims * _OFFERS_FOR_A_CLAIM)
-        series.generate(worker, template, sys.maxsize, template.one_round)
-        if template.op in ELEMENTWISE and claims >= _FEWEST_FOR_HUGE_CASES and not series.broken:
-            huge = replace(template, huge=True)
-            series.generate(worker, huge, len(series.claimed) + 1, series.offered + _PROBES)
-
-    def _listed(self, series: _Series, cases: Sequence[Case | NodeCase], worker: Worker) -> None:
-        for case in cases:
-            if isinstance(case, Case) or self._may_claim(_operators_in(case)):
-                series.run(worker, case)
-            else:
-                series.results.append(Result(Job(case), Outcome(Status.DECLINED), series.operator))
-
-    def _may_claim(self, operators: Iterable[str]) -> bool:
-        return self._claimable is None or not self._claimable.isdisjoint(operators)
-
-    def _spread(self, stage: str, parts: Sequence[Callable[[Worker], None]]) -> None:
-        idle: SimpleQueue[Worker] = SimpleQueue()
-        for worker in self._workers:
-            idle.put(worker)
-
-        def run(part: Callable[[Worker], None]) -> None:
-            worker = idle.get()
-            try:
-                part(worker)
-            finally:
-                idle.put(worker)
-
-        with ThreadPoolExecutor(len(self._workers)) as pool:
-            try:
-                for done, _ in enumerate(pool.map(run, parts), start=1):
-                    self._progress(stage, done, len(parts))
-            except BaseException:  # Ctrl-C too: the pool would wait for every part
-                for worker in self._workers:
-                    worker.abort()
-                raise
+    def _listed(self, several: Sequence[NodeCase], wrong: frozenset[str]) -> Iterator[Series]:
+        cases = [case for case in several if wrong.isdisjoint(_operators_in(case))]
+        for part in range(2 * _PARTS):
+            series = self._new("ONNX's cases of several layers")
+            self._add_node_cases(series, cases[part :: 2 * _PARTS])
+            yield series

@@ -44,3 +44,11 @@ class Case:
                     f"A Case's {keyword} is a dict of arrays by name, not {type(value).__name__}."
                 )
         stated_tolerance(self.rtol, self.atol)  # refuses bad ones
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LongCase(Case):
+    """A case with more runs than an author's has: a generated graph, or one read from a folder."""
+
+    last_inputs: Mapping[str, Any] | None = None
+    clashing_inputs: Mapping[str, Any] | None = None  # if `CpuRef` refuses them, all must

@@ -5,35 +5,40 @@ import pickle
 import pkgutil
 import sys
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from onnx import defs
 
 from armnn.backend import Backend
+from armnn.backend.patterns import declared_patterns
 from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentError, describe
 from armnn.loader import LoadRecord, LoadStatus, load_dynamic_backends
 from armnn.processes import Channel
 from armnn.registry import BackendRegistry, backend_registry, operation_registry
 from armnn.runtime.selection import create_backend, start_alone
+from armnn.testing.examination import Examination
+from armnn.testing.generation.graphs import DeclaredPattern
+from armnn.testing.jobs import BackendUnderTest
 from armnn.testing.mock import MockImportBackend
 from armnn.testing.outcomes import Outcome
-from armnn.testing.trial import Subject, Trial
 
 
 @dataclass(frozen=True)
-class Greeting:
+class BackendSummary:
     """What the child found when it loaded the backend."""
 
     records: list[LoadRecord] = field(default_factory=list)  # the entry points that bear the id
     operators: frozenset[str] | None = None  # if it can claim no others
+    patterns: Sequence[DeclaredPattern] = ()
     bad_argument: str = ""  # the caller's mistake, and no fault of the backend
     unusable: str = ""
     details: str = ""
 
 
 @dataclass(frozen=True)
-class Foreseen:
+class OutcomeIfKilled:
     """The outcome that holds if the child dies before it says more."""
 
     outcome: Outcome
@@ -46,15 +51,15 @@ def serve(channel: Channel) -> None:
         channel.send(pickle.dumps(message))
 
     logging.getLogger("armnn").addHandler(logging.NullHandler())
-    subject, factory = pickle.loads(channel.receive())
-    registry, greeting = _load(subject, factory)
-    send(greeting)
+    backend = pickle.loads(channel.receive())
+    registry = backend_registry()
+    send(_load(backend, registry))
     while (job := pickle.loads(channel.receive())) is not None:
-        send(Trial(subject, registry, job, lambda outcome: send(Foreseen(outcome))).run())
+        send(Examination(backend, registry, job, lambda each: send(OutcomeIfKilled(each))).run())
 
 
-def _load(subject: Subject, factory: bytes | None) -> tuple[BackendRegistry, Greeting]:
-    registry, id = backend_registry(), subject.id
+def _load(tested: BackendUnderTest, registry: BackendRegistry) -> BackendSummary:
+    id, factory = tested.id, tested.pickled_factory
     records = []
     try:
         if factory is not None:
@@ -66,25 +71,32 @@ def _load(subject: Subject, factory: bytes | None) -> tuple[BackendRegistry, Gre
         elif id not in registry:
             records = [r for r in load_dynamic_backends() if id in (r.backend_id, r.name)]
             _check_not_merely_named(id, records)
-        backend = start_alone(id, registry, {id: subject.options})
+        backend = start_alone(id, registry, {id: tested.options})
         if create_backend(registry, id) is create_backend(registry, id):
             raise BackendUnavailableError(
                 "Its factory returns the same object each time. Each network needs its own."
             )
     except InvalidArgumentError as error:
-        return registry, Greeting(records, bad_argument=str(error))
+        return BackendSummary(records, bad_argument=str(error))
     except ArmNNError as error:
         details = "".join(traceback.format_exception(error)) if error.__cause__ else ""
-        return registry, Greeting(records, unusable=str(error), details=details)
-    return registry, Greeting(records, _operators_of(backend))
+        return BackendSummary(records, unusable=str(error), details=details)
+    patterns = [
+        DeclaredPattern(
+            p._name, p._expression, p._constraints.dtypes, p._constraints.opsets, p._rtol
+        )
+        for p in declared_patterns(id)
+    ]
+    return BackendSummary(records, _operators_of(backend, patterns), patterns)
 
 
-def _operators_of(backend: Backend) -> frozenset[str] | None:
-    """Return the ONNX operators with kernels, if those alone decide what the backend claims."""
+def _operators_of(backend: Backend, patterns: Sequence[DeclaredPattern]) -> frozenset[str] | None:
+    """Return the operators of its kernels and patterns, if it can claim no others."""
     if type(backend).get_layer_support is not Backend.get_layer_support:
         return None
     names = {schema.name for schema in defs.get_all_schemas()}
-    return frozenset(name for name in names if operation_registry().contains(name, backend.id))
+    with_kernels = {name for name in names if operation_registry().contains(name, backend.id)}
+    return frozenset(with_kernels | {call.op for p in patterns for call in p.expression.calls})
 
 
 def _check_not_merely_named(id: str, records: list[LoadRecord]) -> None:

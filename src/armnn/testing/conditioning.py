@@ -7,7 +7,8 @@ as it moves by that.
 """
 
 import random
-from collections.abc import Callable, Mapping, MutableSequence, Sequence
+from collections.abc import Callable, Iterable, Mapping, MutableSequence
+from functools import cached_property
 from itertools import count
 from typing import Any
 
@@ -17,14 +18,12 @@ import onnx.inliner
 from onnx import TensorProto, helper, numpy_helper
 
 from armnn.graph import Array
-from armnn.testing.tolerance import APPROXIMATED, EXACT, Judge
+from armnn.testing.tolerance import APPROXIMATED, EXACT, Tolerance
 
 Values = Mapping[str, Any]
 
-ROUNDING_NOISE = 2.0**-21  # four steps of float32 at 1
-GRAPH_JUDGE = Judge(["MatMul"], [np.ones(2, np.float32)])
-"""Allows a generated graph what one sum of terms of about 1 is allowed, however deep it is."""
-
+_FLOAT32_NOISE = 2.0**-21  # four steps of float32 at 1
+_SHARE_OF_STATED_TOLERANCE = 1 / 8
 _SEED = "noise_seed"
 _NOISY_RUNS = 24
 _MARGIN = 3
@@ -39,11 +38,14 @@ _NOISY_INPUT = frozenset(
 )
 
 
-def add_noise(model: onnx.ModelProto, noise: float = ROUNDING_NOISE) -> onnx.ModelProto:
-    """Return a float32 model whose layers round anew in each run. All their values are outputs."""
+def add_noise(model: onnx.ModelProto, least: Tolerance) -> onnx.ModelProto:
+    """Return a model whose float32 layers round anew in each run. All their values are outputs.
+
+    `least` is the tolerance of a device that computes with fewer bits.
+    """
     noisy = onnx.shape_inference.infer_shapes(onnx.inliner.inline_local_functions(model))
     graph = noisy.graph
-    _Noise(noise).add_to(graph, set())
+    _Noise(max(_FLOAT32_NOISE, least.rtol * _SHARE_OF_STATED_TOLERANCE)).add_to(graph, set())
     made = {name for node in graph.node for name in node.output}
     graph.output.extend(value for value in graph.value_info if value.name in made)
     graph.input.append(helper.make_tensor_value_info(_SEED, TensorProto.FLOAT, []))
@@ -106,38 +108,56 @@ class _Noise:
         nodes[-1].output[0] = shaken
 
 
-def is_within_rounding(
-    actual: Values,
-    expected: Values,
-    judge: Judge,
-    inputs: Values,
-    run_noisy: Callable[[dict[str, Any]], Values],
-) -> bool:
-    """Tell whether rounding explains where `actual` is off. `run_noisy` runs `add_noise`'s model.
+class UndefinedResultError(Exception):
+    """A NaN arises inside a graph, and ONNX does not say what most layers make of one."""
 
-    So does a NaN anywhere in the graph, as ONNX does not say what most layers make of one.
-    """
-    seeds = np.random.default_rng(0).uniform(1, 2, _NOISY_RUNS).astype(np.float32)
-    samples = [run_noisy({**inputs, _SEED: np.array(seed)}) for seed in seeds]
-    if any(_is_undefined(value) for sample in samples for value in sample.values()):
-        return True
-    for name, wanted in expected.items():
-        settled = _without_noise(actual[name], wanted, [sample[name] for sample in samples])
-        if judge.find_difference(settled, wanted):
-            return False
-    return True
+
+class RoundingSpread:
+    """How far rounding alone moves each output of one run. It is measured when first needed."""
+
+    def __init__(
+        self,
+        run_noisy: Callable[[Iterable[Values]], list[Values]],
+        inputs: Values,
+        *,
+        may_be_undefined: bool,
+    ) -> None:
+        """`run_noisy` runs `add_noise`'s model on each of some inputs."""
+        self._run_noisy = run_noisy
+        self._inputs = inputs
+        self._may_be_undefined = may_be_undefined
+
+    def without_rounding(self, name: str, actual: Any, expected: Any) -> Any:
+        """Return `actual`, with the expected value wherever it is as near as the noisy ones are."""
+        samples = [sample[name] for sample in self._samples]
+        if not samples or not all(_is_alike(each, expected) for each in (actual, *samples)):
+            return actual
+        margin = _MARGIN if expected.dtype.kind == "f" else 1
+        with np.errstate(invalid="ignore"):
+            wanted = expected.astype(np.float64)
+            spread = np.abs(np.array(samples, np.float64) - wanted).max(axis=0)
+            is_near = (spread > 0) & (np.abs(actual - wanted) <= margin * spread)
+        return np.where(is_near, expected, actual)
+
+    @cached_property
+    def _samples(self) -> list[Values]:
+        seeds = np.random.default_rng(0).uniform(1, 2, _NOISY_RUNS).astype(np.float32)
+        samples = self._run_noisy({**self._inputs, _SEED: np.array(seed)} for seed in seeds)
+        values = (value for sample in samples for value in sample.values())
+        if self._may_be_undefined and any(map(_is_undefined, values)):
+            raise UndefinedResultError("a NaN or an infinity arises in it")
+        return samples
+
+
+def _is_alike(value: object, expected: object) -> bool:
+    if not isinstance(value, np.ndarray) or not isinstance(expected, np.ndarray):
+        return False
+    return (value.shape, value.dtype) == (
+        expected.shape,
+        expected.dtype,
+    ) and value.dtype.kind in "biuf"
 
 
 def _is_undefined(value: Array) -> bool:
     # Masks hold minus infinity on purpose.
     return value.dtype.kind == "f" and not (value < np.inf).all()
-
-
-def _without_noise(actual: Array, expected: Array, samples: Sequence[Array]) -> Array:
-    """Return `actual`, with the expected value wherever it is as near as the noisy ones are."""
-    if actual.shape != expected.shape or actual.dtype != expected.dtype:
-        return actual
-    with np.errstate(invalid="ignore"):
-        wanted = expected.astype(np.float64)
-        spread = np.abs(np.array(samples, np.float64) - wanted).max(axis=0)
-        return np.where(np.abs(actual - wanted) <= _MARGIN * spread, expected, actual)

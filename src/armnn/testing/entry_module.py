@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from armnn.loader import ENTRY_POINT_GROUP, LoadRecord, LoadStatus
 from armnn.processes import ChildEndedError, ChildProcess
 from armnn.registry import BACKEND_API_VERSION
-from armnn.testing.outcomes import Outcome, Rule, Status
+from armnn.testing.outcomes import KitRule, Outcome, Status
 
 _MOST_MODULES = 50
 _MOST_SECONDS = 1.0
@@ -62,7 +62,7 @@ def _check_entry_point(
 ) -> Iterator[Outcome]:
     if record.name != record.backend_id:
         yield _failure(
-            Rule.ENTRY_POINT_NAME,
+            KitRule.ENTRY_POINT_NAME,
             f"its entry point is named {record.name!r}, and its id is {record.backend_id!r}; users "
             "disable it by the first and list it by the second, so make them the same",
         )
@@ -73,11 +73,11 @@ def _check_entry_point(
             found = json.loads(child.receive(time.monotonic() + timeout))
     except ChildEndedError as death:
         text = f"{entry_point.module} cannot be imported on its own"
-        yield _failure(Rule.LOADER_CONTRACT, text, death.output)
+        yield _failure(KitRule.LOADER_CONTRACT, text, death.output)
         return
     if found["follows"]:
         yield _failure(
-            Rule.LITERAL_VERSION,
+            KitRule.LITERAL_VERSION,
             "get_version() returns the host's own version, which passes every check; "
             f"return the literal {tuple(BACKEND_API_VERSION)}",
         )
@@ -85,10 +85,10 @@ def _check_entry_point(
     if found["native"] or len(found["modules"]) > _MOST_MODULES:
         heavy = found["native"] or found["modules"]
         packages = ", ".join(sorted({name.partition(".")[0] for name in heavy}))
-        yield _failure(Rule.LIGHT_IMPORT, f"{entry_point.module} imports {packages}; {remedy}")
+        yield _failure(KitRule.LIGHT_IMPORT, f"{entry_point.module} imports {packages}; {remedy}")
     elif found["seconds"] > _MOST_SECONDS:
         text = f"{entry_point.module} works for {found['seconds']:.1f} s; {remedy}"
-        yield _failure(Rule.LIGHT_IMPORT, text)
+        yield _failure(KitRule.LIGHT_IMPORT, text)
 
 
 def _advise_on_requirements(distribution: importlib_metadata.Distribution) -> Iterator[str]:
@@ -105,5 +105,5 @@ def _advise_on_requirements(distribution: importlib_metadata.Distribution) -> It
         )
 
 
-def _failure(rule: Rule, text: str, details: str = "") -> Outcome:
+def _failure(rule: KitRule, text: str, details: str = "") -> Outcome:
     return Outcome(Status.WRONG, (), rule, text, details)

@@ -21,6 +21,8 @@ def conformance_tests(
     generated: int | None = None,
     timeout: float = 60.0,
     jobs: int | None = None,
+    graphs: int | None = None,
+    budget: float | None = None,
 ) -> Callable[[Path], None]:
     """Return a pytest test that runs the kit. Assign it to a name that starts with `test_`.
 
@@ -33,13 +35,15 @@ def conformance_tests(
         rtol: With `atol`, the least tolerance for floats, for a device of lower precision.
         atol: See `rtol`.
         seed: Another number gives other generated cases.
-        generated: How many generated cases each claimed operator gets.
+        generated: How many generated cases each claimed operator, group or pattern gets.
         timeout: Seconds after which a case counts as hung.
         jobs: How many child processes run cases at once.
+        graphs: How many random graphs of 10 to 40 layers it gets.
+        budget: Seconds to spread over the cases. The report says what was left out.
     """
-    from armnn.testing.kit import Settings, check_backend
+    from armnn.testing.check import CheckSettings, check_backend
 
-    settings = Settings(
+    settings = CheckSettings(
         cases=tuple(cases),
         operators=None if operators is None else tuple(operators),
         options=options or {},
@@ -50,6 +54,8 @@ def conformance_tests(
         generated=generated,
         timeout=timeout,
         jobs=jobs,
+        graphs=graphs,
+        budget=budget,
     )
 
     def test_conformance(tmp_path: Path) -> None:

@@ -1,4 +1,4 @@
-"""A generated case as a few numbers, which any process can turn into the same model."""
+"""A generated layer as a few numbers, which any process can turn into the same model."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -16,14 +16,14 @@ _SIZES_TRIED = 3
 
 
 @dataclass(frozen=True)
-class Generated:
+class RandomLayer:
     """One layer of `op`, or if that is `None`, a few layers mostly of the `favoured` operators."""
 
     op: str | None
     seed: int
     number: int
     favoured: tuple[str, ...] = ()
-    avoided: tuple[str, ...] = ()
+    avoided: frozenset[str] = frozenset()
     recent: bool = False  # in no opset that needs converting, which is slow
     opset: int | None = None  # by default, any
     huge: bool = False

@@ -7,17 +7,17 @@ from typing import cast
 
 from armnn.errors import ArmNNError, BackendUnavailableError
 from armnn.processes import START_SECONDS, ChildEndedError, ChildProcess, NoChildError
-from armnn.testing.child import Foreseen, Greeting
-from armnn.testing.outcomes import Outcome, Rule, Status
-from armnn.testing.trial import Job, Subject
+from armnn.testing.child import BackendSummary, OutcomeIfKilled
+from armnn.testing.jobs import BackendUnderTest, Job
+from armnn.testing.outcomes import KitRule, Outcome, Status
 
 
-def _start_child(subject: Subject, factory: bytes | None) -> ChildProcess:
+def _start_child(backend: BackendUnderTest) -> ChildProcess:
     try:
         child = ChildProcess.start("from armnn.testing.child import serve; serve(channel)")
     except NoChildError as error:
         raise ArmNNError(f"Cases run in a child process, and none can start: {error}.") from error
-    child.send(pickle.dumps((subject, factory)))
+    child.send(pickle.dumps(backend))
     return child
 
 
@@ -25,53 +25,55 @@ def _describe(death: ChildEndedError, seconds: float) -> str:
     return f"hung for {seconds:g} s" if death.timed_out else f"crashed ({death})"
 
 
-class Worker:
+class CaseRunner:
     """Runs one case at a time in a child process, which starts at once."""
 
-    def __init__(self, subject: Subject, factory: bytes | None, timeout: float) -> None:
-        self._arguments = (subject, factory)
+    def __init__(self, backend: BackendUnderTest, timeout: float) -> None:
+        self._backend = backend
         self._timeout = timeout
-        self._child = _start_child(subject, factory)
-        self._greeting: Greeting | None = None
+        self._child = _start_child(backend)
+        self._summary: BackendSummary | None = None
         self._is_dead = False
         self._is_aborted = False
 
-    def greeting(self) -> Greeting:
+    def summary(self) -> BackendSummary:
         """Wait until the child has loaded the backend."""
-        if self._greeting is None:
+        if self._summary is None:
             seconds = max(START_SECONDS, self._timeout)
             try:
-                self._greeting = pickle.loads(self._child.receive(time.monotonic() + seconds))
+                self._summary = pickle.loads(self._child.receive(time.monotonic() + seconds))
             except ChildEndedError as death:
                 self._is_dead = True
                 text = f"The process {_describe(death, seconds)} while it loaded the backend."
-                self._greeting = Greeting(unusable=text, details=death.output)
-        return cast(Greeting, self._greeting)
+                self._summary = BackendSummary(unusable=text, details=death.output)
+        return cast(BackendSummary, self._summary)
 
     def run(self, job: Job) -> Outcome:
         if self._is_aborted:
             raise InterruptedError("The check was stopped.")
         if self._is_dead:
-            self._child, self._greeting, self._is_dead = _start_child(*self._arguments), None, False
-        if unusable := self.greeting().unusable:
+            self._child, self._summary, self._is_dead = _start_child(self._backend), None, False
+        if unusable := self.summary().unusable:
             raise BackendUnavailableError(f"The backend loaded once, but not again. {unusable}")
-        foreseen = Outcome(Status.SKIPPED)
+        if_killed = Outcome(Status.SKIPPED)
         deadline = time.monotonic() + self._timeout
         try:
             self._child.send(pickle.dumps(job), deadline)
-            while isinstance(answer := pickle.loads(self._child.receive(deadline)), Foreseen):
-                foreseen = answer.outcome
+            while isinstance(
+                answer := pickle.loads(self._child.receive(deadline)), OutcomeIfKilled
+            ):
+                if_killed = answer.outcome
         except ChildEndedError as death:
             self._is_dead = True
-            broken = Rule.NO_HANG if death.timed_out else Rule.NO_CRASH
-            rule = broken if foreseen.status is Status.WRONG else None
+            broken = KitRule.NO_HANG if death.timed_out else KitRule.NO_CRASH
+            rule = broken if if_killed.status is Status.WRONG else None
             text = f"the process {_describe(death, self._timeout)}"
-            return replace(foreseen, rule=rule, text=text, details=death.output)
+            return replace(if_killed, rule=rule, text=text, details=death.output)
         return cast(Outcome, answer)
 
     def finish(self) -> Outcome | None:
         """Let the child end, and return a failure if it does not end well."""
-        if self._is_dead or self.greeting().unusable:
+        if self._is_dead or self.summary().unusable:
             return None
         try:
             self._child.send(pickle.dumps(None))
@@ -79,7 +81,7 @@ class Worker:
         except ChildEndedError as death:
             ending = _describe(death, self._timeout)
             text = f"the process {ending} at its exit, when all networks were unloaded"
-            return Outcome(Status.WRONG, (), Rule.LOAD_AND_UNLOAD, text, death.output)
+            return Outcome(Status.WRONG, (), KitRule.LOAD_AND_UNLOAD, text, death.output)
         return None
 
     def abort(self) -> None:
