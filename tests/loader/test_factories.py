@@ -123,3 +123,24 @@ def test_check_passes_when_the_broken_ones_are_disabled(broken_site):
     result = backends(broken_site, "--check", "--json", disable=disable)
     assert result.returncode == 0, result.stderr
     assert [each["name"] for each in json.loads(result.stdout) if each["usable"]] == ["Good"]
+
+
+def test_check_goes_as_far_as_a_session_and_imports_no_onnx(site):
+    factory = """
+        def backend_factory():
+            import armnn, atexit, os, sys
+            atexit.register(lambda: "onnx" in sys.modules and os.write(2, b"has onnx"))
+
+            class Backend(armnn.Backend):
+                id = get_backend_id()
+                def get_layer_support(self): {}
+            return Backend()
+    """
+    site.install("Absent", after=factory.format("raise OSError('no device')"))
+    site.install("Dies", after=factory.format("os.abort()"))
+    result = backends(site, "--check", "--json")
+    reasons = {each["name"]: each["reason"] for each in json.loads(result.stdout)}
+    assert "Cannot be used: Absent, Dies." in result.stderr
+    assert reasons["Absent"] == "It is unavailable: OSError: no device."
+    assert "SIGABRT" in reasons["Dies"]
+    assert "has onnx" not in result.stderr

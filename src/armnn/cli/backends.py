@@ -15,11 +15,13 @@ import click
 from armnn.cli.terminal import print_table, printable
 from armnn.errors import BackendUnavailableError
 from armnn.loader import DEFAULT_TIMEOUT, LoadRecord, LoadStatus, load_dynamic_backends
+from armnn.loader.guard import GuardedFactory
+from armnn.loader.lock import SUPPORT
 from armnn.registry import backend_registry
 
 
 @dataclasses.dataclass
-class _Finding:
+class _Row:
     record: LoadRecord
     details: str
     usable: bool
@@ -30,7 +32,7 @@ class _Finding:
 @click.option(
     "--check",
     is_flag=True,
-    help="Try every backend and its factory afresh. Fail if one that is not disabled is unusable.",
+    help="Start every backend afresh, as a session does. Fail if an enabled one is unusable.",
 )
 @click.option(
     "-v", "--verbose", is_flag=True, help="Show the traceback or last output of each that failed."
@@ -47,74 +49,81 @@ def command(as_json: bool, check: bool, verbose: bool, timeout: float) -> None:
     """List the installed backends, with the reason for each that is not loaded."""
     with _stdout_reserved() as stdout, _refusals_not_logged():
         report = load_dynamic_backends(isolate="always" if check else "new", timeout=timeout)
-        findings = [
-            _Finding(record, report.get_details(record), record.status is LoadStatus.LOADED)
+        rows = [
+            _Row(record, report.get_details(record), record.status is LoadStatus.LOADED)
             for record in report
         ]
         if check:
-            findings = [_try_factory(each) if each.usable else each for each in findings]
+            rows = [_try_to_start(each, timeout) if each.usable else each for each in rows]
         with redirect_stdout(stdout):
-            (_print_json if as_json else _print_table)(findings, check)
+            (_print_json if as_json else _print_table)(rows, check)
             if verbose:
-                _print_details(findings, on_stderr=as_json)
+                _print_details(rows, on_stderr=as_json)
 
     unusable = [
         each.record.name
-        for each in findings
+        for each in rows
         if not each.usable and each.record.status is not LoadStatus.DISABLED
     ]
     if check and unusable:
         raise click.ClickException(printable(f"Cannot be used: {', '.join(unusable)}."))
 
 
-def _try_factory(finding: _Finding) -> _Finding:
-    from armnn.runtime.selection import create_backend
+def _try_to_start(row: _Row, timeout: float) -> _Row:
+    """Go as far as a session does before it asks about layers, and first in a child."""
+    from armnn.runtime.selection import start_alone
 
+    backend_id = str(row.record.backend_id)
+    factory = backend_registry().get_factory(backend_id)
+    if isinstance(factory, GuardedFactory):
+        factory.arm("always", timeout, SUPPORT)
     try:
-        create_backend(backend_registry(), str(finding.record.backend_id))
+        start_alone(backend_id, backend_registry(), {})
     except BackendUnavailableError as error:
-        reason = f"It is unavailable: {error}".rstrip(".") + "."
-        details = getattr(error, "__notes__", [])  # a child's last output
-        if error.__cause__:
-            details = traceback.format_exception(error.__cause__)
-        return _Finding(dataclasses.replace(finding.record, reason=reason), "".join(details), False)
-    return finding
+        reason = str(error).replace(f"Backend {backend_id!r}", "It", 1)
+        cause: BaseException = error
+        while isinstance(cause, BackendUnavailableError) and cause.__cause__:
+            cause = cause.__cause__
+        # A child's last output, or else the traceback.
+        details = getattr(cause, "__notes__", None) or traceback.format_exception(cause)
+        return _Row(dataclasses.replace(row.record, reason=reason), "".join(details), False)
+    return row
 
 
-def _print_json(findings: list[_Finding], check: bool) -> None:
+def _print_json(rows: list[_Row], check: bool) -> None:
     objects = [
         dataclasses.asdict(each.record) | ({"usable": each.usable} if check else {})
-        for each in findings
+        for each in rows
     ]
     click.echo(json.dumps(objects, indent=2))
 
 
-def _print_table(findings: list[_Finding], check: bool) -> None:
-    if not findings:
+def _print_table(rows: list[_Row], check: bool) -> None:
+    if not rows:
         click.echo("No backend plug-in is installed. CpuRef is built in.")
         return
     columns = ["Backend", "Distribution", "API", "Status", *(["Usable"] if check else []), "Reason"]
-    print_table(columns, [_row(finding, check) for finding in findings])
+    print_table(columns, [_cells(row, check) for row in rows])
 
 
-def _row(finding: _Finding, check: bool) -> list[object]:
-    record = finding.record
+def _cells(row: _Row, check: bool) -> list[object]:
+    record = row.record
     has_other_id = record.backend_id not in (None, record.name)
     return [
         f"{record.name} (id {record.backend_id})" if has_other_id else record.name,
         f"{record.distribution} {record.distribution_version or ''}",
         record.api_version,
         record.status,
-        *(["yes" if finding.usable else "no"] if check else []),
+        *(["yes" if row.usable else "no"] if check else []),
         record.reason,
     ]
 
 
-def _print_details(findings: list[_Finding], on_stderr: bool) -> None:
-    for finding in findings:
-        if finding.details:
-            click.echo(f"\n{printable(finding.record.name)}:", err=on_stderr)
-            for line in finding.details.splitlines():
+def _print_details(rows: list[_Row], on_stderr: bool) -> None:
+    for row in rows:
+        if row.details:
+            click.echo(f"\n{printable(row.record.name)}:", err=on_stderr)
+            for line in row.details.splitlines():
                 click.echo(f"  {printable(line)}".rstrip(), err=on_stderr)
 
 
