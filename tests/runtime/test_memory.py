@@ -258,3 +258,20 @@ def test_no_strategy_gives_a_byte_to_two_live_tensors(strategy, blocks):
     ]
     assert len(cells) == len(set(cells))
     assert all(offset % 64 == 0 for offset in offsets)
+
+
+@pytest.mark.parametrize("size", ["N", "256"])
+def test_no_buffer_is_larger_than_the_device_allows(size):
+    class Small(armnn.MemoryManager):
+        def allocate(self, size, alignment):
+            assert size <= 1024
+            return super().allocate(size, alignment)
+
+    backend = new_backend(
+        create_memory_manager=lambda _: Small(max_buffer_size=1024), **with_handles(BoxFactory())
+    )
+    add_boxed_kernel(backend, "Add", np.add)
+    text = f"(float[{size}] x) => (float[{size}] y) {{ a = Add(x, x) b = Add(a, x) y = Add(a, b) }}"
+    with armnn.Session(model_from(text), backend.id, registry=registry_with(backend)) as session:
+        for _ in range(3):
+            assert session.run({"x": np.ones(256)})["y"].tolist() == [5] * 256

@@ -106,8 +106,11 @@ class Recovery:
     ) -> None:
         """Leave the value on the host, so that each step that reads it falls back."""
         (result,) = filter(None, instruction.results)
-        if not self.covers(error) and type(values[source.slot]) is not Stranded:
-            raise failure(instruction.backend, instruction.doing, error) from error
+        if type(values[source.slot]) is not Stranded:
+            if not self.covers(error):
+                raise failure(instruction.backend, instruction.doing, error) from error
+            if result.location.factory is HOST:
+                raise LostRunError(instruction.backend, instruction.doing) from error
         (array,) = _download([source], values, instruction, error).values()
         values[result.slot] = array if result.location.factory is HOST else Stranded(array, error)
 

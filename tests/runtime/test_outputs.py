@@ -1,0 +1,93 @@
+"""Choosing outputs, metadata, and the steps that observers see."""
+
+import numpy as np
+import onnx
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import armnn
+from armnn.runtime.ownership import owned
+from tests.support.models import floats, model_from
+
+FORKED = model_from(
+    """(float[N] x, float[N] z) => (float[N] y, float[N] other) {
+    [first] t = Add(x, w)  [second] y = Neg(t)  [third] other = Abs(z) }""",
+    weights={"w": floats(1)},
+)
+FEED = {"x": floats(1), "z": floats(-5)}
+
+
+def test_inner_values_can_be_outputs_and_the_rest_is_dropped(each_backend):
+    with armnn.Session(FORKED, [each_backend, "CpuRef"], outputs=["t", "w", "x"]) as session:
+        assert [placed.layer for placed in session.placement] == ["first"]
+        assert (list(session.inputs), list(session.outputs)) == (["x"], ["t", "w", "x"])
+        assert str(session.outputs["t"]) == "float32 [N]"
+        for feed in (FEED, {"x": [1]}):
+            assert {n: v.item() for n, v in session.run(feed).items()} == {"t": 2, "w": 1, "x": 1}
+
+
+def test_a_layer_that_nobody_runs_can_be_cut_off():
+    text = "(float[1] x) => (float[1] y) { t = Neg(x)  y = custom.Odd(t) }"
+    session = armnn.Session(model_from(text, domains=["custom"]), "CpuRef", outputs="t")
+    assert session.run({"x": [1]})["t"] == -1
+
+
+def test_a_run_leaves_out_the_steps_that_its_outputs_do_not_need():
+    with armnn.Session(FORKED, ["SampleDynamic", "CpuRef"], profile=True) as session:
+        assert session.run(FEED, outputs=["other"]) == {"other": 5}
+        assert [event.name for event in session.profile.events] == ["third"]
+        assert list(session.run(FEED, outputs=["other", "y"]).items()) == [("other", 5), ("y", -2)]
+
+
+def test_an_unknown_output_gets_advice():
+    with pytest.raises(armnn.InvalidArgumentError, match=r"'othr'.*Did you mean 'other'"):
+        armnn.Session(FORKED, "CpuRef", outputs=["othr"])
+    with pytest.raises(armnn.InvalidArgumentError, match=r"'t' is not among.*session's outputs="):
+        armnn.Session(FORKED, "CpuRef").run(FEED, outputs=["t"])
+
+
+def test_metadata_is_the_files():
+    model = onnx.ModelProto.FromString(FORKED.SerializeToString())
+    onnx.helper.set_model_props(model, {"character": "a\nb\n語"})
+    assert armnn.Session(model, "CpuRef").metadata == {"character": "a\nb\n語"}
+
+
+class Tracer:
+    def __init__(self):
+        self.seen = []
+
+    def after_step(self, step, inputs, outputs):
+        assert not any(value.flags.writeable for value in (*inputs.values(), *outputs.values()))
+        values = {name: value.item() for name, value in (inputs | outputs).items()}
+        self.seen.append((step.backend, step.layers, values))
+
+
+def test_an_observer_sees_each_steps_values_on_the_host():
+    tracer = Tracer()
+    armnn.Session(FORKED, ["SampleDynamic", "CpuRef"], observers=[tracer]).run(FEED)
+    assert tracer.seen == [
+        ("SampleDynamic", ("first",), {"x": 1, "t": 2}),
+        ("CpuRef", ("second",), {"t": 2, "y": -2}),
+        ("CpuRef", ("third",), {"z": -5, "other": 5}),
+    ]
+
+
+def test_an_observers_error_is_its_own_and_no_ground_to_fall_back():
+    observer = type("Observer", (), {"after_step": lambda self: {}["mine"]})()
+    session = armnn.Session(
+        FORKED, ["SampleDynamic", "CpuRef"], observers=[observer], fallback=True
+    )
+    with pytest.raises(KeyError, match="mine"):
+        session.run(FEED)
+    assert not session.fallbacks
+
+
+@given(st.lists(st.tuples(st.integers(0, 2), st.slices(12)), min_size=2, max_size=20))
+def test_no_result_shares_memory_with_an_input_or_another(views):
+    buffers = [np.arange(12) + 12 * number for number in range(3)]
+    feed, *given = (buffers[number][part] for number, part in views)
+    results = owned(list(given), [feed], borrows_memory=False)
+    np.testing.assert_equal(results, given)
+    for index, result in enumerate(results):
+        assert not any(np.shares_memory(result, other) for other in (feed, *results[:index]))
