@@ -47,6 +47,8 @@ __all__ = [
     "Profile",
     "ProfileEvent",
     "ProfilingService",
+    "QuantizedGroup",
+    "QuantizedTensor",
     "Rewrite",
     "RunDeclinedError",
     "RunTimeoutError",
@@ -68,6 +70,8 @@ __all__ = [
     "operation",
     "operation_registry",
     "optimize",
+    "pattern",
+    "quantized_group",
     "register_backend",
 ]
 
@@ -81,6 +85,8 @@ _HOMES = (
     "plan",
     "runtime",
     "session",
+    "backend.quantized",
+    "backend.patterns",
     "formats",
 )
 
@@ -109,6 +115,8 @@ if TYPE_CHECKING:
         WorkloadFactoryArguments,
         operation,
     )
+    from armnn.backend.patterns import pattern
+    from armnn.backend.quantized import QuantizedGroup, QuantizedTensor, quantized_group
     from armnn.errors import (
         ArmNNError,
         BackendLoadError,

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import armnn
-from armnn.backend.patterns import pattern
 from tests.support.layers import layers_of
 from tests.support.models import floats, model_from, new_backend
 
@@ -14,7 +13,7 @@ GELU_LAYERS = "d = Div(a, root)  e = Erf(d)  s = Add(e, one)  m = Mul(a, s)  y =
 
 
 def declare(text, **keywords):
-    return pattern(text, target=new_backend().id, **keywords)
+    return armnn.pattern(text, target=new_backend().id, **keywords)
 
 
 def match(text, body, *, outputs="", dtype="float", opset=17, weights=None, **keywords):
@@ -164,4 +163,4 @@ def test_a_kernel_must_fit_its_pattern():
     with pytest.raises(armnn.InvalidArgumentError, match="has no 'layer'"):
         declare("-x")(lambda x, *, layer: x)
     with pytest.raises(armnn.InvalidArgumentError, match="as text"):
-        pattern(lambda x: -x, target="Foo")
+        armnn.pattern(lambda x: -x, target="Foo")

@@ -4,7 +4,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import armnn
-from armnn.backend.quantized import quantized_group
 from tests.support.layers import layers_of
 from tests.support.models import floats, model_from
 
@@ -28,7 +27,7 @@ def group_in(body, *, inputs="", outputs="", opset=17, **constants):
     """Return the group of the layer that makes `t`."""
     text = f"""(uint8[1, 3, 2, 2] q {inputs}) => (y {outputs}) {{
         x = DequantizeLinear(q, s, z)  {body} }}"""
-    return quantized_group(
+    return armnn.quantized_group(
         layers_of(model_from(text, opset=opset, weights=CONSTANTS | constants))["t"]
     )
 
@@ -157,7 +156,7 @@ def test_low_and_high_are_what_the_reference_saturates_to(dtype, scales, zero_po
             "z": np.full(count, zero_point, dtype),
         },
     )
-    (y,) = quantized_group(layers_of(model)["t"]).outputs
+    (y,) = armnn.quantized_group(layers_of(model)["t"]).outputs
     with armnn.Session(model, "CpuRef") as session:
         low, high = session.run({"q": np.int8([[-1] * count, [1] * count])})["y"]
     assert (y.low.ravel().tolist(), y.high.ravel().tolist()) == (low.tolist(), high.tolist())

@@ -26,6 +26,8 @@ MADE_BY_THE_CORE = {
     "Placement",
     "Profile",
     "ProfileEvent",
+    "QuantizedGroup",
+    "QuantizedTensor",
     "SubgraphView",
     "Transfer",
 }

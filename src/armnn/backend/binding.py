@@ -1,15 +1,17 @@
 """Matches a kernel's signature against a layer, so that nothing is silently ignored."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from armnn.backend.workloads import Workload
-from armnn.graph import Layer, Schema
+from armnn.errors import InvalidArgumentError
+from armnn.graph import Layer, Schema, TensorInfo
 
 _SUPPLIED = frozenset({"backend", "layer", "allocate"})
 
@@ -23,6 +25,20 @@ class Constraints:
     domain: str = ""
     supports: Callable[[Layer], str | None] | None = None
     optional_outputs: bool = False
+
+
+def read_dtypes(dtypes: Iterable[DTypeLike] | None) -> tuple[str, ...] | None:
+    if dtypes is None:
+        return None
+    # Text stays as it is: NumPy knows "bfloat16" only once ml_dtypes has been imported.
+    listed = [dtypes] if isinstance(dtypes, str) else dtypes
+    return tuple(dtype if isinstance(dtype, str) else np.dtype(dtype).name for dtype in listed)
+
+
+def read_opsets(opsets: object) -> range | None:
+    if opsets is not None and not isinstance(opsets, range):
+        raise InvalidArgumentError(f"opsets is a range, such as range(13, 22), not {opsets!r}")
+    return opsets
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,8 +97,8 @@ def find_objection(parameters: Parameters, constraints: Constraints, layer: Laye
         return f"its kernel is for {layer.op} of domain {constraints.domain or 'ai.onnx'!r}"
     schema = layer._node.schema
     objection = (
-        _opset_objection(constraints, layer)
-        or _type_objection(constraints, layer)
+        find_opset_objection(constraints, layer)
+        or find_type_objection(constraints, layer.inputs, layer.outputs)
         or _signature_objection(parameters, layer, schema)
     )
     if objection:
@@ -91,13 +107,17 @@ def find_objection(parameters: Parameters, constraints: Constraints, layer: Laye
         for index in sorted(schema.optional_outputs):
             if index < len(layer.outputs) and layer.outputs[index]:
                 return f"its kernel does not make the optional output {index}"
-    reason: object = constraints.supports(layer) if constraints.supports else None
+    return read_supports(constraints.supports(layer)) if constraints.supports else None
+
+
+def read_supports(reason: object) -> str | None:
+    """Return the objection in what a `supports=` function returned."""
     if reason is None or (isinstance(reason, str) and reason):
         return reason
     return f"its supports= function returned {reason!r}; it must return None or a reason"
 
 
-def _opset_objection(constraints: Constraints, layer: Layer) -> str | None:
+def find_opset_objection(constraints: Constraints, layer: Layer) -> str | None:
     opsets = constraints.opsets
     if opsets is None:
         changed_in = layer._node.schema.changed_in if layer._node.schema else None
@@ -111,13 +131,17 @@ def _opset_objection(constraints: Constraints, layer: Layer) -> str | None:
     return None
 
 
-def _type_objection(constraints: Constraints, layer: Layer) -> str | None:
-    for tensor in (*layer.inputs, *layer.outputs):
+def find_type_objection(
+    constraints: Constraints,
+    inputs: Sequence[TensorInfo | None],
+    outputs: Sequence[TensorInfo | None],
+) -> str | None:
+    for tensor in (*inputs, *outputs):
         if tensor and tensor.kind != "tensor":
             return f"its kernel takes tensors, not a value of kind {tensor.kind}"
-    if constraints.dtypes is None or not layer.inputs or layer.inputs[0] is None:
+    if constraints.dtypes is None or not inputs or inputs[0] is None:
         return None
-    dtype = layer.inputs[0].dtype
+    dtype = inputs[0].dtype
     if dtype is not None and dtype in map(np.dtype, constraints.dtypes):
         return None
     found = "a type that the model does not declare" if dtype is None else dtype

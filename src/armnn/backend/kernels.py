@@ -3,16 +3,26 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
-import numpy as np
 from numpy.typing import DTypeLike
 
-from armnn.backend.binding import Constraints, bind_kernel, find_objection, read_parameters
+from armnn.backend.binding import (
+    Constraints,
+    bind_kernel,
+    find_objection,
+    read_dtypes,
+    read_opsets,
+    read_parameters,
+)
 from armnn.backend.workloads import Support, Workload
 from armnn.errors import ExecutionError, InvalidArgumentError, describe
 from armnn.graph import Layer
 from armnn.registry import declare_operation, operation_registry
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
+
+# Patterns are kept among the kernels, under a name that no operator has. So the loader holds
+# them back with those, until it accepts their backend.
+PATTERN_ENTRY = "<pattern>"
 
 
 def operation(
@@ -42,11 +52,9 @@ def operation(
         raise InvalidArgumentError(
             'Write @operation("Relu", target="Foo"), with the operator and the backend id as text'
         )
-    if opsets is not None and not isinstance(opsets, range):
-        raise InvalidArgumentError(f"opsets is a range, such as range(13, 22), not {opsets!r}")
     constraints = Constraints(
-        dtypes=None if dtypes is None else _read_dtypes(dtypes),
-        opsets=opsets,
+        dtypes=read_dtypes(dtypes),
+        opsets=read_opsets(opsets),
         domain="" if domain == "ai.onnx" else domain,
         supports=supports,
         optional_outputs=optional_outputs,
@@ -59,18 +67,12 @@ def operation(
     return register
 
 
-def _read_dtypes(dtypes: Iterable[DTypeLike]) -> tuple[str, ...]:
-    # Text stays as it is: NumPy knows "bfloat16" only once onnx has been imported.
-    listed = [dtypes] if isinstance(dtypes, str) else dtypes
-    return tuple(dtype if isinstance(dtype, str) else np.dtype(dtype).name for dtype in listed)
-
-
 class _Owner(Protocol):
     id: str
 
 
 class KernelTable:
-    """The default layer support and workload factory: the kernels registered for `target`."""
+    """The default layer support and workload factory: the kernels and patterns of `target`."""
 
     def __init__(self, backend: _Owner, target: str | None = None) -> None:
         self._backend = backend
@@ -78,7 +80,12 @@ class KernelTable:
 
     def is_layer_supported(self, layer: Layer) -> Support:
         found = self._find(layer)
-        return Support.no(found) if isinstance(found, str) else Support.yes()
+        alone = Support.no(found) if isinstance(found, str) else Support.yes()
+        if not operation_registry().contains(PATTERN_ENTRY, self._target):
+            return alone
+        from armnn.backend.patterns import claim_matches  # most backends start without it
+
+        return claim_matches(self._target, layer, alone)
 
     def create_workload(self, layer: Layer) -> Workload:
         found = self._find(layer)

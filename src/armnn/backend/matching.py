@@ -56,7 +56,7 @@ def find_leak(match: Match) -> str | None:
     members = {layer._node for layer in match.layers}
     for layer in match.layers[:-1]:
         (tensor,) = filter(None, layer.outputs)
-        if tensor.name in layer._graph.output_names:
+        if layer.is_model_output():
             return f"its inner value {tensor.name!r} is an output of the model"
         for reader in layer._graph.consumers[tensor.name]:
             if reader not in members:

@@ -1,26 +1,31 @@
 """`@pattern`: one kernel for several layers."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-import numpy as np
 from numpy.typing import DTypeLike
 
-from armnn.backend.binding import Constraints, _opset_objection, read_parameters
-from armnn.backend.kernels import _read_dtypes
+from armnn.backend.base import Backend
+from armnn.backend.binding import (
+    Constraints,
+    find_opset_objection,
+    find_type_objection,
+    read_dtypes,
+    read_opsets,
+    read_parameters,
+    read_supports,
+)
+from armnn.backend.kernels import PATTERN_ENTRY
 from armnn.backend.matching import Match, find_leak, find_matches
 from armnn.backend.pattern_syntax import parse_pattern
-from armnn.backend.workloads import Workload
-from armnn.errors import InvalidArgumentError
+from armnn.backend.workloads import Support, Workload
+from armnn.errors import BackendUnavailableError, InvalidArgumentError
 from armnn.graph import Array, Layer, SubgraphView
 from armnn.registry import declare_operation, operation_registry
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
-# Patterns are kept among the kernels, under a name that no operator has. So the loader holds
-# them back with those, until it accepts their backend.
-_ENTRY = "<pattern>"
 _SUPPLIED = frozenset({"backend", "allocate"})
 
 
@@ -30,12 +35,14 @@ class Pattern:
     def __init__(
         self,
         text: str,
+        target: str,
         constraints: Constraints,
         supports: Callable[[Match], str | None] | None,
         rtol: float,
     ) -> None:
         self._expression = parse_pattern(text)
         self._name = "; ".join(line.strip() for line in text.strip().splitlines())
+        self._target = target
         self._constraints = constraints
         self._supports = supports
         self._rtol = rtol
@@ -46,41 +53,29 @@ class Pattern:
         if self._kernel is not None:
             raise InvalidArgumentError(f"The pattern {self._name!r} has a kernel already.")
         self._check_signature(kernel)
-        self._kernel = kernel
+        # By `__wrapped__` the registry knows a kernel that a notebook defines again.
+        self._kernel = self.__wrapped__ = kernel
+        declare_operation(PATTERN_ENTRY, self._target, self, self._name)
         return kernel
 
     def match(self, layer: Layer) -> Match | None:
         """Return the layers that fit the pattern and end in this one, or `None`."""
-        found = self._find(layer)
-        return found if isinstance(found, Match) else None
+        return next((found for found in self._search(layer) if isinstance(found, Match)), None)
 
-    def _find(self, layer: Layer) -> Match | str | None:
-        """Return the match, else why layers that look like one are declined, else `None`."""
-        reason = None
+    def _search(self, layer: Layer) -> Iterator[Match | str]:
+        """Yield each match that ends in the layer, or why it is declined."""
         for match in find_matches(self._expression, layer, self._rtol):
             objection = find_leak(match) or self._find_objection(match)
-            if objection is None:
-                return match
-            reason = reason or f"its pattern {self._name!r} ends here, but {objection}"
-        return reason
+            yield f"its pattern {self._name!r} ends here, but {objection}" if objection else match
 
     def _find_objection(self, match: Match) -> str | None:
         for layer in match.layers:
-            if objection := _opset_objection(self._constraints, layer):
+            if objection := find_opset_objection(self._constraints, layer):
                 return objection
-        tensors = list(match.inputs.values())
-        if any(tensor.kind != "tensor" for tensor in (*tensors, match.output)):
-            return "it takes tensors only"
-        dtypes = self._constraints.dtypes
-        if dtypes is not None and tensors:
-            dtype = tensors[0].dtype
-            if dtype is None or dtype not in map(np.dtype, dtypes):
-                found = "a type that the model does not declare" if dtype is None else dtype
-                return f"it takes {', '.join(dtypes)}, not {found}"
-        reason: object = self._supports(match) if self._supports else None
-        if reason is None or (isinstance(reason, str) and reason):
-            return reason
-        return f"its supports= function returned {reason!r}; it must return None or a reason"
+        inputs = list(match.inputs.values())
+        if objection := find_type_objection(self._constraints, inputs, [match.output]):
+            return objection
+        return read_supports(self._supports(match)) if self._supports else None
 
     def _check_signature(self, kernel: Workload) -> None:
         parameters = read_parameters(kernel)
@@ -145,14 +140,39 @@ def pattern(
         )
     if not isinstance(rtol, int | float) or not 0 <= rtol < 1:
         raise InvalidArgumentError(f"rtol is a number from 0 to below 1, not {rtol!r}")
-    declared = Pattern(
-        text, Constraints(None if dtypes is None else _read_dtypes(dtypes), opsets), supports, rtol
-    )
-    declare_operation(_ENTRY, target, declared, None)
+    constraints = Constraints(read_dtypes(dtypes), read_opsets(opsets))
+    declared = Pattern(text, target, constraints, supports, rtol)
+    declare_operation(PATTERN_ENTRY, target, declared, declared._name)
     return declared
 
 
 def declared_patterns(backend_id: str) -> Sequence[Pattern]:
     """Return a backend's patterns, in the order of their declaring."""
-    entries = operation_registry()._find_all(_ENTRY, backend_id)
+    entries = operation_registry()._find_all(PATTERN_ENTRY, backend_id)
     return [entry for entry, _ in entries if isinstance(entry, Pattern)]
+
+
+def claim_matches(backend_id: str, layer: Layer, alone: Support) -> Support:
+    """Claim the largest match that ends in the layer. The others, then `alone`, stand behind it."""
+    matches: list[tuple[Match, bool]] = []
+    reasons = []
+    for declared in declared_patterns(backend_id):
+        for found in declared._search(layer):
+            if isinstance(found, Match):
+                matches.append((found, declared._kernel is not None))
+                break
+            reasons.append(found)
+    answer = Support.no(reasons[0]) if reasons and not alone else alone
+    matches.sort(key=lambda each: -len(each[0].layers))
+    for match, has_kernel in reversed(matches):
+        answer = Support(together=match.layers, _has_kernel=has_kernel, _otherwise=answer)
+    return answer
+
+
+def bind_match(backend: Backend, part: SubgraphView) -> tuple[Workload, list[Array]]:
+    """Return the workload of a match that was claimed, and the constants that it is passed."""
+    for declared in declared_patterns(backend.id):
+        for found in declared._search(part.layers[-1]):
+            if declared._kernel and isinstance(found, Match) and found.layers == part.layers:
+                return declared._bind(found, part, backend)
+    raise BackendUnavailableError(f"it no longer has the pattern that ends in {part.layers[-1]}")

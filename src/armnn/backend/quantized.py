@@ -172,8 +172,7 @@ def _only_reader(layer: Layer, index: int) -> Layer:
     """Return the layer that alone needs an output, and takes it as its first input."""
     tensor = layer.outputs[index]
     readers = [reader for reader in layer.consumers if tensor in reader.inputs + reader.captured]
-    is_model_output = tensor in layer._graph.outputs
-    if is_model_output or len(readers) != 1 or readers[0].inputs[:1] != (tensor,):
+    if layer.is_model_output(index) or len(readers) != 1 or readers[0].inputs[:1] != (tensor,):
         raise _NoGroupError
     return readers[0]
 

@@ -1,12 +1,13 @@
 """Claiming layers, and running them one by one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeAlias
 
 from numpy.typing import DTypeLike
 
 from armnn.backend.memory import MemoryManager
+from armnn.errors import InvalidArgumentError
 from armnn.graph import Layer
 
 Workload: TypeAlias = Callable[..., Any]
@@ -29,10 +30,19 @@ class Support:
 
     reason: str | None = None
     is_doubtful: bool = field(default=False, kw_only=True)
+    together: tuple[Layer, ...] = field(default=(), kw_only=True)
+    # For patterns: whether the group has a kernel, and the answer should the group be refused.
+    _has_kernel: bool = field(default=False, kw_only=True, repr=False)
+    _otherwise: "Support | None" = field(default=None, kw_only=True, repr=False)
 
     @classmethod
-    def yes(cls) -> "Support":
-        return cls()
+    def yes(cls, *, together: Iterable[Layer] = ()) -> "Support":
+        """Take the layer, and with it those in `together`: all in one subgraph, or none."""
+        layers = tuple(together)
+        for layer in layers:
+            if not isinstance(layer, Layer):
+                raise InvalidArgumentError(f"together= takes layers, not {layer!r}")
+        return cls(together=layers)
 
     @classmethod
     def no(cls, reason: str) -> "Support":
@@ -48,6 +58,12 @@ class Support:
 
     def __bool__(self) -> bool:
         return self.reason is None
+
+    def _with_alternatives(self) -> Iterator["Support"]:
+        answer: Support | None = self
+        while answer is not None:
+            yield answer
+            answer = answer._otherwise
 
 
 class LayerSupport(Protocol):

@@ -61,6 +61,7 @@ class Graph:
     constants: Mapping[str, Array]
     opsets: Mapping[str, int]
     ir_version: int
+    pinned: frozenset[str] = frozenset()  # values that must be made, as if they had a reader
 
     def __post_init__(self) -> None:
         self.live_layers: WeakValueDictionary[Node, Any] = WeakValueDictionary()
@@ -119,6 +120,7 @@ class Graph:
                 output
                 for output in made
                 if output.name in self.output_names
+                or output.name in self.pinned
                 or not inside.issuperset(self.consumers.get(output.name, ()))
             ]
             # Engines refuse a graph without outputs, so a layer that nobody reads keeps one.

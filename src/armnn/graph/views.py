@@ -62,6 +62,11 @@ class Layer:
         tensor = self.inputs[index] if index < len(self.inputs) else None
         return self._graph.constants.get(tensor.name) if tensor else None
 
+    def is_model_output(self, index: int = 0) -> bool:
+        """Tell whether the caller gets this output. In a body, whether the body returns it."""
+        tensor = self.outputs[index] if index < len(self.outputs) else None
+        return tensor is not None and tensor.name in self._graph.output_names
+
     @property
     def producers(self) -> tuple["Layer | None", ...]:
         """For each input, the layer that makes it, or `None` if no layer does."""

@@ -1,7 +1,5 @@
 """Asks the listed backends about layers, each once."""
 
-from collections.abc import Iterator
-
 from armnn.backend import Support
 from armnn.graph import Graph, Node
 from armnn.graph.structure import with_inner_nodes
@@ -17,17 +15,14 @@ class Claims:
         self._request = backends.request
         self._answers: dict[tuple[Node, str], Support] = {}
 
-    def backends_for(self, node: Node, preferred: str | None) -> Iterator[str]:
-        """Yield the usable backends in the order to ask them in, starting each in its turn."""
-        first = self._request.hints.get(node.name, preferred)
-        listed = self._request.backends
-        for backend_id in listed if first is None else dict.fromkeys((first, *listed)):
-            if backend_id in listed and self._backends.is_usable(backend_id):
-                yield backend_id
+    def is_usable(self, backend_id: str) -> bool:
+        """Tell whether a listed backend can be asked. The first call starts it."""
+        return backend_id in self._request.backends and self._backends.is_usable(backend_id)
 
     def ask(self, backend_id: str, graph: Graph, node: Node) -> Support:
         answer = self._answers.get((node, backend_id))
-        if answer is None:
+        # A group's layers may have been replaced since, to read copies of what they shared.
+        if answer is None or any(layer._graph is not graph for layer in answer.together):
             refusals = self._request.refusals.get(node.name)
             if refusals and backend_id in refusals:
                 answer = Support.no(refusals[backend_id])

@@ -1,6 +1,6 @@
 """Has a `CompilerBackend` compile a subgraph, and if that fails, finds the layers to blame."""
 
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator
 from typing import TypeAlias
 
 from armnn.backend import CompilerBackend
@@ -10,7 +10,9 @@ from armnn.errors import (
     describe,
     reraise_signal_exception,
 )
-from armnn.graph import Layer, SubgraphView
+from armnn.graph import Node, SubgraphView
+from armnn.graph.views import layer_of
+from armnn.optimizer.groups import Group, indivisible_units, members_of, nodes_of
 from armnn.optimizer.rewriting import Draft
 from armnn.optimizer.views import Compiled, make_step
 from armnn.plan import Step
@@ -22,7 +24,9 @@ COMPILE_FAILURE = "it failed to compile: "
 # After so many failures and no success, it may be the compiler that is broken, and not a layer.
 _FAILURES_BEFORE_DOUBT = 32
 
-_Layers: TypeAlias = tuple[Layer, ...]
+# The search never looks inside a group. The units are in running order.
+_Unit: TypeAlias = Node | Group
+_Units: TypeAlias = tuple[_Unit, ...]
 
 
 class _HopelessError(Exception):
@@ -39,35 +43,40 @@ class PartCompiler:
         self._subgraph = subgraph
         self._draft = draft
         self._wants_bytes = wants_bytes
-        self._parts: dict[_Layers, tuple[Step, LiveStep]] = {}
-        self._errors: dict[_Layers, tuple[str, list[Layer]]] = {}  # the reason, and those named
+        self._units = tuple(indivisible_units(subgraph._nodes, draft.replaced, draft.groups))
+        self._parts: dict[_Units, tuple[Step, LiveStep]] = {}
+        self._errors: dict[_Units, tuple[str, list[_Unit]]] = {}  # the reason, and those named
         self._has_succeeded = False
 
     def run(self) -> Compiled:
         compiled = Compiled({}, [])
-        waiting = [self._subgraph.layers]
+        waiting = [self._units]
         try:
             while waiting:
-                layers = waiting.pop()
-                if self._compiles(layers):
-                    step, live = self._parts[layers]
+                units = waiting.pop()
+                if self._compiles(units):
+                    step, live = self._parts[units]
                     compiled.steps[step] = live
-                elif blamed := dict(self._blame(layers)):
-                    compiled.failed.extend(blamed.items())
-                    waiting += _pieces_around(layers, blamed)
+                elif blamed := dict(self._blame(units)):
+                    compiled.failed.extend(
+                        (layer_of(self._subgraph._graph, node), reason)
+                        for unit, reason in blamed.items()
+                        for node in members_of(unit)
+                    )
+                    waiting += _pieces_around(units, blamed)
                 else:  # layers that fail only together, as in a faulty fusion, compile apart
-                    waiting += _halves(layers)
+                    waiting += _halves(units)
         except _HopelessError as error:
             return Compiled({}, [(layer, str(error)) for layer in self._subgraph])
         return compiled
 
-    def _blame(self, layers: _Layers) -> Iterator[tuple[Layer, str]]:
-        """Yield those of some failing layers that the backend names, or that fail alone."""
-        reason, named = self._errors[layers]
-        if named or len(layers) == 1:
-            yield from ((layer, reason) for layer in named or layers)
+    def _blame(self, units: _Units) -> Iterator[tuple[_Unit, str]]:
+        """Yield those of some failing units that the backend names, or that fail alone."""
+        reason, named = self._errors[units]
+        if named or len(units) == 1:
+            yield from ((unit, reason) for unit in named or units)
             return
-        for half in _halves(layers):
+        for half in _halves(units):
             if not self._compiles(half):
                 self._check_hope()
                 yield from self._blame(half)
@@ -75,25 +84,28 @@ class PartCompiler:
     def _check_hope(self) -> None:
         if not self._has_succeeded and len(self._errors) >= _FAILURES_BEFORE_DOUBT:
             # The last of each operator, since the search has met the first ones.
-            samples = {(layer.domain, layer.op): layer for layer in self._subgraph}
-            if not any(self._compiles((layer,)) for layer in samples.values()):
-                raise _HopelessError(self._errors[self._subgraph.layers][0])
+            samples = {tuple((n.domain, n.op) for n in members_of(u)): u for u in self._units}
+            if not any(self._compiles((unit,)) for unit in samples.values()):
+                raise _HopelessError(self._errors[self._units][0])
 
-    def _compiles(self, layers: _Layers) -> bool:
-        if layers not in self._parts and layers not in self._errors:
-            is_whole = len(layers) == len(self._subgraph)
-            part = self._subgraph if is_whole else self._subgraph.select(layers)
+    def _compiles(self, units: _Units) -> bool:
+        if units not in self._parts and units not in self._errors:
+            part, graph = self._subgraph, self._subgraph._graph
+            if len(units) < len(self._units):
+                part = SubgraphView(graph, nodes_of(units, graph))
             try:
-                self._parts[layers] = self._compile(part)
+                self._parts[units] = self._compile(part)
                 self._has_succeeded = True
             except Exception as error:
                 reraise_signal_exception(error)
                 reason = COMPILE_FAILURE + describe(error).rstrip(".")
                 if isinstance(error, BackendUnavailableError):
                     raise _HopelessError(reason) from error
-                named = error.layers if isinstance(error, UnsupportedLayerError) else ()
-                self._errors[layers] = reason, [layer for layer in named if layer in part]
-        return layers in self._parts
+                layers = error.layers if isinstance(error, UnsupportedLayerError) else ()
+                named = {layer._node for layer in layers if layer in part}
+                blamed = [unit for unit in units if not named.isdisjoint(members_of(unit))]
+                self._errors[units] = reason, blamed
+        return units in self._parts
 
     def _compile(self, part: SubgraphView) -> tuple[Step, LiveStep]:
         backend, data = self._backend, None
@@ -114,20 +126,20 @@ def _as_bytes(compiled: object) -> memoryview:
     return view if type(compiled) is bytes else memoryview(view.tobytes())
 
 
-def _halves(layers: _Layers) -> list[_Layers]:
-    middle = len(layers) // 2
-    return [layers[:middle], layers[middle:]]
+def _halves(units: _Units) -> list[_Units]:
+    middle = len(units) // 2
+    return [units[:middle], units[middle:]]
 
 
-def _pieces_around(layers: Sequence[Layer], failed: Container[Layer]) -> list[_Layers]:
-    """Group the other layers by the most failed layers on a way to them, which leaves no cycle."""
+def _pieces_around(units: _Units, failed: Container[_Unit]) -> list[_Units]:
+    """Sort the other units by the most failed ones on a way to them, which leaves no cycle."""
     stage_of_value: dict[str, int] = {}
-    stages: dict[int, list[Layer]] = {}
-    for layer in layers:
-        stage = max((stage_of_value.get(t.name, 0) for t in layer._node.reads), default=0)
-        if layer in failed:
+    stages: dict[int, list[_Unit]] = {}
+    for unit in units:
+        stage = max((stage_of_value.get(tensor.name, 0) for tensor in unit.reads), default=0)
+        if unit in failed:
             stage += 1
         else:
-            stages.setdefault(stage, []).append(layer)
-        stage_of_value |= {tensor.name: stage for tensor in layer.outputs if tensor}
+            stages.setdefault(stage, []).append(unit)
+        stage_of_value |= {tensor.name: stage for tensor in unit.outputs if tensor}
     return [tuple(stage) for stage in stages.values()]

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from armnn.errors import InvalidArgumentError, UnsupportedLayerError
-from armnn.graph import Graph, ModelDescription, Node, TensorInfo
+from armnn.graph import Graph, ModelDescription, TensorInfo
 from armnn.graph.structure import with_inner_nodes
 from armnn.optimizer.advice import crossing_warnings, doubt_warnings
 from armnn.optimizer.claims import Claims
+from armnn.optimizer.groups import groups_of_steps, nodes_of
 from armnn.optimizer.placement import Placer
 from armnn.optimizer.rounds import StepMaker, schedule
 from armnn.plan import Plan, Schedule, Step
@@ -55,18 +56,19 @@ def recompile(bound: BoundPlan, backend_id: str, *, wants_bytes: bool = False) -
 
     def again(old: Schedule) -> Schedule:
         graph, others = old.graph, []
-        own: set[Node] = set()
+        own: list[Step] = []
         for step in old.steps:
             if step.bodies is not None:
                 others.append(replace(step, bodies={n: again(b) for n, b in step.bodies.items()}))
-            elif step.backend == backend_id:
-                own.update(step.origins)
+            elif step.backend == backend_id and step.kind != "pattern":
+                own.append(step)
             else:
                 others.append(step)
         steps: list[Step] = []
         if own:
-            nodes = sorted(own, key=graph.positions.__getitem__)
-            steps, refused = maker.compile_round(backend_id, graph, nodes, others)
+            nodes = nodes_of({node for step in own for node in step.origins}, graph)
+            groups = groups_of_steps(graph, own, others)
+            steps, refused = maker.compile_round(backend_id, graph, nodes, others, groups)
             for node, reason in refused.items():
                 raise UnsupportedLayerError(f"Backend {backend_id!r} gives {node} back: {reason}")
         return schedule(graph, [*others, *steps])

@@ -1,6 +1,6 @@
 """Applies a backend's optimizations to its own subgraphs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from armnn.backend import Optimization, Rewrite
 from armnn.errors import ArmNNError, ModelError, describe, reraise_signal_exception
 from armnn.graph import Array, Graph, Node, SubgraphView
+from armnn.optimizer.groups import Group
 from armnn.optimizer.scheduling import in_running_order
 
 
@@ -17,6 +18,7 @@ class Draft:
 
     originals: Sequence[Node]
     nodes: Sequence[Node]
+    groups: Mapping[Node, Group]  # of those originals that were claimed together
     replaced: dict[Node, Sequence[Node]] = field(default_factory=dict)  # new node -> originals
     fault: str | None = None
 
@@ -44,7 +46,7 @@ class _Pass:
         graph = self._graph
         drafted = {node for draft in drafts for node in draft.nodes}
         # A rewritten subgraph may yet fail and go back to its originals, which need these.
-        pinned = {t.name: t for draft in drafts for t in graph.outputs_of(draft.nodes)}
+        pinned = {t.name for draft in drafts for t in graph.outputs_of(draft.nodes)}
         for draft in drafts:
             try:
                 if draft.fault is None:
@@ -57,7 +59,7 @@ class _Pass:
         return replace(
             graph,
             nodes=[*others, *(node for draft in drafts for node in draft.nodes)],
-            outputs=tuple(({t.name: t for t in graph.outputs} | pinned).values()),
+            pinned=graph.pinned | pinned,
             constants=self._constants,
             opsets=self._opsets,
         )

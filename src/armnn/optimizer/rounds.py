@@ -1,14 +1,15 @@
 """Lets one backend rewrite and compile its share of a graph."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from armnn.backend import CompilerBackend
 from armnn.errors import describe, reraise_signal_exception
 from armnn.graph import Graph, Node, SubgraphView
 from armnn.optimizer.compiling import PartCompiler
+from armnn.optimizer.groups import Group, as_units, nodes_of
 from armnn.optimizer.rewriting import Draft, rewrite
-from armnn.optimizer.scheduling import group, in_running_order
+from armnn.optimizer.scheduling import in_running_order, partition
 from armnn.optimizer.views import Compiled, read_views
 from armnn.plan import Schedule, Step
 from armnn.runtime import ListedBackends, LiveStep
@@ -29,15 +30,17 @@ class StepMaker:
         backend_id: str,
         graph: Graph,
         own: Sequence[Node],
-        others: Sequence[Node | Step],
+        others: Sequence[Node | Group | Step],
+        groups: Mapping[Node, Group],
     ) -> tuple[list[Step], dict[Node, str]]:
         """Return steps, and the nodes that the backend gives back, with its reasons.
 
         `others` is the rest of the graph. Those of `own` that are in neither need another round.
         """
-        found = group([*own, *others], range(len(own)))
-        groups = [[own[index] for index in indices] for indices in found]
-        drafts = [Draft(originals=nodes, nodes=nodes) for nodes in groups]
+        units = as_units(own, groups)
+        found = partition([*units, *others], range(len(units)))
+        subgraphs = [nodes_of((units[index] for index in indices), graph) for indices in found]
+        drafts = [Draft(originals=nodes, nodes=nodes, groups=groups) for nodes in subgraphs]
         try:
             optimizations = list(self.backends.start(backend_id).get_optimizations())
         except Exception as error:
@@ -54,11 +57,15 @@ class StepMaker:
             if compiled is None:
                 refused |= dict.fromkeys(draft.originals, str(draft.fault))
                 continue
+            failed: dict[Node, str] = {}
             for layer, reason in compiled.failed:
-                refused |= dict.fromkeys(draft.origins_of([layer._node]), reason)
+                failed |= dict.fromkeys(draft.origins_of([layer._node]), reason)
                 self.backends.compile_failures.append((backend_id, layer.op, reason))
-            # After a failure the rest is rewritten afresh: a rewrite holds only as a whole.
-            if not (compiled.failed and draft.replaced):
+            reasons = {groups[node]: reason for node, reason in failed.items() if node in groups}
+            members = {node: reason for group, reason in reasons.items() for node in group.nodes}
+            refused |= members | failed
+            # A rewrite holds only as a whole, and so does a group. The rest gets another round.
+            if not (failed and draft.replaced) and members.keys() <= failed.keys():
                 steps += compiled.steps
                 self.live_steps |= compiled.steps
         for fault in dict.fromkeys(draft.fault for draft in drafts if draft.fault):

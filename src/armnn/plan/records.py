@@ -16,6 +16,7 @@ StepKind: TypeAlias = Literal[
     "layer",  # one of the model's layers, for the backend's workload factory
     "compiled",  # a part from a CompilerBackend
     "live",  # what another backend substituted or rewrote, and must do again for each load
+    "pattern",  # layers that match one of the backend's patterns, for that pattern's kernel
     "control",  # a layer whose bodies have schedules of their own
 ]
 

@@ -8,7 +8,7 @@ from armnn.backend import Cancellation, CompiledPart, CompilerBackend, Workload
 from armnn.backend.binding import takes_keyword
 from armnn.backend.traits import traits_of
 from armnn.errors import ExecutionError
-from armnn.graph import Array, Graph
+from armnn.graph import Array, Graph, SubgraphView
 from armnn.graph.views import layer_of
 from armnn.plan import Step
 from armnn.runtime.bound import BoundPlan
@@ -45,6 +45,11 @@ class StepLoader:
 
     def load(self, step: Step, graph: Graph) -> LoadedStep:
         device = self._devices.by_id[step.backend]
+        if step.kind == "pattern":
+            from armnn.backend.patterns import bind_match  # most networks start without it
+
+            kernel, constants = bind_match(device.backend, SubgraphView(graph, step.origins))
+            return LoadedStep(kernel, {}, constants)
         live = self._bound.live_steps.get(step)
         if isinstance(device.backend, CompilerBackend):
             workload = live.workload if live else None

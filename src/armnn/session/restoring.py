@@ -28,14 +28,15 @@ def restore(plan: Plan, backends: ListedBackends, *, wants_bytes: bool = False) 
     bound = BoundPlan(plan._replace(request=backends.request), backends, {})
     for backend_id, own in steps.items():
         backend = backends.start(backend_id)
+        kinds = {step.kind for _, step in own}
         if isinstance(backend, CompilerBackend):
-            must_compile = any(step.compiled is None for _, step in own)
+            must_compile = any(s.kind == "compiled" and s.compiled is None for _, s in own)
             if not must_compile:
                 continue  # nothing that might need the compiler is called
         elif wants_bytes:
             continue
         else:
-            must_compile = _sees_subgraphs(backend) or any(step.kind != "layer" for _, step in own)
+            must_compile = _sees_subgraphs(backend) or not kinds <= {"layer", "pattern"}
         _claim_again(backends, backend_id, own)
         if must_compile:
             try:
@@ -105,10 +106,13 @@ def _claim_again(
 ) -> None:
     """Ask as the optimizer did. The backend may have changed, or keep notes from being asked."""
     backends.prepare(backend_id)
-    for graph, step in steps:
-        for node in step.origins:
-            answer = backends.ask(backend_id, layer_of(graph, node))
-            if not (answer or answer.is_doubtful):
-                raise StalePlanError(
-                    f"Backend {backend_id!r} now declines {node}: {answer.reason}."
-                )
+    answers = {
+        node: backends.ask(backend_id, layer_of(graph, node))
+        for graph, step in steps
+        for node in step.origins
+    }
+    claims = (each for answer in answers.values() for each in answer._with_alternatives())
+    in_groups = {layer._node for claim in claims for layer in claim.together}
+    for node, answer in answers.items():
+        if not (answer or answer.is_doubtful or node in in_groups):
+            raise StalePlanError(f"Backend {backend_id!r} now declines {node}: {answer.reason}.")
