@@ -6,7 +6,7 @@ import armnn
 from tests.support.models import model_from
 from tests.support.traps import TRAPS
 
-LISTS = [["OnnxRuntime", "CpuRef"], ["CpuRef"]]
+LISTS = [["OpenVino", "CpuRef"], ["OnnxRuntime", "CpuRef"], ["CpuRef"]]
 
 
 @pytest.mark.parametrize("backends", LISTS, ids=lambda backends: backends[0])
@@ -17,7 +17,13 @@ def test_the_answer_is_right(name, backends):
         trap.check(session)
 
 
-@pytest.mark.parametrize("engine", ["OnnxRuntime"])
+def test_openvino_alone_takes_a_resize_with_an_empty_roi():
+    trap = TRAPS["resize_with_an_empty_roi"]()
+    with armnn.Session(trap.model, "OpenVino", strict=True) as session:
+        trap.check(session)
+
+
+@pytest.mark.parametrize("engine", ["OpenVino", "OnnxRuntime"])
 def test_a_failed_run_on_one_thread_does_not_return_the_previous_answer(engine):
     model = model_from("(float[N] a, float[K] b) => (float[?] y) { y = Add(a, b) }")
     with armnn.Session(model, [engine, "CpuRef"], options={engine: {"threads": 1}}) as session:

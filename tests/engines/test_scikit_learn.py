@@ -61,7 +61,7 @@ def exported(kind):
         return to_onnx(pipeline, x[:1], target_opset={"": 18, "ai.onnx.ml": 3}), {"X": x[100:]}
 
 
-@pytest.mark.parametrize("first", ["CpuRef", "OnnxRuntime"])
+@pytest.mark.parametrize("first", ["CpuRef", "OnnxRuntime", "OpenVino"])
 @pytest.mark.parametrize("kind", KINDS)
 def test_an_export_agrees_with_onnxruntime(kind, first):
     assert_agrees(*exported(kind), list(dict.fromkeys([first, "CpuRef"])))

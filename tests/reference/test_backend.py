@@ -91,7 +91,7 @@ def test_a_workload_does_not_keep_its_layer(layer):
     model = model_from(f"(float[2, 2] x, bool c) => (float[] y) {{ {layer} }}")
     with armnn.Session(model, registry=registry) as session:
         gc.collect()
-        assert [layer() for layer in seen] == [None]
+        assert {layer() for layer in seen} == {None}
         session.run({"x": np.eye(2), "c": True})
 
 

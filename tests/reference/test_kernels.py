@@ -131,6 +131,8 @@ def test_random_draws_have_their_distribution_and_follow_their_seed():
     assert (first.mean(), first.std()) == pytest.approx((3, 2), abs=0.05)
     assert (first == again).all()
     assert (first != other).any()
+    even = compute("RandomUniformLike", like, low=1.0, high=3.0, seed=1.0)
+    assert np.quantile(even, [0, 0.25, 1]) == pytest.approx([1, 1.5, 3], abs=0.05)
     classes = compute("Multinomial", np.log(floats(1, 3))[None], sample_size=20000, seed=1.0)
     assert classes.mean() == pytest.approx(0.75, abs=0.02)
 

@@ -131,4 +131,6 @@ def test_each_kernel_that_is_not_random_has_a_recipe():
         "Multinomial",
         "RandomNormal",
         "RandomNormalLike",
+        "RandomUniform",
+        "RandomUniformLike",
     }

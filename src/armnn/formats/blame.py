@@ -33,7 +33,7 @@ def _complaint(error: Exception) -> str:
             "Move the constants of its bodies to the main graph"
         )
     if isinstance(error, UnicodeDecodeError):
-        return f"has damaged text ({cause}). Download or export it again"
+        return f"has a name or text that is not UTF-8 ({cause}). Export it again"
     if isinstance(error, onnx.shape_inference.InferenceError | onnx.checker.ValidationError):
         return f"is not valid ({cause}). Export it again"
     return (

@@ -1,5 +1,7 @@
 """Decides how CpuRef runs each layer."""
 
+from collections.abc import Callable
+
 from armnn.backend import Backend, Support, Workload, WorkloadFactoryArguments
 from armnn.backend.kernels import KernelTable
 from armnn.graph import Layer
@@ -26,11 +28,10 @@ class _Table:
         self._kernels = KernelTable(backend, target=CpuRefBackend.id)
 
     def is_layer_supported(self, layer: Layer) -> Support:
-        operator = (layer.domain, layer.op)
-        if operator in containers.BUILDERS:
-            return Support.yes()
         own = self._kernels.is_layer_supported(layer)
-        if own or layer.since_version is None or layer.bodies:  # the core runs control flow
+        if own or _find_builder(layer):
+            return Support.yes()
+        if layer.since_version is None or layer.bodies:  # the core runs control flow
             return own
         from armnn.reference import fallback  # takes a while, and most models do without it
 
@@ -38,11 +39,19 @@ class _Table:
         return Support.no(f"{own.reason}, and {objection}") if objection else Support.yes()
 
     def create_workload(self, layer: Layer) -> Workload:
-        operator = (layer.domain, layer.op)
-        if operator in containers.BUILDERS:
-            return containers.BUILDERS[operator](layer)
         if self._kernels.is_layer_supported(layer):
             return self._kernels.create_workload(layer)
+        if builder := _find_builder(layer):
+            return builder(layer)
         from armnn.reference import fallback
 
         return fallback.create_workload(layer)
+
+
+def _find_builder(layer: Layer) -> Callable[[Layer], Workload] | None:
+    """Return what makes the workload, for an operator that does not fit an `@operation` kernel."""
+    if layer.domain == "ai.onnx.ml":
+        from armnn.reference import ml
+
+        return ml.BUILDERS.get(layer.op) if (layer.since_version or 0) <= ml.NEWEST_OPSET else None
+    return None if layer.domain else containers.BUILDERS.get(layer.op)

@@ -8,7 +8,7 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 
 from armnn.backend import Workload
-from armnn.errors import describe
+from armnn.errors import describe, reraise_signal_exception
 from armnn.formats.export import value_info
 from armnn.formats.schemas import changed_meaning
 from armnn.graph import Layer, TensorInfo
@@ -24,6 +24,7 @@ def find_objection(layer: Layer) -> str | None:
     try:
         _evaluator(layer)
     except Exception as error:  # it has no error type of its own for this
+        reraise_signal_exception(error)
         return f"onnx.reference cannot run it ({describe(error).splitlines()[0]})"
     return None
 

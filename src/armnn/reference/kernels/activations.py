@@ -12,6 +12,8 @@ from armnn.reference.kernels.elementwise import erf
 
 @kernel("Relu")
 def relu(x: Array) -> Result:
+    if x.dtype == np.float32 and x.size > 10_000:  # unlike maximum, clip is quick with scalars
+        return x.clip(0, np.inf)
     return np.maximum(x, x.dtype.type(0))
 
 

@@ -1,6 +1,7 @@
 """Convolutions, as matrix products."""
 
 import math
+import threading
 
 import numpy as np
 
@@ -11,6 +12,16 @@ from armnn.reference.kernels.windows import plan_windows, sliding_windows
 
 # The windows are copied out a few rows at a time, which bounds the memory for any image.
 _BLOCK_BYTES = 2 << 20
+
+
+class _Scratch(threading.local):
+    """A block for each thread. Fresh memory would cost more in page faults than the copy does."""
+
+    def __init__(self) -> None:
+        self.memory = np.empty(_BLOCK_BYTES, np.uint8)
+
+
+_scratch = _Scratch()
 
 
 @kernel("Conv")
@@ -45,11 +56,22 @@ def convolve(
         for row in range(0, rows, rows_in_block):
             target = y[images, ..., row * row_length : (row + rows_in_block) * row_length]
             block = windows[images, *channel_and_taps, row : row + rows_in_block]
-            columns = np.ascontiguousarray(block).reshape(
-                len(block), group, depth, target.shape[-1]
-            )
+            columns = _gathered(block).reshape(len(block), group, depth, target.shape[-1])
             np.matmul(filters, columns, out=target)
     return _with_bias(y.reshape(batch, features, *counts), bias)
+
+
+def _gathered(windows: Array) -> Array:
+    """Return the windows without gaps, in memory that this thread's next call overwrites."""
+    if windows.flags.c_contiguous or windows.nbytes > _BLOCK_BYTES:
+        return np.ascontiguousarray(windows)
+    copy = np.ndarray(windows.shape, windows.dtype, _scratch.memory)
+    if windows.strides[-1] == windows.itemsize:  # NumPy copies a short row quicker as one item
+        row = f"V{windows.shape[-1] * windows.itemsize}"
+        copy.view(row)[...] = windows.view(row)
+    else:
+        copy[...] = windows
+    return copy
 
 
 @kernel("ConvTranspose")

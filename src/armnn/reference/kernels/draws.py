@@ -8,7 +8,7 @@ from armnn.graph import Array
 from armnn.reference.kernels.common import Ints, Result, kernel, numpy_type, widened
 
 
-def _generator(seed: float | None) -> np.random.Generator:
+def _generator(seed: float | None) -> "np.random.Generator":  # which is slow to import
     return np.random.default_rng(None if seed is None else np.float32(seed).view(np.uint32))
 
 
@@ -26,6 +26,18 @@ def normal_like(
     x: Array, mean: float, scale: float, dtype: int = 0, seed: float | None = None
 ) -> Result:
     return np.asarray(_generator(seed).normal(mean, scale, x.shape), _chosen(dtype, x))
+
+
+@kernel("RandomUniform")
+def uniform(shape: Ints, dtype: int, low: float, high: float, seed: float | None = None) -> Result:
+    return _generator(seed).uniform(low, high, shape).astype(numpy_type(dtype))
+
+
+@kernel("RandomUniformLike")
+def uniform_like(
+    x: Array, low: float, high: float, dtype: int = 0, seed: float | None = None
+) -> Result:
+    return np.asarray(_generator(seed).uniform(low, high, x.shape), _chosen(dtype, x))
 
 
 @kernel("Multinomial")

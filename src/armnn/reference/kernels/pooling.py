@@ -1,4 +1,4 @@
-"""Pools, as one whole-array step for each tap of the window."""
+"""Pools, as whole-array steps."""
 
 import math
 from dataclasses import replace
@@ -9,15 +9,21 @@ import numpy as np
 from armnn.graph import Array
 from armnn.reference.kernels.common import Ints, Result, kernel, lowest, rounds_once
 from armnn.reference.kernels.reductions import mean_over
+from armnn.reference.kernels.shapes import padded
 from armnn.reference.kernels.windows import Axis, plan_windows, sliding_windows
 
 
 def _pool(combine: np.ufunc, x: Array, axes: list[Axis], fill: Any) -> Array:
-    windows = sliding_windows(x, axes, fill)
-    first, *others = np.ndindex(*(axis.taps for axis in axes))
-    y = windows[:, :, *first].copy()
-    for tap in others:
-        combine(y, windows[:, :, *tap], out=y)
+    """Combine along one axis after another, which takes fewer steps than the window has taps."""
+    y = padded(x, [(0, 0), (0, 0), *(axis.padding for axis in axes)], fill)
+    for number, axis in enumerate(axes, 2):
+        first, *others = (
+            y[*[slice(None)] * number, start : start + axis.count * axis.stride : axis.stride]
+            for start in range(0, axis.taps * axis.dilation, axis.dilation)
+        )
+        y = combine(first, others.pop(0)) if others else first
+        for tap in others:
+            combine(y, tap, out=y)
     return y
 
 

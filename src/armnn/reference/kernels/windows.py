@@ -29,6 +29,11 @@ class Axis:
         last_tap = (self.count - 1) * self.stride + (self.taps - 1) * self.dilation
         return last_tap + 1 - self.before - self.size
 
+    @property
+    def padding(self) -> tuple[int, int]:
+        """What the windows reach of the padding, before the data and behind it."""
+        return self.before, max(self.overhang, 0)
+
 
 def plan_windows(
     sizes: Ints,
@@ -74,7 +79,7 @@ def plan_windows(
 
 def sliding_windows(x: Array, axes: list[Axis], fill: Any) -> Array:
     """Return a read-only view of the padded data, shaped [batch, channel, *taps, *positions]."""
-    x = padded(x, [(0, 0), (0, 0), *((axis.before, max(axis.overhang, 0)) for axis in axes)], fill)
+    x = padded(x, [(0, 0), (0, 0), *(axis.padding for axis in axes)], fill)
     steps = list(zip(axes, x.strides[2:], strict=True))
     return as_strided(
         x,

@@ -32,3 +32,4 @@ BUILDERS: dict[str, Callable[[Layer], Workload]] = {
     "TreeEnsembleRegressor": trees.tree_regressor,
     "ZipMap": features.zip_map,
 }
+NEWEST_OPSET = 5  # the last one whose definitions these were checked against
