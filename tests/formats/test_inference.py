@@ -84,7 +84,7 @@ def test_an_optional_input_of_unknown_shape_or_type_is_not_taken_for_none(layer,
     [
         ("[N, 3]", "Neg(old)", ("N", 3)),
         ("[]", "Neg(old)", ("N", 3)),
-        ("[1, 3]", "Neg(old)", (None, 3)),
+        ("[1, 3]", "Neg(old)", ("N", 3)),
         ("[N, 3]", "Concat <axis = 1> (old, x)", ("N", None)),
         ("[]", "Concat <axis = 0> (old, x)", (None, 3)),
         ("[N, 3]", "Unsqueeze(old, zero)", None),

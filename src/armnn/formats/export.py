@@ -2,7 +2,9 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -10,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from armnn.errors import InvalidArgumentError
 from armnn.graph.structure import Graph, Node
-from armnn.graph.tensor import Array, TensorInfo
+from armnn.graph.tensor import Array, Shape, TensorInfo
 
 # Engines read shapes, axes and scales while they infer types, so small constants stay inline.
 SMALL_CONSTANT_BYTES = 1024
@@ -43,13 +45,9 @@ def export_model(
     proto.input.extend(map(value_info, inputs))
     proto.output.extend(map(value_info, outputs))
     leaving = {output.name for output in outputs}
-    proto.value_info.extend(
-        value_info(output)
-        for node in nodes
-        if node.schema is None
-        for output in node.outputs
-        if output and output.dtype is not None and output.name not in leaving
-    )
+    for result in (result for node in nodes for result in node.outputs):
+        if result and result.name not in leaving and (declared := _inner_type(result)):
+            proto.value_info.add(name=result.name, type=declared)
     for name, value in constants.items():
         if name not in left_out:
             proto.initializer.append(numpy_helper.from_array(value, name))
@@ -84,6 +82,19 @@ def value_info(tensor: TensorInfo) -> onnx.ValueInfoProto:
         return helper.make_empty_tensor_value_info(tensor.name)
     element_type = helper.np_dtype_to_tensor_dtype(tensor.dtype)
     return helper.make_tensor_value_info(tensor.name, element_type, tensor.shape)
+
+
+def _inner_type(tensor: TensorInfo) -> onnx.TypeProto | None:
+    """Symbolic names are left out: engines would take them for a promise of equal sizes."""
+    if tensor.dtype is None:
+        return None
+    sizes = tensor.shape and tuple([n if isinstance(n, int) else None for n in tensor.shape])
+    return _tensor_type(tensor.dtype, sizes)
+
+
+@lru_cache(maxsize=1024)
+def _tensor_type(dtype: np.dtype[Any], shape: Shape) -> onnx.TypeProto:
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(dtype), shape)
 
 
 def _large(value: Array) -> bool:

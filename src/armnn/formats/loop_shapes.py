@@ -1,12 +1,11 @@
 """The shapes of the values that a `Loop` carries, which may change from step to step.
 
 A shape is kept if it holds by induction: the first value has it, and a step that is given it
-returns it. What the file declares is only the first guess.
+returns it. What the file declares is ignored.
 """
 
 import copy
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import onnx
 from onnx import helper
@@ -14,10 +13,9 @@ from onnx import helper
 from armnn.formats.inference import infer_shapes
 from armnn.formats.values import read_value, symbols_of
 from armnn.formats.walk import all_graphs, bodies_of
+from armnn.graph.tensor import Shape, common_shape
 
 _MOST_ROUNDS = 8
-
-_Shape: TypeAlias = tuple[int | str | None, ...] | None
 
 
 def infer_with_loops(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -25,14 +23,19 @@ def infer_with_loops(model: onnx.ModelProto) -> onnx.ModelProto:
     if not _carried_values(model):
         return infer_shapes(model)
     model = copy.copy(model)
+    _forget_guesses(model)
     guessed: set[str] = set()
     for _ in range(_MOST_ROUNDS):
         inferred = infer_shapes(model)
         if not _revise_guesses(model, _shapes_in(inferred), guessed):
             return inferred
+    _forget_guesses(model)
+    return infer_shapes(model)
+
+
+def _forget_guesses(model: onnx.ModelProto) -> None:
     for carried in _carried_values(model):
         carried.declare(None)
-    return infer_shapes(model)
 
 
 @dataclass(frozen=True)
@@ -46,9 +49,9 @@ class _Carried:
     new: str
     last: str
 
-    def declare(self, shape: _Shape) -> None:
+    def declare(self, shape: Shape) -> None:
         outer = [*self.graph.output, *self.graph.value_info]
-        if self.last and all(value.name != self.last for value in outer):
+        if self.last and shape is not None and all(value.name != self.last for value in outer):
             outer.append(self.graph.value_info.add(name=self.last))
         for value in (*self.body.input, *self.body.output, *outer):
             is_tensor = shape is not None or value.type.HasField("tensor_type")
@@ -74,9 +77,9 @@ def _carried_values(model: onnx.ModelProto) -> list[_Carried]:
     ]
 
 
-def _shapes_in(model: onnx.ModelProto) -> dict[str, _Shape]:
+def _shapes_in(model: onnx.ModelProto) -> dict[str, Shape]:
     symbols = symbols_of(model)
-    shapes: dict[str, _Shape] = {}
+    shapes: dict[str, Shape] = {}
     for graph in reversed(all_graphs(model.graph)):  # a body's output may name an outer value
         values = (*graph.value_info, *graph.output, *graph.input)
         shapes |= {value.name: read_value(value, symbols).shape for value in values}
@@ -84,25 +87,17 @@ def _shapes_in(model: onnx.ModelProto) -> dict[str, _Shape]:
     return shapes
 
 
-def _revise_guesses(model: onnx.ModelProto, shapes: dict[str, _Shape], guessed: set[str]) -> bool:
+def _revise_guesses(model: onnx.ModelProto, shapes: dict[str, Shape], guessed: set[str]) -> bool:
     """Widen each guess that fails, and make one where there was none. Tell if any changed."""
     has_changed = False
     for carried in _carried_values(model):
         guess = shapes[carried.old]
         if guess is not None:
-            revised = _common(guess, shapes.get(carried.first), shapes.get(carried.new))
+            revised = common_shape([guess, shapes.get(carried.first), shapes.get(carried.new)])
         elif carried.old in guessed or (revised := shapes.get(carried.first)) is None:
             continue
-        if revised != guess or carried.old not in guessed:
+        if revised != guess:
             guessed.add(carried.old)
             carried.declare(revised)
             has_changed = True
     return has_changed
-
-
-def _common(*shapes: _Shape) -> _Shape:
-    """Return what all of these shapes agree on."""
-    known = [shape for shape in shapes if shape is not None]
-    if len(known) < len(shapes) or len(set(map(len, known))) > 1:
-        return None
-    return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*known, strict=True))

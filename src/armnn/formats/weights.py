@@ -19,7 +19,7 @@ from armnn.errors import ModelError, describe
 from armnn.graph import Array
 
 # Type inference reads the values of shapes, axes and scales, which are all smaller than this.
-_LARGE_ELEMENTS = 256
+LARGE_ELEMENTS = 256
 
 
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
@@ -36,7 +36,7 @@ def noting_external_files(note: Callable[[str], None]) -> Iterator[None]:
 
 
 def is_large(tensor: onnx.TensorProto | onnx.SparseTensorProto) -> bool:
-    return math.prod(tensor.dims) > _LARGE_ELEMENTS
+    return math.prod(tensor.dims) > LARGE_ELEMENTS
 
 
 @lru_cache

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Shape: TypeAlias = tuple[int | str | None, ...] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,3 +57,22 @@ def shape_fits(shape: Sequence[int], known: Sequence[int | str | None] | None) -
         if size != expected and type(expected) is int:
             return False
     return True
+
+
+def common_shape(shapes: Iterable[Shape]) -> Shape:
+    """Return what is known of a value that has one of these shapes."""
+    choices = set(shapes)
+    known = [shape for shape in choices if shape is not None]
+    if len(known) < len(choices) or len(set(map(len, known))) != 1:
+        return None
+    return tuple(sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*known, strict=True))
+
+
+def merged_shape(first: Shape, second: Shape) -> Shape:
+    """Return what is known of a value that has both shapes. Where they clash, the first wins."""
+    if first is None or second is None or len(first) != len(second):
+        return second if first is None else first
+    return tuple(
+        other if size is None or (isinstance(size, str) and isinstance(other, int)) else size
+        for size, other in zip(first, second, strict=True)
+    )

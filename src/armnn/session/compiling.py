@@ -14,10 +14,10 @@ _log = logging.getLogger("armnn")
 
 
 def compile_model(model: "Model", backends: ListedBackends, wants_bytes: bool = False) -> BoundPlan:
-    from armnn.formats.model import graph_of
     from armnn.optimizer import make_plan
+    from armnn.optimizer.folding import shaped_graph_of
 
-    graph = graph_of(model, backends.request.dims)
+    graph = shaped_graph_of(model, backends.request.dims)
     bound = make_plan(graph, backends, model._description, wants_bytes=wants_bytes)
     log_warnings(bound.plan)
     return bound
