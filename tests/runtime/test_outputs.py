@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import armnn
 from armnn.runtime.ownership import owned
-from tests.support.models import floats, model_from
+from tests.support.models import floats, model_from, new_backend, registry_with
+from tests.support.toy_compiler import Toy
 
 FORKED = model_from(
     """(float[N] x, float[N] z) => (float[N] y, float[N] other) {
@@ -91,3 +92,27 @@ def test_no_result_shares_memory_with_an_input_or_another(views):
     np.testing.assert_equal(results, given)
     for index, result in enumerate(results):
         assert not any(np.shares_memory(result, other) for other in (feed, *results[:index]))
+
+
+@given(st.lists(st.sampled_from(["fresh", "input", "view", "twice", "short", "error"]), max_size=8))
+def test_a_part_that_is_the_whole_model_is_checked_at_every_run(behaviours):
+    def run(x):
+        match behaviour:
+            case "error":
+                raise armnn.RunDeclinedError("not now")
+            case "twice":
+                return (same := x.copy()), same
+        return {"input": x, "view": x[:], "short": x[:1].copy()}.get(behaviour, +x), +x
+
+    text = "(float[2] x) => (float[2] y, float[2] z) { z = Abs(x)  y = Abs(x) }"
+    backend = new_backend(Toy, load=lambda *_: run)
+    session = armnn.Session(model_from(text), backend.id, registry=registry_with(backend))
+    for behaviour in ["fresh", *behaviours]:
+        x = floats(1, 2)
+        if behaviour == "short":
+            with pytest.raises(armnn.ExecutionError, match=r"\[1\] for 'z'"):
+                session.run({"x": x})
+            continue
+        y, z = session.run({"x": x}).values()
+        assert y.tolist() == z.tolist() == session.run({"x": x}, outputs=["z"])["z"].tolist()
+        assert not any(np.shares_memory(*pair) for pair in ((x, y), (x, z), (y, z)))

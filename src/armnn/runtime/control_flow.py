@@ -22,7 +22,7 @@ class Body(NamedTuple):
     inputs: Sequence[TensorInfo]
     outputs: Sequence[TensorInfo]
 
-    def __call__(self, cancellation: Cancellation | None, *inputs: Any) -> list[Any]:
+    def __call__(self, cancellation: Cancellation | None, *inputs: Any) -> Sequence[Any]:
         if cancellation and cancellation.is_cancelled:  # a body may have no step that would notice
             raise CancelledError
         if len(inputs) != len(self.inputs):

@@ -66,7 +66,7 @@ class LoadedNetwork:
         self._gate = RunGate()
         self._teardowns: list[ExitStack] = []  # one, for whichever thread takes it first
         # ONNX arithmetic overflows and makes NaNs in silence, whatever the application has set.
-        self._computes_in_numpy = any(step.kind != "compiled" for step in plan.schedule.steps)
+        computes_in_numpy = any(step.kind != "compiled" for step in plan.schedule.steps)
 
         backends = {id: bound.backends.start(id) for id in plan.busy_backends}
         self._contexts = Contexts(self.id, backends, settings.service)
@@ -79,6 +79,7 @@ class LoadedNetwork:
             self._teardowns.append(memory.pop_all())
         self._contexts.count("networks_loaded")
         self._watches_runs = self._contexts.watch_runs
+        self._is_bare = not (self._watches_runs or computes_in_numpy)
         self._holds_resources = self._watches_runs or devices.hold_resources
 
     def _assemble(self, bound: BoundPlan, settings: LoadSettings, devices: Devices) -> Program:
@@ -159,7 +160,7 @@ class LoadedNetwork:
         feeds: Sequence[Any],
         cancellation: Cancellation | None,
         names: tuple[str, ...] | None = None,
-    ) -> list[Any]:
+    ) -> Sequence[Any]:
         """Run on inputs that are known to fit."""
         try:
             lock = self._gate.of_thread.lock
@@ -174,6 +175,11 @@ class LoadedNetwork:
                     )
                 if names is not None:
                     program = self._select(program, names)
+                if self._is_bare:  # the usual case, spared some calls
+                    try:
+                        return program.run(feeds, cancellation)
+                    except LostRunError as lost:
+                        return self._rerun(lost, feeds, cancellation, names)
                 if not self._watches_runs:
                     return self._run_program(program, feeds, cancellation, names)
                 with self._contexts.around("run"):
@@ -191,14 +197,21 @@ class LoadedNetwork:
         feeds: Sequence[Any],
         cancellation: Cancellation | None,
         names: tuple[str, ...] | None,
-    ) -> list[Any]:
+    ) -> Sequence[Any]:
         try:
-            if not self._computes_in_numpy:
-                return program.run(feeds, cancellation)
             with np.errstate(all="ignore"):
                 return program.run(feeds, cancellation)
         except LostRunError as lost:
-            results = self._recovery.rerun(lost, feeds, cancellation)
+            return self._rerun(lost, feeds, cancellation, names)
+
+    def _rerun(
+        self,
+        lost: LostRunError,
+        feeds: Sequence[Any],
+        cancellation: Cancellation | None,
+        names: tuple[str, ...] | None,
+    ) -> Sequence[Any]:
+        results = self._recovery.rerun(lost, feeds, cancellation)
         if names is None:
             return results
         return [results[self._output_names.index(name)] for name in names]
@@ -209,7 +222,7 @@ class LoadedNetwork:
         names: tuple[str, ...] | None,
         timeout: float | None,
         cancellation: Cancellation | None,
-    ) -> list[Any]:
+    ) -> Sequence[Any]:
         if cancellation is not None and not isinstance(cancellation, Cancellation):
             raise InvalidArgumentError(
                 f"cancellation is an armnn.Cancellation, not {cancellation!r}"
@@ -231,20 +244,18 @@ class LoadedNetwork:
             raise RunTimeoutError(f"The run was stopped at its time-out of {timeout} s.") from None
 
     def _check_names(self, outputs: Iterable[str]) -> tuple[str, ...]:
-        if isinstance(outputs, str):
-            outputs = [outputs]
-        if not isinstance(outputs, Iterable):
-            raise InvalidArgumentError(f"outputs is a list of names, not {outputs!r}")
-        names = tuple(outputs)
-        if not all(isinstance(name, str) for name in names):
-            raise InvalidArgumentError(f"outputs is a list of names, not {names!r}")
-        if names not in self._selections:
-            for name in set(names).difference(self._output_names):
-                raise InvalidArgumentError(
-                    f"{name!r} is not among the outputs {self._output_names}."
-                    f"{did_you_mean(name, self._output_names)} "
-                    "For an inner value, name it in the session's outputs=."
-                )
+        try:
+            names = (outputs,) if isinstance(outputs, str) else tuple(outputs)
+            if names in self._selections:
+                return names
+        except TypeError:
+            raise InvalidArgumentError(f"outputs is a list of names, not {outputs!r}") from None
+        for name in set(names).difference(self._output_names):
+            raise InvalidArgumentError(
+                f"{name!r} is not among the outputs {self._output_names}."
+                f"{did_you_mean(str(name), self._output_names)} "
+                "For an inner value, name it in the session's outputs=."
+            )
         return names
 
     def _select(self, program: Program, names: tuple[str, ...]) -> Program:

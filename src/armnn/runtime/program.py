@@ -67,12 +67,12 @@ class Program:
             is_body=self._is_body,
         )
 
-    def run(self, feeds: Sequence[Any], cancellation: Cancellation | None) -> list[Any]:
+    def run(self, feeds: Sequence[Any], cancellation: Cancellation | None) -> Sequence[Any]:
         """Return the outputs, in host memory."""
         if not self._pools:
-            return self._walk(feeds, None, cancellation)
+            return self._walk(self._rows, feeds, None, cancellation)
         with self.leases(tuple([getattr(feed, "shape", None) for feed in feeds])) as leases:
-            return self._walk(feeds, leases, cancellation)
+            return self._walk(self._rows, feeds, leases, cancellation)
 
     @contextmanager
     def leases(self, shapes: Hashable) -> Iterator[Leases]:
@@ -86,7 +86,11 @@ class Program:
             yield leases
 
     def _walk(
-        self, feeds: Sequence[Any], leases: Leases | None, cancellation: Cancellation | None
+        self,
+        rows: Sequence[Any],
+        feeds: Sequence[Any],
+        leases: Leases | None,
+        cancellation: Cancellation | None,
     ) -> list[Any]:
         values = self._initial_values.copy()
         values[LEASES_SLOT] = leases
@@ -95,7 +99,7 @@ class Program:
         read, ndarray = values.__getitem__, np.ndarray
         meets_stranded = self._meets_stranded
         is_careful = self._is_careful or cancellation is not None
-        for call, reads, slot, dtype, shape, frees, instruction in self._rows:
+        for call, reads, slot, dtype, shape, frees, instruction in rows:
             result = None
             try:
                 if meets_stranded:

@@ -35,7 +35,9 @@ _log = logging.getLogger("armnn")
 class Substitute(Protocol):
     """A network that runs some layers in the place of their own backend."""
 
-    def _execute(self, feeds: Sequence[Any], cancellation: Cancellation | None) -> list[Any]: ...
+    def _execute(
+        self, feeds: Sequence[Any], cancellation: Cancellation | None
+    ) -> Sequence[Any]: ...
 
     def unload(self) -> None: ...
 
@@ -139,7 +141,7 @@ class Recovery:
         step = excerpt.step
         later = self._listed[self._listed.index(step.backend) + 1 :]
         feeds = _download(inputs, values, instruction, error)
-        run: Callable[..., list[Any]] = self._run_elsewhere
+        run: Callable[..., Sequence[Any]] = self._run_elsewhere
         if self._stopwatch:
             run = self._stopwatch.time_step(run, step, is_fallback=True)
         cancellation = values[CANCELLATION_SLOT]
@@ -150,7 +152,7 @@ class Recovery:
 
     def rerun(
         self, lost: LostRunError, feeds: Sequence[Any], cancellation: Cancellation | None
-    ) -> list[Any]:
+    ) -> Sequence[Any]:
         """Run the whole model without the backend that lost the run."""
         error, graph = lost.__cause__, self.whole_graph
         assert isinstance(error, Exception)
@@ -173,7 +175,7 @@ class Recovery:
         cancellation: Cancellation | None,
         failed: Instruction | LostRunError,
         error: Exception,
-    ) -> list[Any]:
+    ) -> Sequence[Any]:
         if isinstance(error, RunDeclinedError) and CPU_REF not in (*backends, failed.backend):
             backends = [*backends, CPU_REF]
         if not backends:
