@@ -29,7 +29,7 @@ class RealModel:
     inputs: Callable[..., dict[str, np.ndarray]]
 
 
-def onnxruntime_outputs(model, inputs, *, optimize=True):
+def onnxruntime_outputs(model, inputs):
     """Run a path, bytes, `ModelProto` or `RealModel` on ONNX Runtime; return outputs by name."""
     import onnxruntime
 
@@ -40,8 +40,6 @@ def onnxruntime_outputs(model, inputs, *, optimize=True):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4  # errors are raised too
     options.intra_op_num_threads = 1  # starting threads takes longer than most tests' models
-    if not optimize:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return dict(zip(names, session.run(names, inputs), strict=True))
