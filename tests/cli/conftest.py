@@ -1,5 +1,6 @@
 import logging
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +8,9 @@ import onnx
 import pytest
 from click.testing import CliRunner
 
+import armnn
 from armnn.cli import main
-from tests.support.models import model_from
+from tests.support.models import model_from, new_backend
 
 
 @pytest.fixture
@@ -49,6 +51,41 @@ def save(tmp_path):
         return tmp_path / "model.onnx"
 
     return save_model
+
+
+@pytest.fixture
+def with_kernel():
+    """Register a backend with this kernel for one operator, and return its id."""
+    with ExitStack() as registrations:
+
+        def register(op, kernel, **members):
+            backend = new_backend(**members)
+            armnn.operation(op, target=backend.id)(kernel)
+            registrations.enter_context(armnn.backend_registry().registered(backend.id, backend))
+            return backend.id
+
+        yield register
+
+
+@pytest.fixture
+def nested_bodies(save):
+    """A loop of three steps, with a branch inside. SampleDynamic runs `grow` alone."""
+    return save(
+        """(float[2] x) => (float[2] y) {
+            [loop] y = Loop(three, yes, x) <
+                body = b (int64 i, bool go, float[2] old) => (bool on, float[2] new) {
+                    [keep] on = Identity(go)
+                    [branch] new = If(go) <
+                        then_branch = t () => (float[2] r) {
+                            [grow] s = Add(old, x)  [flip] r = Neg(s)
+                        },
+                        else_branch = e () => (float[2] a) { [size] a = Abs(old) }
+                    >
+                }
+            >
+        }""",
+        weights={"three": np.int64(3), "yes": True},
+    )
 
 
 @pytest.fixture

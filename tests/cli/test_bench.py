@@ -1,30 +1,21 @@
 import json
 import math
 import time
-from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import pytest
 
 import armnn
 from armnn.cli.measurements import relative_error
-from tests.support.models import floats, new_backend
+from tests.support.models import floats
 
 NEGATION = "(float[8] x) => (float[8] y) { y = Neg(x) }"
 
 
 @pytest.fixture
-def negating_with():
-    """Register a backend with this kernel for Neg, and return its id."""
-    with ExitStack() as registrations:
-
-        def register(kernel, **members):
-            backend = new_backend(**members)
-            armnn.operation("Neg", target=backend.id)(kernel)
-            registrations.enter_context(armnn.backend_registry().registered(backend.id, backend))
-            return backend.id
-
-        yield register
+def negating_with(with_kernel):
+    return partial(with_kernel, "Neg")
 
 
 @pytest.fixture
@@ -110,6 +101,17 @@ def test_each_backend_that_is_not_timed_has_its_reason(bench, save, negating_wit
     assert "no driver" in survey["skipped"][unavailable]
     assert "IndexError" in survey["skipped"][failing]
     assert "takes no layer" in survey["skipped"]["SampleDynamic"]
+
+
+def test_runs_that_a_backend_declines_are_counted_and_shown(cli, bench, save, negating_with):
+    def decline(x):
+        raise armnn.RunDeclinedError("not today")
+
+    declining = negating_with(decline)
+    measured = bench(save(NEGATION), declining)[1]
+    assert (measured[declining]["fallbacks"], measured["CpuRef"]["fallbacks"]) == (6, 0)
+    printed = cli("bench", "model.onnx", "-b", declining, "--runs", 1).stdout
+    assert f"{declining} declined 2 runs" in printed
 
 
 def test_an_engine_is_the_reference_where_cpuref_cannot_run_the_model(bench, save, refused):

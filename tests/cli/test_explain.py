@@ -1,3 +1,5 @@
+import itertools
+import json
 import re
 import time
 from pathlib import Path
@@ -98,6 +100,62 @@ def test_the_profile_finds_the_slow_step(cli, save):
     assert (step, ran_on) == ("2 layers from first", backend.id)
     assert float(duration.removesuffix(" ms")) >= 30
     assert [row[:2] for row in table(printed, "Time")] == [[backend.id, "1"], ["CpuRef", "1"]]
+
+
+def test_the_layers_inside_bodies(cli, nested_bodies):
+    printed = cli("explain", nested_bodies).stdout
+    assert table(printed, "Layers of")[0][:2] == ["SampleDynamic", "1"]
+    assert sorted(table(printed, "Layers inside bodies")) == [
+        ["  branch (If)", "CpuRef", "else_branch", "1 on CpuRef"],
+        ["  branch (If)", "CpuRef", "then_branch", "1 on SampleDynamic, 1 on CpuRef"],
+        ["loop (Loop)", "CpuRef", "body", "2 on CpuRef"],
+    ]
+    layers = json.loads(cli("explain", nested_bodies, "--json").stdout)["layers"]
+    assert {layer["layer"]: layer for layer in layers}["flip"] == {
+        "layer": "flip",
+        "op": "Neg",
+        "backend": "CpuRef",
+        "declined": {"SampleDynamic": "it runs Add alone"},
+        "within": [{"layer": "loop", "body": "body"}, {"layer": "branch", "body": "then_branch"}],
+    }
+
+
+def test_a_loop_is_not_charged_with_the_time_of_its_layers(cli, nested_bodies, with_kernel):
+    slow = with_kernel("Neg", lambda x: time.sleep(0.01) or -x)
+    arguments = ("-b", f"{slow},CpuRef", "--profile", "--json")
+    profile = json.loads(cli("explain", nested_bodies, *arguments).stdout)["profile"]
+    steps = {step["step"]: step for step in profile["steps"]}
+    assert (steps["flip (Neg)"]["calls"], steps["loop (Loop)"]["calls"]) == (3, 1)
+    assert steps["flip (Neg)"]["ms"] >= 30
+    assert 0 <= steps["loop (Loop)"]["ms"] < steps["flip (Neg)"]["ms"]
+
+
+@pytest.mark.parametrize(
+    ("error", "flags"), [(armnn.RunDeclinedError, []), (OSError, ["--fallback"])]
+)
+def test_steps_that_another_backend_ran(error, flags, cli, five_layers, with_kernel):
+    calls = itertools.count()
+
+    def every_other_time(x):
+        if next(calls) % 2:
+            raise error("too hot")
+        return -x
+
+    moody = with_kernel("Neg", every_other_time)
+    arguments = ("explain", five_layers, "-b", f"{moody},CpuRef", "--profile", *flags)
+    ((backend, layer, _, _, reason),) = table(cli(*arguments).stdout, "Steps that another")
+    assert (backend, layer, reason.endswith("too hot")) == (moody, "flip", True)
+    calls = itertools.count()
+    (fallback,) = json.loads(cli(*arguments, "--json").stdout)["fallbacks"]
+    assert (fallback["layers"], fallback["count"]) == (["flip"], next(calls) // 2)
+
+
+def test_json_names_the_layers_that_have_no_backend(cli, five_layers):
+    report = json.loads(
+        cli("explain", five_layers, "-b", "SampleDynamic", "--json", status=1).stdout
+    )
+    assert [x["layer"] for x in report["layers"] if not x["backend"]] == ["clip", "flip", "count"]
+    assert [refusal["layers"] for refusal in report["refusals"]] == [2, 1]
 
 
 def test_a_model_without_layers(cli, save):

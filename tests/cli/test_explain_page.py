@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import sync_playwright
 
+import armnn
 from tests.support.hostile import SPELLED_OUT, hostile_backend, hostile_model
 from tests.support.real_models import REAL_MODELS
 
@@ -88,6 +89,21 @@ def test_five_layers_are_drawn_as_a_flow(explain, five_layers):
     assert style(page, "body", "backgroundColor") != light
     page.set_viewport_size({"width": 400, "height": 800})
     assert fits_the_window(page)
+
+
+def test_inner_layers_and_fallbacks_lead_to_the_picture(explain, nested_bodies, with_kernel):
+    def decline(x):
+        raise armnn.RunDeclinedError("<b>too hot</b>")
+
+    listed = f"{with_kernel('Neg', decline)},SampleDynamic,CpuRef"
+    page = explain(nested_bodies, "-b", listed, "--profile")
+    page.locator("#bodies").get_by_role("button", name="SampleDynamic").click()
+    assert page.locator(".row:not(.faded) .muted").all_inner_texts() == ["grow"]
+    assert page.locator(".row.chosen .depth").all_inner_texts() == ["", "then_branch"]
+    page.locator("#details").get_by_role("button", name="loop").click()
+    assert "Loop" in page.inner_text(".row.chosen")
+    page.locator("#fallbacks").get_by_role("button").click()
+    assert "<b>too hot</b>" in page.inner_text("#details")
 
 
 @pytest.mark.parametrize("layers", [2, 100], ids=["flow", "map"])

@@ -5,14 +5,19 @@ import pytest
 
 import armnn
 from armnn.cli.made_up_inputs import make_up_inputs
+from armnn.formats.model import graph_of
 from tests.support.models import floats, model_from
 from tests.support.real_models import REAL_MODELS, onnxruntime_outputs, relative_error
+
+
+def inputs_for(model, given, dims, seed=0):
+    return make_up_inputs(model.inputs, given, dims, seed, lambda: graph_of(model, dims))
 
 
 def made_up(declared, body="", given=None, dims=None, **keywords):
     text = f"({declared}) => (float y) {{ {body} y = Constant<value_float = 1.0>() }}"
     model = armnn.load_model(model_from(text, **keywords))
-    return make_up_inputs(model, given or {}, dims or {}, seed=0)
+    return inputs_for(model, given or {}, dims or {})
 
 
 def test_sizes_follow_the_place_and_the_name_of_a_dimension():
@@ -48,7 +53,7 @@ def test_ids_cover_their_table_and_stay_inside_it():
 def test_every_type_is_made_as_declared(element):
     text = f"({element}[2] x, {element} s) => ({element}[2] y) {{ y = Identity(x) }}"
     model = armnn.load_model(model_from(text))
-    inputs = make_up_inputs(model, {}, {}, seed=0)
+    inputs = inputs_for(model, {}, {})
     declared = [(tensor.dtype, tensor.shape) for tensor in model.inputs.values()]
     assert [(array.dtype, array.shape) for array in inputs.values()] == declared
 
@@ -79,7 +84,7 @@ def test_a_real_model_runs_on_them_and_agrees_with_onnx_runtime(name, given, cli
     path = REAL_MODELS[name].path()
     np.savez("given.npz", **given)  # with these scales, Piper adds no noise
     cli("run", path, "-i", "given.npz", "--seed", 3, "-o", "out.npz")
-    inputs = given | make_up_inputs(armnn.load_model(path), given, {}, seed=3)
+    inputs = given | inputs_for(armnn.load_model(path), given, {}, seed=3)
     with np.load("out.npz") as outputs:
         for output, value in onnxruntime_outputs(path, inputs).items():
             assert relative_error(outputs[output], value) < 1e-3

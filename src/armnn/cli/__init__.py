@@ -11,7 +11,18 @@ from armnn.cli.terminal import log_warnings, printable, with_notes
 from armnn.errors import ArmNNError
 from armnn.registry.version import __version__
 
-_COMMANDS = ("backends", "run", "demo", "explain", "bench", "new", "check", "compare")
+_COMMANDS = (
+    "backends",
+    "run",
+    "compile",
+    "cache",
+    "demo",
+    "explain",
+    "bench",
+    "new",
+    "check",
+    "compare",
+)
 
 
 class _Commands(click.Group):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from armnn.cli.model_options import ModelRequest, model_options
+from armnn.cli.session_flags import session_flags
 from armnn.cli.terminal import print_table, printable
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def _check_not_negative(ctx: click.Context, param: object, value: float | None) 
 
 @click.command()
 @model_options
+@session_flags("outputs", "trust", "cache")
 @click.option(
     "--runs",
     type=click.IntRange(min=1),
@@ -84,6 +86,12 @@ def _print(survey: Survey) -> None:
         ],
     )
     notes = [f"Not timed: {id}: {why.rstrip('.')}." for id, why in survey.skipped.items()]
+    notes += [
+        f"{measured.backend} declined {measured.fallbacks:,} runs of its steps, so its time is "
+        "partly another backend's. `armnn explain --profile` says why."
+        for measured in survey.measured
+        if measured.fallbacks
+    ]
     if not survey.repeatable:
         notes.append("The model gives another answer at each run, so answers are not compared.")
     if any(measured.agrees is False for measured in survey.measured):

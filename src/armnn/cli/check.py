@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from armnn.cli.model_options import option_value
 from armnn.cli.progress import show_progress
+from armnn.cli.session_flags import option_value
 from armnn.cli.terminal import print_table, printable
 
 _CASE_FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)

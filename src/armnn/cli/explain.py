@@ -10,6 +10,7 @@ import click
 
 from armnn.cli.model_options import ModelRequest, model_options
 from armnn.cli.output_files import FILE_TO_WRITE, replacing
+from armnn.cli.session_flags import session_flags
 from armnn.cli.terminal import print_table, printable
 from armnn.errors import UnsupportedLayerError
 
@@ -17,36 +18,54 @@ if TYPE_CHECKING:
     from armnn.cli.explanation import Explanation
     from armnn.cli.timings import Timings
 
-_REASONS_SHOWN = 40
+_ROWS_SHOWN = 40
 _OPERATORS_IN_A_ROW = 3
 _COSTS_SHOWN = 8
 
 
 @click.command()
 @model_options
+@session_flags("outputs", "trust", "cache", "fallback")
 @click.option("--profile", is_flag=True, help="Run the model too, and show where the time goes.")
 @click.option("--html", type=FILE_TO_WRITE, help="Write a self-contained page with a picture.")
-def command(request: ModelRequest, profile: bool, html: Path | None) -> None:
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, with a record for each layer.")
+def command(request: ModelRequest, profile: bool, html: Path | None, as_json: bool) -> None:
     """Show how a model is split over backends, and why.
 
     It prints each backend's share of the layers, its refusals by reason and operator, and the
     tensors that cross between backends. The exit status is 1 if a layer has no backend.
     """
+    from armnn.cli.explain_json import render_json
     from armnn.cli.explain_page import render_page
     from armnn.cli.explanation import explain
 
-    model = request.load_model()
     with replacing(html, request.files_read()) if html else nullcontext() as draft:
-        explanation = explain(request, model, profile)
+        explanation = explain(request, profile)
         if draft:
             draft.write_text(render_page(explanation), encoding="utf-8")
 
+    for reason in explanation.skipped:
+        click.echo(f"Warning: {printable(reason)} It is skipped.", err=True)
+    if as_json:
+        click.echo(render_json(explanation))
+    else:
+        _print(explanation, html)
+    if left_over := sum(map(len, explanation.homeless.values())):
+        raise UnsupportedLayerError(
+            f"The model cannot run: no listed backend takes {left_over:,} of its layers."
+        )
+
+
+def _print(explanation: Explanation, html: Path | None) -> None:
     _print_shares(explanation)
+    _print_bodies(explanation)
     _print_refusals(explanation)
     if explanation.homeless:
         _print_homeless(explanation)
     else:
         _print_crossings(explanation)
+    if explanation.fallbacks:
+        _print_fallbacks(explanation)
     if explanation.timings:
         _print_timings(explanation.timings)
     if explanation.notes or html:
@@ -55,10 +74,6 @@ def command(request: ModelRequest, profile: bool, html: Path | None) -> None:
         click.echo(printable(note))
     if html:
         click.echo(f"Wrote {printable(html)}.")
-    if left_over := sum(map(len, explanation.homeless.values())):
-        raise UnsupportedLayerError(
-            f"The model cannot run: no listed backend takes {left_over:,} of its layers."
-        )
 
 
 def _heading(text: str) -> None:
@@ -66,8 +81,6 @@ def _heading(text: str) -> None:
 
 
 def _print_shares(explanation: Explanation) -> None:
-    for reason in explanation.skipped:
-        click.echo(f"Warning: {printable(reason)} It is skipped.", err=True)
     click.secho(f"Layers of {printable(explanation.title)}", bold=True)
     print_table(
         ["Backend", "Layers", "Share", "Declined"],
@@ -78,18 +91,34 @@ def _print_shares(explanation: Explanation) -> None:
     )
 
 
+def _print_bodies(explanation: Explanation) -> None:
+    bodies = explanation.bodies
+    if not bodies:
+        return
+    _heading("Layers inside bodies")
+    rows = []
+    for body in bodies[:_ROWS_SHOWN]:
+        owner = explanation.placement[body.owner]
+        shares = (f"{len(found):,} on {id}" for id, found in body.layers_by_backend.items())
+        layer = f"{'  ' * len(owner.within)}{owner.layer} ({owner.op})"
+        rows.append((layer, owner.backend, body.name, ", ".join(shares)))
+    print_table(["Layer", "Run by", "Body", "Its layers"], rows)
+    if len(bodies) > _ROWS_SHOWN:
+        click.echo(f"These are the first of {len(bodies):,} bodies. --html shows all.")
+
+
 def _print_refusals(explanation: Explanation) -> None:
     for backend_id, refusals in explanation.refusals.items():
         _heading(f"Declined by {backend_id}")
         rows = []
-        for refusal in refusals[:_REASONS_SHOWN]:
+        for refusal in refusals[:_ROWS_SHOWN]:
             operators = [f"{op} ({len(layers):,})" for op, layers in refusal.layers_by_op.items()]
             first_cells = (f"{refusal.count:,}", refusal.reason)
             for start in range(0, len(operators), _OPERATORS_IN_A_ROW):
                 some = ", ".join(operators[start : start + _OPERATORS_IN_A_ROW])
                 rows.append(("", "", some) if start else (*first_cells, some))
         print_table(["Layers", "Reason", "Operators"], rows)
-        if len(refusals) > _REASONS_SHOWN:
+        if len(refusals) > _ROWS_SHOWN:
             click.echo(f"These are the commonest of {len(refusals):,} reasons. --html shows all.")
 
 
@@ -114,6 +143,17 @@ def _print_crossings(explanation: Explanation) -> None:
                 for route, transfers in explanation.crossings.items()
             ],
         )
+
+
+def _print_fallbacks(explanation: Explanation) -> None:
+    _heading("Steps that another backend had to run")
+    print_table(
+        ["Backend", "First layer", "Layers", "Times", "Reason"],
+        [
+            (f.backend, f.layers[0], f"{len(f.layers):,}", f"{f.count:,}", f.reason)
+            for f in explanation.fallbacks
+        ],
+    )
 
 
 def _print_timings(timings: Timings) -> None:

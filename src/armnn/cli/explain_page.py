@@ -13,6 +13,7 @@ from armnn.cli.explanation import NO_BACKEND, Explanation
 from armnn.cli.pictures import Section, divide_into_sections, lay_out_flow
 from armnn.cli.terminal import printable
 from armnn.cli.timings import format_duration
+from armnn.plan import CORE, Placement
 from armnn.registry import CPU_REF
 from armnn.runtime import ProfileEvent
 
@@ -35,9 +36,8 @@ def render_page(explanation: Explanation) -> str:
     }
     script = _read("explain.js")
     names = [placed.layer for placed in explanation.placement]
-    events = explanation.timings.events if explanation.timings else ()
-    step_by_layer = {layer: event for event in events for layer in event.layers}
-    sections = divide_into_sections(names)
+    step_by_layer = explanation.timings.by_layer if explanation.timings else {}
+    sections = divide_into_sections(list(map(_path_of, explanation.placement)))
     return environment.from_string(_read("explain.html.jinja")).render(
         explanation=explanation,
         timings=explanation.timings,
@@ -45,7 +45,7 @@ def render_page(explanation: Explanation) -> str:
         flow=lay_out_flow(explanation),
         sections=[(s, _time_of(s, names, step_by_layer)) for s in sections],
         step_by_layer=step_by_layer,
-        positions={name: index for index, name in enumerate(names)},
+        positions=explanation.positions,
         layers=_describe_layers(explanation, step_by_layer),
         style=Markup(_read("explain.css")),
         script=Markup(script),
@@ -57,11 +57,17 @@ def _read(name: str) -> str:
     return (files("armnn.cli") / "page" / name).read_text(encoding="utf-8")
 
 
+def _path_of(placed: Placement) -> str:
+    """Return the layer's name, under a module for each body around it."""
+    bodies = (f"{layer.rpartition('/')[2]}: {body}" for layer, body in placed.within)
+    return "/".join((*bodies, placed.layer))
+
+
 def _colours(explanation: Explanation) -> dict[str, str]:
     """Return each backend's class. The fallback is grey, so that the others stand out."""
     others = [id for id in explanation.backends if id != CPU_REF]
     colours = {id: f"c{number % _PALETTE_SIZE}" for number, id in enumerate(others)}
-    return colours | {CPU_REF: "reference", NO_BACKEND: "homeless"}
+    return colours | {CPU_REF: "reference", CORE: "reference", NO_BACKEND: "homeless"}
 
 
 def _time_of(
@@ -81,12 +87,15 @@ def _describe_layers(
     """Return what the script shows of each layer."""
     graph, colours = explanation.graph, _colours(explanation)
     kinds = {(t.tensor, t.destination): t.kind for t in explanation.transfers}
+    model_inputs = {tensor.name for tensor in graph.inputs}
+    fallbacks = {layer: each for each in explanation.fallbacks for layer in each.layers}
     layers = []
     for node, placed in zip(graph.nodes, explanation.placement, strict=True):
         reads = []
         for tensor in node.reads:
             producer = graph.producers.get(tensor.name)
-            origin = "constant" if tensor.name in graph.constants else "model input"
+            origin = "model input" if tensor.name in model_inputs else "input of a body"
+            origin = "constant" if tensor.name in graph.constants else origin
             reads.append(
                 {
                     "type": printable(tensor),
@@ -100,9 +109,12 @@ def _describe_layers(
             "backend": printable(placed.backend),
             "colour": colours[placed.backend],
             "declined": [[printable(id), printable(why)] for id, why in placed.declined.items()],
+            "within": [[explanation.positions[n], printable(body)] for n, body in placed.within],
             "reads": reads,
             "makes": [printable(tensor) for tensor in node.outputs if tensor],
         }
+        if fallback := fallbacks.get(placed.layer):
+            layer["fallback"] = printable(fallback.reason)
         if step := step_by_layer.get(placed.layer):
             shared = f" for {len(step.layers):,} layers compiled as one" * (len(step.layers) > 1)
             layer |= {"ns": step.duration_ns, "time": format_duration(step.duration_ns) + shared}

@@ -3,23 +3,22 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from armnn.backend import Backend, LayerSupport, Support
-from armnn.cli.made_up_inputs import Inputs
 from armnn.cli.model_options import ModelRequest
 from armnn.cli.reasons import group_reasons
 from armnn.cli.timings import Timings, measure
 from armnn.errors import BackendUnavailableError, UnsupportedLayerError
-from armnn.formats import Model
-from armnn.formats.model import graph_of
 from armnn.graph import Graph, Layer
 from armnn.graph.structure import with_inner_nodes
 from armnn.loader import LoadStatus, load_dynamic_backends
-from armnn.plan import Placement
+from armnn.plan import CORE, Placement
 from armnn.registry import CPU_REF, backend_registry
-from armnn.runtime import Transfer
+from armnn.runtime import Fallback, Transfer
 from armnn.runtime.selection import list_backends, start_alone
-from armnn.session import Session, optimize
+from armnn.session import optimize
+from armnn.session.arguments import Arguments
 
 NO_BACKEND = "no backend"  # no installed backend's id has a space
 
@@ -47,6 +46,15 @@ class Refusal:
 
 
 @dataclass(frozen=True)
+class Body:
+    """One body of an `If`, `Loop` or `Scan`."""
+
+    owner: int  # the place of that layer in the placement
+    name: str
+    layers_by_backend: Mapping[str, Sequence[int]]  # without those of further bodies inside
+
+
+@dataclass(frozen=True)
 class Explanation:
     """How a model is split. `placement` and `graph.nodes` are in the same order."""
 
@@ -55,6 +63,7 @@ class Explanation:
     backends: Sequence[str]  # listed and usable, in order of preference
     placement: Sequence[Placement]
     transfers: Sequence[Transfer]
+    fallbacks: Sequence[Fallback]  # of the runs that were timed
     timings: Timings | None
     skipped: Sequence[str]  # why each of the other listed backends cannot be used
     notes: Sequence[str]
@@ -87,6 +96,21 @@ class Explanation:
                 refusals[backend_id] = [Refusal(why, self._by_op(i)) for why, i in groups.items()]
         return refusals
 
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return {placed.layer: index for index, placed in enumerate(self.placement)}
+
+    @property
+    def bodies(self) -> list[Body]:
+        found: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for index, placed in enumerate(self.placement):
+            if placed.within:
+                found[placed.within[-1]][placed.backend].append(index)
+        return [
+            Body(self.positions[owner], name, _largest_first(layers))
+            for (owner, name), layers in found.items()
+        ]
+
     @property
     def crossings(self) -> dict[tuple[str, str, str], list[Transfer]]:
         """The transfers by source, destination and kind."""
@@ -97,8 +121,9 @@ class Explanation:
 
     def _names_in(self, index: int) -> set[str]:
         node = self.graph.nodes[index]
-        tensors = filter(None, (*node.reads, *node.outputs))
-        return {self.placement[index].layer, *(tensor.name for tensor in tensors)}
+        nodes = list(with_inner_nodes([node]))
+        tensors = (tensor for each in nodes for tensor in (*each.reads, *each.outputs) if tensor)
+        return {*(each.name for each in nodes), *(tensor.name for tensor in tensors)}
 
     def _by_op(self, indices: Iterable[int]) -> dict[str, list[int]]:
         by_op = defaultdict(list)
@@ -107,11 +132,11 @@ class Explanation:
         return _largest_first(by_op)
 
 
-def explain(request: ModelRequest, model: Model, profile: bool) -> Explanation:
+def explain(request: ModelRequest, profile: bool) -> Explanation:
     """Split the model as a `Session` would. With `profile`, run it too."""
-    inputs = request.make_inputs(model) if profile else Inputs({}, {})
     report = load_dynamic_backends()
     listed = list_backends(request.backends, backend_registry())
+    request.check_named_backends(listed)
     usable, skipped = _sift(listed, request)
     notes = [
         f"{record.name} is installed but not loaded ({record.status}): {record.reason}"
@@ -121,24 +146,45 @@ def explain(request: ModelRequest, model: Model, profile: bool) -> Explanation:
     if unlisted := sorted(set(backend_registry().get_backend_ids()) - set(listed)):
         notes.append(f"Not listed, and so never asked: {', '.join(unlisted)}.")
 
-    options = {id: values for id, values in request.options.items() if id not in skipped}
     transfers: Sequence[Transfer] = ()
+    fallbacks: Sequence[Fallback] = ()
     timings = None
     try:
-        with Session(model, usable, options=options, dims=request.dims, profile=profile) as session:
-            placement, transfers = session.placement, session.transfers
+        with request.open_session(**request.keywords_for(usable), profile=profile) as session:
             if session.profile:
+                inputs = request.make_inputs(session)
                 with inputs.advising_on_errors():
                     timings = measure(lambda: session.run(inputs), session.profile)
+            placement, transfers, fallbacks = (
+                session.placement,
+                session.transfers,
+                session.fallbacks,
+            )
     except UnsupportedLayerError:
-        placement, rescued = _place_what_fits(model, usable, request)
+        placement, rescued = _place_what_fits(usable, request)
         if rescued:
             notes.append(f"List {CPU_REF} last: it runs {rescued:,} of the layers left over.")
-    graph = graph_of(model, request.dims)
-    graph = replace(graph, nodes=list(with_inner_nodes(graph.nodes)))
     return Explanation(
-        request.path.name, graph, usable, placement, transfers, timings, [*skipped.values()], notes
+        title=request.path.name,
+        graph=_flatten(request.graph, placement),
+        backends=usable,
+        placement=placement,
+        transfers=transfers,
+        fallbacks=fallbacks,
+        timings=timings,
+        skipped=[*skipped.values()],
+        notes=notes,
     )
+
+
+def _flatten(graph: Graph, placement: Sequence[Placement]) -> Graph:
+    """Return one graph of the placed layers, those of bodies too."""
+    nodes = {node.name: node for node in with_inner_nodes(graph.nodes)}
+    constants = dict(graph.constants)
+    for node in nodes.values():
+        for body in node.bodies.values():
+            constants |= body.constants
+    return replace(graph, nodes=[nodes[placed.layer] for placed in placement], constants=constants)
 
 
 def _sift(listed: Sequence[str], request: ModelRequest) -> tuple[list[str], dict[str, str]]:
@@ -169,25 +215,23 @@ class _StandIn(Backend):
 
 
 def _place_what_fits(
-    model: Model, usable: Sequence[str], request: ModelRequest
+    usable: Sequence[str], request: ModelRequest
 ) -> tuple[tuple[Placement, ...], int]:
     """Return the placement, and how many of its layers without a backend `CpuRef` would run."""
     registry = backend_registry().copy()
     registry.register(NO_BACKEND, _StandIn)
-    options = {id: values for id, values in request.options.items() if id in usable}
-    asked = [*usable, CPU_REF, NO_BACKEND]
-    found = optimize(model, asked, registry=registry, options=options, dims=request.dims).placement
+    keywords = request.keywords_for([*usable, CPU_REF, NO_BACKEND])
+    arguments = {name: value for name, value in keywords.items() if name in Arguments._fields}
+    found = optimize(request.load_model(), registry=registry, **arguments).placement
     placement = tuple(
-        Placement(
-            placed.layer,
-            placed.op,
-            placed.backend if placed.backend in usable else NO_BACKEND,
-            {id: reason for id, reason in placed.declined.items() if id in usable},
-            placed.within,
+        replace(
+            placed,
+            backend=placed.backend if placed.backend in (*usable, CORE) else NO_BACKEND,
+            declined={id: reason for id, reason in placed.declined.items() if id in usable},
         )
         for placed in found
     )
-    return placement, sum(placed.backend not in (*usable, NO_BACKEND) for placed in found)
+    return placement, sum(placed.backend not in (*usable, CORE, NO_BACKEND) for placed in found)
 
 
 def _largest_first(groups: Mapping[str, list[int]]) -> dict[str, list[int]]:

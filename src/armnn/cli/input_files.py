@@ -1,29 +1,37 @@
-"""Matches the files of `--input` to a model's inputs."""
+"""Reads the files of `--input`, and matches their arrays to a model's inputs."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from armnn.array_files import read_arrays
 from armnn.errors import InvalidArgumentError
 from armnn.graph import Array
 
 
-def split_input(entry: str) -> tuple[str | None, Path]:
-    """Return the name and the path in `[NAME=]FILE`. A path may hold "=" too."""
+class InputFile(NamedTuple):
+    entry: str  # as it was typed
+    name: str | None
+    path: Path
+    arrays: dict[str, Array]
+
+
+def read_input_file(entry: str) -> InputFile:
+    """Read `[NAME=]FILE`. A path may hold "=" too."""
     name, separator, file = entry.partition("=")
     if separator and not Path(entry).exists():
-        return name, Path(file)
-    return None, Path(entry)
+        return InputFile(entry, name, Path(file), read_arrays(Path(file)))
+    return InputFile(entry, None, Path(entry), read_arrays(Path(entry)))
 
 
-def read_inputs(entries: Iterable[str], names: Sequence[str]) -> dict[str, Array]:
-    """Return the arrays that `--input` names, for a model whose inputs have these names."""
+def match_inputs(files: Iterable[InputFile], names: Sequence[str]) -> dict[str, Array]:
+    """Return the files' arrays, for a model whose inputs have these names."""
     inputs: dict[str, Array] = {}
-    for entry in entries:
-        for name, array in _read_entry(*split_input(entry), names).items():
+    for file in files:
+        for name, array in _name_arrays(file, names).items():
             if name not in names:
                 raise InvalidArgumentError(
-                    f"{entry!r} gives {name!r}, and the model's inputs are {list(names)}."
+                    f"{file.entry!r} gives {name!r}, and the model's inputs are {list(names)}."
                 )
             if name in inputs:
                 raise InvalidArgumentError(f"The input {name!r} is given twice.")
@@ -31,8 +39,8 @@ def read_inputs(entries: Iterable[str], names: Sequence[str]) -> dict[str, Array
     return inputs
 
 
-def _read_entry(name: str | None, path: Path, names: Sequence[str]) -> dict[str, Array]:
-    arrays = read_arrays(path)
+def _name_arrays(file: InputFile, names: Sequence[str]) -> dict[str, Array]:
+    _, name, path, arrays = file
     if name in arrays:
         return {name: arrays[name]}
     if len(arrays) != 1:

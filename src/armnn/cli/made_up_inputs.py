@@ -5,14 +5,12 @@ A model does not say what its inputs mean, so this goes by the names that export
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
 
 from armnn.errors import ArmNNError, InvalidArgumentError
-from armnn.formats import Model
-from armnn.formats.model import graph_of
 from armnn.graph import Array, Graph, TensorInfo, format_shape
 
 _MOST_VALUES = 2**28
@@ -49,15 +47,19 @@ class Inputs(dict[str, Array]):
 
 
 def make_up_inputs(
-    model: Model, given: Mapping[str, Array], dims: Mapping[str, int], seed: int
+    tensors: Mapping[str, TensorInfo],
+    given: Mapping[str, Array],
+    dims: Mapping[str, int],
+    seed: int,
+    get_graph: Callable[[], Graph],
 ) -> dict[str, Array]:
-    """Return an array for each input that is not given, in sizes that fit the given ones."""
-    missing = [tensor for name, tensor in model.inputs.items() if name not in given]
-    if not missing:
-        return {}
-    graph = graph_of(model, dims)
-    shapes = _choose_shapes(model.inputs, given, dims)
-    length = _sequence_length(model.inputs, shapes)
+    """Return an array for each input that is not given, in sizes that fit the given ones.
+
+    The graph is asked for only if it has a say, since a start from the cache has none at hand.
+    """
+    missing = [tensor for name, tensor in tensors.items() if name not in given]
+    shapes = _choose_shapes(tensors, given, dims)
+    length = _sequence_length(tensors, shapes)
     random = np.random.default_rng(seed)
     inputs = {}
     for tensor in missing:
@@ -72,7 +74,7 @@ def make_up_inputs(
                 f"at most {_MOST_VALUES:,} values in {_MOST_DIMENSIONS} dimensions",
             )
         if tensor.dtype.kind in "iub":
-            values = _integers(tensor, shape, length, graph, random)
+            values = _integers(tensor, shape, length, get_graph, random)
         elif tensor.dtype.hasobject:
             values = random.choice(["one", "two", "three"], shape)
         else:
@@ -131,7 +133,7 @@ def _integers(
     tensor: TensorInfo,
     shape: tuple[int, ...],
     length: int,
-    graph: Graph,
+    get_graph: Callable[[], Graph],
     random: np.random.Generator,
 ) -> Array:
     words = _words(tensor.name)
@@ -142,7 +144,7 @@ def _integers(
     if words & {"position", "positions"} and shape:
         return np.broadcast_to(np.arange(shape[-1]), shape).copy()
     usual_end = 256 if tensor.dtype == np.uint8 else 2  # pixels; 0 and 1 suit most other uses
-    return random.integers(0, _rows_looked_up(tensor.name, graph) or usual_end, shape)
+    return random.integers(0, _rows_looked_up(tensor.name, get_graph()) or usual_end, shape)
 
 
 def _rows_looked_up(name: str, graph: Graph) -> int | None:

@@ -13,13 +13,17 @@ from armnn.cli.model_options import ModelRequest
 from armnn.cli.progress import ProgressCallback
 from armnn.cli.terminal import with_notes
 from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentError
-from armnn.formats import Model
-from armnn.formats.model import graph_of
+from armnn.formats import load_model
+from armnn.graph import Graph
+from armnn.graph.structure import with_inner_nodes
 from armnn.loader import ensure_loaded
 from armnn.registry import CPU_REF, backend_registry
 from armnn.runtime.selection import list_backends, start_alone
 from armnn.session import Session
+from armnn.session.opening import is_caching
 from armnn.testing.tolerance import is_float
+
+AS_SAVED = "(as saved)"  # stands for a backend's id in the row of a saved network itself
 
 _LEAST_RUNS = 3
 
@@ -35,6 +39,7 @@ class Measurement:
     median_ms: float
     p10_ms: float
     p90_ms: float
+    fallbacks: int  # how often another backend had to run one of its steps
     error: float | None = None  # None where no number says it
     agrees: bool | None = None  # None if not compared
 
@@ -65,13 +70,11 @@ def survey_backends(
     tolerance: float | None,
     report: ProgressCallback,
 ) -> Survey:
-    model = request.load_model()
-    inputs = request.make_inputs(model)
-    tolerance = _usual_tolerance(model, request.dims) if tolerance is None else tolerance
-    del model  # each backend's load time includes reading it
+    inputs = request.make_inputs(request.load_model())
+    tolerance = _usual_tolerance(request.graph) if tolerance is None else tolerance
 
     trials, skipped = [], {}
-    backend_ids = _backends_to_try(request)
+    backend_ids = _backends_to_try(request) + [AS_SAVED] * bool(request.saved)
     for done, backend_id in enumerate(backend_ids):
         report(f"Timing {backend_id}", done, len(backend_ids))
         try:
@@ -92,7 +95,9 @@ def survey_backends(
         trial.measurement.error = worst if math.isfinite(worst) else None
         trial.measurement.agrees = worst <= tolerance
     measured = sorted((trial.measurement for trial in trials), key=lambda m: m.median_ms)
-    best = next(m.backend for m in measured if m.agrees is not False)
+    best = next(
+        (m.backend for m in measured if m.agrees is not False and m.backend != AS_SAVED), CPU_REF
+    )
     return Survey(
         layers=reference.layers_in_all,
         reference=reference.measurement.backend,
@@ -107,33 +112,43 @@ def survey_backends(
 def _backends_to_try(request: ModelRequest) -> list[str]:
     """Return CpuRef, so that it is the reference if it runs the model, and then the others."""
     ensure_loaded()
-    ids = list(dict.fromkeys([CPU_REF, *list_backends(request.backends, backend_registry())]))
-    for backend_id in request.options:
-        if backend_id not in ids:
-            raise InvalidArgumentError(
-                f"--option names {backend_id!r}, and the backends to time are: {', '.join(ids)}."
-            )
+    listed = list_backends(request.flags.get("backends"), backend_registry())
+    ids = list(dict.fromkeys([CPU_REF, *listed]))
+    request.check_named_backends(ids)
     return ids
+
+
+def _open_session(backend_id: str, request: ModelRequest) -> Session:
+    """Start afresh, so that the time includes reading the file."""
+    if backend_id == AS_SAVED:
+        return Session(request.path, strict=True)
+    keywords = request.keywords_for([backend_id, CPU_REF])
+    keywords.update(hints={}, strict=True)
+    return Session(load_model(request.path) if request.saved else request.path, **keywords)
 
 
 def _try(
     backend_id: str, request: ModelRequest, inputs: Inputs, runs: int, seconds: float
 ) -> _Trial:
-    # Imports the engine, which a process does once, before the clock starts.
-    start_alone(backend_id, backend_registry(), request.options)
+    # Imports the engine, which a process does once, and fills the cache before the clock starts.
+    if backend_id == AS_SAVED or is_caching(request.flags.get("cache")):
+        _open_session(backend_id, request).close()
+    else:
+        start_alone(backend_id, backend_registry(), request.options)
     start = time.perf_counter()
-    session = request.open_session(request.load_model(), [backend_id, CPU_REF], strict=True)
+    session = _open_session(backend_id, request)
     load_ms = 1e3 * (time.perf_counter() - start)
     with session:
-        layers = sum(placed.backend == backend_id for placed in session.placement)
-        if not layers and backend_id != CPU_REF:
+        layers = sum(backend_id in (placed.backend, AS_SAVED) for placed in session.placement)
+        if not layers and backend_id not in (CPU_REF, AS_SAVED):
             raise BackendUnavailableError("it takes no layer of this model")
         with inputs.advising_on_errors():
             first_outputs = session.run(inputs)  # not timed: it warms caches and takes memory
             latencies, last_outputs = _time_runs(session, inputs, runs, seconds)
     p10, median, p90 = np.percentile(latencies, [10, 50, 90]).tolist()
+    fallbacks = sum(fallback.count for fallback in session.fallbacks)
     return _Trial(
-        Measurement(backend_id, layers, load_ms, len(latencies), median, p10, p90),
+        Measurement(backend_id, layers, load_ms, len(latencies), median, p10, p90, fallbacks),
         len(session.placement),
         list(first_outputs.values()),
         list(last_outputs.values()),
@@ -154,9 +169,9 @@ def _time_runs(
             return latencies, outputs
 
 
-def _usual_tolerance(model: Model, dims: Mapping[str, int]) -> float:
+def _usual_tolerance(graph: Graph) -> float:
     """Return how far two right answers may lie apart, by the coarsest rounding in the model."""
-    nodes = graph_of(model, dims).nodes
+    nodes = list(with_inner_nodes(graph.nodes))
     # A last-digit difference moves a value by a whole step, and later layers add more of those.
     if any(node.op.startswith(("Quantize", "DynamicQuantize", "QLinear")) for node in nodes):
         return 0.2

@@ -3,134 +3,163 @@
 from __future__ import annotations
 
 import functools
-import json
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from armnn.cli.session_flags import session_flags
 from armnn.errors import InvalidArgumentError
 
 if TYPE_CHECKING:
+    from armnn.cli.input_files import InputFile
     from armnn.cli.made_up_inputs import Inputs
     from armnn.formats import Model
+    from armnn.graph import Graph
+    from armnn.plan import Plan
     from armnn.session import Session
+
+model_argument = click.argument("model", type=click.Path(path_type=Path, readable=False))
 
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """What the shared options said."""
+    """What the shared options said about an ONNX file or a saved network."""
 
     path: Path
-    backends: list[str] | None
-    input_files: tuple[str, ...]
-    seed: int | None
-    dims: Mapping[str, int]
-    options: Mapping[str, Mapping[str, Any]]
+    flags: Mapping[str, Any]  # as keywords of `Session`
+    input_entries: tuple[str, ...] = ()
+    seed: int | None = None
+
+    @functools.cached_property
+    def saved(self) -> Plan | None:
+        from armnn.plan.file import is_saved_network, read_plan
+
+        return read_plan(self.path) if is_saved_network(self.path) else None
+
+    @functools.cached_property
+    def keywords(self) -> Mapping[str, Any]:
+        """The keywords to go with `load_model()`: the flags, over those of a saved network."""
+        from armnn.registry import backend_registry
+        from armnn.session.arguments import Arguments
+
+        if self.saved is None:
+            return self.flags
+        given = {name: value for name, value in self.flags.items() if name in Arguments._fields}
+        merged = Arguments.read(**given).to_request(backend_registry(), False, self.saved.request)
+        return {**self.flags, **{name: getattr(merged, name) for name in Arguments._fields}}
+
+    @property
+    def backends(self) -> list[str] | None:
+        return list(self.keywords["backends"]) if "backends" in self.keywords else None
+
+    @property
+    def options(self) -> Mapping[str, Mapping[str, Any]]:
+        return dict(self.keywords.get("options", {}))
+
+    @property
+    def dims(self) -> Mapping[str, int]:
+        return dict(self.keywords.get("dims", {}))
+
+    def keywords_for(self, backends: Sequence[str]) -> dict[str, Any]:
+        """Return `keywords` for this list, without what they say of other backends."""
+        keywords = {**self.keywords, "backends": list(backends)}
+        keywords["options"] = {id: each for id, each in self.options.items() if id in backends}
+        keywords["hints"] = {k: id for k, id in keywords.get("hints", {}).items() if id in backends}
+        if isinstance(trusted := keywords.get("trust"), list | tuple):
+            keywords["trust"] = [id for id in trusted if id in backends]
+        return keywords
+
+    def check_named_backends(self, listed: Sequence[str]) -> None:
+        """Refuse a flag for a backend that is not listed, which `keywords_for` would drop."""
+        for flag, keyword in (("--option", "options"), ("--trust", "trust")):
+            named = self.flags.get(keyword, ())
+            for backend_id in () if named is True else named:
+                if backend_id not in listed:
+                    raise InvalidArgumentError(
+                        f"{flag} names {backend_id!r}, and the backends are: {', '.join(listed)}."
+                    )
 
     def load_model(self) -> Model:
-        from armnn.formats import load_model
+        """Return the model, or the one inside a saved network. It is read once."""
+        return self._model
 
-        return load_model(self.path)
+    @functools.cached_property
+    def graph(self) -> Graph:
+        if self.saved:
+            return self.saved.graph
+        from armnn.formats.model import graph_of
 
-    def make_inputs(self, model: Model) -> Inputs:
+        return graph_of(self._model, self.dims)
+
+    def open_session(self, **keywords: Any) -> Session:
+        """Return a session as the flags say, but for these keywords."""
+        from armnn.session import Session
+        from armnn.session.opening import is_caching
+
+        keywords = {**self.flags, **keywords}
+        # With these, the file need not be parsed. A pipe is, since it can be read only once.
+        by_path = self.path.is_file() and (self.saved or is_caching(keywords.get("cache")))
+        return Session(self.path if by_path else self._model, **keywords)
+
+    @functools.cached_property
+    def input_files(self) -> list[InputFile]:
+        from armnn.cli.input_files import read_input_file
+
+        return [read_input_file(entry) for entry in self.input_entries]
+
+    def make_inputs(self, opened: Model | Session) -> Inputs:
         """Return the arrays in the files. With no file, or with a seed, the rest is made up."""
-        from armnn.cli.input_files import read_inputs
+        from armnn.cli.input_files import match_inputs
         from armnn.cli.made_up_inputs import Inputs, make_up_inputs
 
-        given = read_inputs(self.input_files, list(model.inputs))
-        missing = [name for name in model.inputs if name not in given]
+        found = match_inputs(self.input_files, list(opened._description.inputs))
+        given = {name: array for name, array in found.items() if name in opened.inputs}
+        missing = [name for name in opened.inputs if name not in given]
         if missing and self.input_files and self.seed is None:
             raise InvalidArgumentError(
                 f"No file holds the inputs {missing}. "
                 "Add --input NAME=FILE.npy for each, or --seed to have them made up."
             )
-        return Inputs(given, make_up_inputs(model, given, self.dims, self.seed or 0))
+        seed = self.seed or 0
+        return Inputs(
+            given, make_up_inputs(opened.inputs, given, self.dims, seed, lambda: self.graph)
+        )
 
     def files_read(self) -> Iterator[Path]:
         """Yield the model, the input files and the model's external weights."""
-        from armnn.cli.input_files import split_input
-        from armnn.formats.files import read_file
-
         yield self.path
-        yield from (split_input(entry)[1] for entry in self.input_files)
-        if self.path.is_file():  # a pipe cannot be read again
-            weights = read_file(self.path).proto.graph.initializer
+        yield from (file.path for file in self.input_files)
+        if self.path.is_file() and not self.saved:  # a pipe cannot be read again
+            from armnn.formats.blame import blaming
+            from armnn.formats.files import read_file
+
+            with blaming(repr(str(self.path))):
+                weights = read_file(self.path).proto.graph.initializer
             locations = {e.value for w in weights for e in w.external_data if e.key == "location"}
             yield from (self.path.parent / location for location in locations)
 
-    def open_session(
-        self, model: Model, backends: Iterable[str] | None = None, **keywords: Any
-    ) -> Session:
-        """Return a session on `--backends`, or on other `backends` with their own options only."""
-        from armnn.session import Session
+    @functools.cached_property
+    def _model(self) -> Model:
+        from armnn.formats import load_model
 
-        if backends is None:
-            return Session(model, self.backends, options=self.options, dims=self.dims, **keywords)
-        listed = list(backends)
-        options = {id: values for id, values in self.options.items() if id in listed}
-        return Session(model, listed, options=options, dims=self.dims, **keywords)
-
-
-def _parse_backends(ctx: click.Context, param: object, text: str | None) -> list[str] | None:
-    if text is None:
-        return None
-    ids = text.replace(",", " ").split()
-    if not ids:
-        raise click.BadParameter("it names no backend.")
-    return ids
-
-
-def _parse_dims(ctx: click.Context, param: object, entries: Iterable[str]) -> dict[str, int]:
-    dims = {}
-    for entry in entries:
-        name, _, size = entry.rpartition("=")
-        if not (name and size.isdecimal()):
-            raise click.BadParameter(f"expected NAME=SIZE, such as batch=4, got {entry!r}.")
-        dims[name] = int(size)
-    return dims
-
-
-def _parse_options(
-    ctx: click.Context, param: object, entries: Iterable[str]
-) -> dict[str, dict[str, Any]]:
-    options: dict[str, dict[str, Any]] = {}
-    for entry in entries:
-        target, separator, text = entry.partition("=")
-        backend_id, _, key = target.rpartition(".")
-        if not (backend_id and key and separator):
-            raise click.BadParameter(f"expected BACKEND.KEY=VALUE, got {entry!r}.")
-        options.setdefault(backend_id, {})[key] = option_value(text)
-    return options
-
-
-def option_value(text: str) -> Any:
-    """Return a backend option's value: JSON if it is that, and else the text."""
-    if text in ("True", "False"):  # as text, "False" would count as true
-        return text == "True"
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError:
-        return text
+        return load_model(self.path)
 
 
 def model_options(function: Callable[..., None]) -> Callable[..., None]:
-    """Add MODEL and the shared options to a command, which gets a `ModelRequest` first."""
+    """Add MODEL and the shared options to a command, which gets a `ModelRequest` first.
 
-    @click.argument("model", type=click.Path(path_type=Path, readable=False))
-    @click.option(
-        "-b",
-        "--backends",
-        metavar="A,B",
-        callback=_parse_backends,
-        help="Backend ids in order of preference. Default: ARMNN_BACKENDS, else all by priority.",
-    )
+    The request also holds what a `session_flags` below this decorator collects.
+    """
+
+    @model_argument
+    @session_flags("backends", "dims", "options")
     @click.option(
         "-i",
         "--input",
-        "input_files",
+        "input_entries",
         metavar="[NAME=]FILE",
         multiple=True,
         help="One input in a .npy file, or inputs by name in a .npz file. Repeatable.",
@@ -141,32 +170,16 @@ def model_options(function: Callable[..., None]) -> Callable[..., None]:
         metavar="N",
         help="Make up the inputs that no file holds. Default without --input: 0.",
     )
-    @click.option(
-        "--dim",
-        "dims",
-        metavar="NAME=SIZE",
-        multiple=True,
-        callback=_parse_dims,
-        help="Fix a symbolic dimension, for the backends and for made-up inputs. Repeatable.",
-    )
-    @click.option(
-        "--option",
-        "options",
-        metavar="BACKEND.KEY=VALUE",
-        multiple=True,
-        callback=_parse_options,
-        help="Set an option of a backend. VALUE is JSON, or else text. Repeatable.",
-    )
     @functools.wraps(function)
     def with_request(
         model: Path,
-        backends: list[str] | None,
-        input_files: tuple[str, ...],
+        keywords: dict[str, Any],
+        input_entries: tuple[str, ...],
         seed: int | None,
-        dims: dict[str, int],
-        options: dict[str, dict[str, Any]],
         **own_options: Any,
     ) -> None:
-        function(ModelRequest(model, backends, input_files, seed, dims, options), **own_options)
+        request = ModelRequest(model, keywords, input_entries, seed)
+        request.input_files  # noqa: B018  (a bad one fails now, and not after a long compile)
+        function(request, **own_options)
 
     return with_request

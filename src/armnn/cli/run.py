@@ -12,6 +12,7 @@ import click
 
 from armnn.cli.model_options import ModelRequest, model_options
 from armnn.cli.output_files import FILE_TO_WRITE, replacing
+from armnn.cli.session_flags import session_flags
 from armnn.cli.terminal import print_table, printable
 from armnn.errors import InvalidArgumentError
 
@@ -23,12 +24,16 @@ _VALUES_SHOWN = 6
 
 @click.command()
 @model_options
+@session_flags("outputs", "trust", "cache", "fallback", "strict")
+@click.option("--timeout", type=float, metavar="SECONDS", help="Stop a run that takes longer.")
 @click.option("-o", "--output", type=FILE_TO_WRITE, help="Write the outputs to this .npz file.")
 @click.option(
     "--trace", type=FILE_TO_WRITE, help="Write the run's timings to this Chrome trace (JSON)."
 )
-def command(request: ModelRequest, output: Path | None, trace: Path | None) -> None:
-    """Run an ONNX model once.
+def command(
+    request: ModelRequest, timeout: float | None, output: Path | None, trace: Path | None
+) -> None:
+    """Run MODEL, an ONNX file or a saved network, once.
 
     The inputs come from .npy or .npz files, or are made up from a seed. A summary of the outputs
     is printed.
@@ -38,17 +43,16 @@ def command(request: ModelRequest, output: Path | None, trace: Path | None) -> N
 
     if output and trace and os.path.realpath(output) == os.path.realpath(trace):
         raise InvalidArgumentError(f"--output and --trace both name {str(output)!r}.")
-    model = request.load_model()
-    inputs = request.make_inputs(model)
     with ExitStack() as stack:
         drafts = {
             target: stack.enter_context(replacing(target, request.files_read()))
             for target in (output, trace)
             if target
         }
-        session = request.open_session(model, profile=trace is not None)
-        with session, inputs.advising_on_errors():
-            results = session.run(inputs)
+        with request.open_session(profile=trace is not None) as session:
+            inputs = request.make_inputs(session)
+            with inputs.advising_on_errors():
+                results = session.run(inputs, timeout=timeout)
         outputs = as_plain_arrays(results)
         if output:
             write_arrays(drafts[output], outputs)

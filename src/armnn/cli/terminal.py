@@ -21,6 +21,13 @@ def with_notes(error: BaseException) -> str:
     return " ".join([f"{str(error).rstrip('.')}.", *notes]) if notes else str(error)
 
 
+def format_size(size: int) -> str:
+    for unit, exponent in (("GiB", 30), ("MiB", 20), ("KiB", 10)):
+        if size >= 2**exponent:
+            return f"{size / 2**exponent:,.1f} {unit}"
+    return f"{size} bytes"
+
+
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table on standard output. A pipe gets each row on one line."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

@@ -10,6 +10,7 @@ from armnn.runtime import Profile, ProfileEvent
 
 _MOST_RUNS = 9
 _SECONDS_TO_SPEND = 2
+_SPANNING = ("control", "fallback")
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Cost:
 
     @property
     def layers(self) -> list[str]:
-        return [layer for event in self.events for layer in event.layers]
+        return list(dict.fromkeys(layer for event in self.events for layer in event.layers))
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,16 @@ class Timings:
     def by_step(self) -> list[Cost]:
         return self._costs(_step)
 
+    @property
+    def by_layer(self) -> dict[str, ProfileEvent]:
+        """The step that ran each layer, with the time of all its calls: a loop makes many."""
+        steps: dict[tuple[str, ...], ProfileEvent] = {}
+        for event in self.events:
+            if event.kind != "fallback":
+                earlier = steps[event.layers].duration_ns if event.layers in steps else 0
+                steps[event.layers] = replace(event, duration_ns=earlier + event.duration_ns)
+        return {layer: step for layers, step in steps.items() for layer in layers}
+
     def _costs(self, label_of: Callable[[ProfileEvent], str]) -> list[Cost]:
         """Return a cost for each label on each backend, the highest first."""
         groups = defaultdict(list)
@@ -71,11 +82,30 @@ def measure(run: Callable[[], object], profile: Profile) -> Timings:
         profile.clear()
         run()
         runs.append(profile.events)
+    # A fallback or a random number may have taken some runs another way than the last.
+    alike = [_own_times(events) for events in runs if _route(events) == _route(runs[-1])]
     events = [
         replace(calls[0], duration_ns=median_low(call.duration_ns for call in calls))
-        for calls in zip(*runs, strict=True)
+        for calls in zip(*alike, strict=True)
     ]
-    return Timings(events, len(runs))
+    return Timings(events, len(alike))
+
+
+def _route(events: Sequence[ProfileEvent]) -> list[tuple[str, str, str]]:
+    return [(event.kind, event.name, event.backend) for event in events]
+
+
+def _own_times(events: Sequence[ProfileEvent]) -> list[ProfileEvent]:
+    """Return the events, each less the time of those inside it, which came before it."""
+    own = []
+    outermost: list[ProfileEvent] = []
+    for event in events:
+        inside = 0
+        while event.kind in _SPANNING and outermost and outermost[-1].start_ns >= event.start_ns:
+            inside += outermost.pop().duration_ns
+        outermost.append(event)
+        own.append(replace(event, duration_ns=event.duration_ns - inside))
+    return own
 
 
 def format_duration(nanoseconds: int) -> str:
@@ -85,12 +115,16 @@ def format_duration(nanoseconds: int) -> str:
 def _operator(event: ProfileEvent) -> str:
     if event.kind == "transfer":
         return f"({event.op} of a tensor)"
+    if event.kind == "fallback":
+        return "(handing a step over)"
     return "(layers compiled as one)" if len(event.layers) > 1 else event.op
 
 
 def _step(event: ProfileEvent) -> str:
     if event.kind == "transfer":
         return f"{event.op} of {event.name}"
+    if event.kind == "fallback":
+        return f"handing over {event.name}"
     if len(event.layers) > 1:
         return f"{len(event.layers):,} layers from {event.name}"
     return f"{event.name} ({event.op})"

@@ -26,6 +26,10 @@ _log = logging.getLogger("armnn")
 CacheArgument = bool | str | os.PathLike[str] | None
 
 
+def is_caching(cache: CacheArgument) -> bool:
+    return bool(os.environ.get("ARMNN_NETWORK_CACHE") if cache is None else cache)
+
+
 class Opened(NamedTuple):
     plan: Plan
     network: LoadedNetwork
@@ -48,7 +52,7 @@ class Opener:
     ) -> None:
         if not isinstance(cache, bool | str | os.PathLike | None):
             raise InvalidArgumentError(f"cache is True, False or a folder, not {cache!r}")
-        self.is_caching = bool(os.environ.get("ARMNN_NETWORK_CACHE") if cache is None else cache)
+        self.is_caching = is_caching(cache)
         self._cache = cache
         if isinstance(observers, Iterator):
             observers = list(observers)

@@ -48,6 +48,8 @@ function show(index) {
   byId("details").replaceChildren(
     element("div", "", element("h2", "", layer.op), element("p", "muted", layer.name)),
     ...list("Runs on", [[backendOf(layer)]]),
+    ...list("Inside", layer.within.map(([owner, body]) => [linkTo(owner), body])),
+    ...list("Handed to another backend", layer.fallback ? [[layer.fallback]] : []),
     ...list("Time", layer.time ? [[layer.time]] : []),
     ...list("Declined by", layer.declined.map(([id, reason]) => [element("b", "", id), reason])),
     ...list("Reads", layer.reads.map(describeRead)),

@@ -1,0 +1,173 @@
+"""The flags that stand for keywords of `Session`, for any command that makes sessions."""
+
+import csv
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def session_flags(*keywords: str) -> Callable[[_Command], _Command]:
+    """Add the flags for these keywords. The command gets those that were given, as `keywords`."""
+
+    def add(command: _Command) -> _Command:
+        for keyword in reversed(keywords):
+            for flag in reversed(_FLAGS[keyword]):
+                command = flag(command)
+        return command
+
+    return add
+
+
+def _flag(
+    keyword: str, *spellings: str, parse: Callable[[Any], Any] | None = None, **settings: Any
+) -> Callable[[Any], Any]:
+    def collect(ctx: click.Context, param: object, value: Any) -> None:
+        keywords = ctx.params.setdefault("keywords", {})
+        if value is None or value == ():
+            return
+        value = parse(value) if parse else value
+        if value is not True or keyword not in keywords:  # --cache-dir says more than --cache
+            keywords[keyword] = value
+
+    return click.option(*spellings, callback=collect, expose_value=False, default=None, **settings)
+
+
+def _parse_ids(text: str) -> list[str]:
+    ids = text.replace(",", " ").split()
+    if not ids:
+        raise click.BadParameter("it names no backend.")
+    return ids
+
+
+def _parse_trust(text: str) -> list[str] | bool:
+    return text == "all" or _parse_ids(text)
+
+
+def _parse_outputs(entries: Iterable[str]) -> list[str]:
+    try:
+        names = [name for entry in entries for row in csv.reader([entry]) for name in row if name]
+    except csv.Error:
+        raise click.BadParameter("put a name that holds a line break in double quotes.") from None
+    if not names:
+        raise click.BadParameter("it names no value.")
+    return names
+
+
+def _parse_dims(entries: Iterable[str]) -> dict[str, int]:
+    dims = {}
+    for entry in entries:
+        name, _, size = entry.rpartition("=")
+        if not (name and size.isdecimal()):
+            raise click.BadParameter(f"expected NAME=SIZE, such as batch=4, got {entry!r}.")
+        dims[name] = int(size)
+    return dims
+
+
+def _parse_options(entries: Iterable[str]) -> dict[str, dict[str, Any]]:
+    options: dict[str, dict[str, Any]] = {}
+    for entry in entries:
+        target, separator, text = entry.partition("=")
+        backend_id, _, key = target.rpartition(".")
+        if not (backend_id and key and separator):
+            raise click.BadParameter(f"expected BACKEND.KEY=VALUE, got {entry!r}.")
+        options.setdefault(backend_id, {})[key] = option_value(text)
+    return options
+
+
+def option_value(text: str) -> Any:
+    """Return a backend option's value: JSON if it is that, and else the text."""
+    if text in ("True", "False"):  # as text, "False" would count as true
+        return text == "True"
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError:
+        return text
+
+
+_FLAGS = {
+    "backends": [
+        _flag(
+            "backends",
+            "-b",
+            "--backends",
+            parse=_parse_ids,
+            metavar="A,B",
+            help="Backend ids in order of preference. Default: ARMNN_BACKENDS, else those of a "
+            "saved network, else all by priority.",
+        )
+    ],
+    "dims": [
+        _flag(
+            "dims",
+            "--dim",
+            parse=_parse_dims,
+            metavar="NAME=SIZE",
+            multiple=True,
+            help="Fix a symbolic dimension, for the backends and for made-up inputs. Repeatable.",
+        )
+    ],
+    "options": [
+        _flag(
+            "options",
+            "--option",
+            parse=_parse_options,
+            metavar="BACKEND.KEY=VALUE",
+            multiple=True,
+            help="Set an option of a backend. VALUE is JSON, or else text. Repeatable.",
+        )
+    ],
+    "outputs": [
+        _flag(
+            "outputs",
+            "--outputs",
+            parse=_parse_outputs,
+            metavar="A,B",
+            multiple=True,
+            help="Compute only these values of the main graph, inner ones too. Repeatable.",
+        )
+    ],
+    "trust": [
+        _flag(
+            "trust",
+            "--trust",
+            parse=_parse_trust,
+            metavar="A,B|all",
+            help="Let these backends run as their engines do when called directly.",
+        )
+    ],
+    "cache": [
+        _flag(
+            "cache",
+            "--cache/--no-cache",
+            help="Keep the compiled network for later starts. Default: if ARMNN_NETWORK_CACHE "
+            "names a folder.",
+        ),
+        _flag(
+            "cache",
+            "--cache-dir",
+            type=click.Path(path_type=Path, file_okay=False),
+            help="Keep it in this folder.",
+        ),
+    ],
+    "fallback": [
+        _flag(
+            "fallback",
+            "--fallback",
+            is_flag=True,
+            help="Run a step that fails again on the next listed backend that takes it.",
+        )
+    ],
+    "strict": [
+        _flag(
+            "strict",
+            "--strict",
+            is_flag=True,
+            help="Fail if a listed backend cannot be used, or a saved network does not fit.",
+        )
+    ],
+}
