@@ -3,12 +3,14 @@
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 
 import armnn
+from armnn.reference import CpuRefBackend
 from benchmarks.harness import Row, compare, print_header, print_row, timed
 from tests.support.large_model import write_large_model
 from tests.support.models import model_from
@@ -41,6 +43,35 @@ def chain_row() -> Row:
     ours, peer = timed(lambda: load_and_run(long, 4)), timed(lambda: load_and_run(short, 4))
     measure = "Load and run 20,000 alternating layers, against 2,000"
     return compare(measure, ours, peer, peer, rounds=5, target=15, unit="s")
+
+
+class _Folding(CpuRefBackend, folding_limit=2**20):
+    id = "Folding"
+
+
+def shape_arithmetic(layers: int) -> armnn.Model:
+    """Each block reshapes by sizes that it computes, and multiplies by a transposed weight."""
+    block = """s{n} = Shape(v{n})  d{n} = Div(s{n}, one)  r{n} = Reshape(v{n}, d{n})
+        t{n} = Transpose(w)  v{m} = MatMul(r{n}, t{n})"""
+    blocks = layers // 5
+    body = " ".join(block.format(n=n, m=n + 1) for n in range(blocks))
+    weights = {"one": np.ones(1, np.int64), "w": np.eye(4, dtype=np.float32)}
+    text = f"(float[N, 4] v0) => (float[N, 4] v{blocks}) {{ {body} }}"
+    return armnn.load_model(model_from(text, weights=weights))
+
+
+def folding_row() -> Row:
+    registry = armnn.BackendRegistry()
+    registry.register("Folding", _Folding)
+
+    def fold(model: armnn.Model, layers: int) -> None:
+        network = armnn.optimize(model, "Folding", registry=registry, dims={"N": 2})
+        assert len(network.placement) == layers * 2 // 5
+
+    ours, peer = (timed(partial(fold, shape_arithmetic(n), n)) for n in (20_000, 2_000))
+    peer()
+    measure = "Fix the shapes of 20,000 layers and fold them, against 2,000"
+    return compare(measure, ours, peer, peer, rounds=3, target=15, unit="s")
 
 
 def resident_megabytes() -> float:
@@ -78,7 +109,7 @@ def large_model_row() -> Row:
 
 def main() -> None:
     print_header("Scale")
-    for row in (runs_row, loads_row, chain_row, large_model_row):
+    for row in (runs_row, loads_row, chain_row, folding_row, large_model_row):
         print_row(row())
 
 

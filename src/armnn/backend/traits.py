@@ -8,6 +8,8 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from armnn.errors import InvalidArgumentError
+
 
 class Traits(NamedTuple):
     """The keywords of `class Foo(armnn.Backend, ...)`. A subclass inherits them."""
@@ -18,6 +20,12 @@ class Traits(NamedTuple):
     load_options: Collection[str] = ()
     """The options on which neither the claims nor the compiled parts depend."""
 
+    folding_limit: int = 0
+    """Before it is asked, layers of constants are folded if their results fit in these bytes."""
+
+    least_part_layers: int = 1
+    """A subgraph of fewer layers is not worth a crossing, and goes to later backends if it can."""
+
 
 _declared: WeakKeyDictionary[type, Traits] = WeakKeyDictionary()
 
@@ -25,6 +33,9 @@ _declared: WeakKeyDictionary[type, Traits] = WeakKeyDictionary()
 def declare_traits(backend_class: type, keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Note the traits among a class's keywords, and return the other keywords."""
     if own := {name: value for name, value in keywords.items() if name in Traits._fields}:
+        for name in own.keys() & {"folding_limit", "least_part_layers"}:
+            if not isinstance(own[name], int) or own[name] < 0:
+                raise InvalidArgumentError(f"{name} is a whole number, not {own[name]!r}")
         _declared[backend_class] = _inherited(backend_class)._replace(**own)
     return {name: value for name, value in keywords.items() if name not in own}
 

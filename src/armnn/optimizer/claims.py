@@ -1,23 +1,34 @@
 """Asks the listed backends about layers, each once."""
 
 from armnn.backend import Support
+from armnn.backend.traits import traits_of
 from armnn.graph import Graph, Node
 from armnn.graph.structure import with_inner_nodes
 from armnn.graph.views import layer_of
 from armnn.runtime import ListedBackends
 
 
+class FoldingRequestedError(Exception):
+    """A backend that is about to be asked wants more folded than is. Its argument is the limit."""
+
+
 class Claims:
     """The backends' answers about the layers of one model, in its bodies too."""
 
-    def __init__(self, backends: ListedBackends) -> None:
+    def __init__(self, backends: ListedBackends, folding_limit: int = 0) -> None:
+        self._folding_limit = folding_limit
         self._backends = backends
         self._request = backends.request
         self._answers: dict[tuple[Node, str], Support] = {}
 
     def is_usable(self, backend_id: str) -> bool:
         """Tell whether a listed backend can be asked. The first call starts it."""
-        return backend_id in self._request.backends and self._backends.is_usable(backend_id)
+        if backend_id not in self._request.backends or not self._backends.is_usable(backend_id):
+            return False
+        limit = traits_of(self._backends.start(backend_id)).folding_limit
+        if limit > self._folding_limit:
+            raise FoldingRequestedError(limit)
+        return True
 
     def ask(self, backend_id: str, graph: Graph, node: Node) -> Support:
         answer = self._answers.get((node, backend_id))

@@ -6,12 +6,14 @@ from functools import partial
 from typing import TypeAlias
 
 from armnn.backend import Support
+from armnn.backend.traits import traits_of
 from armnn.errors import UnsupportedLayerError
 from armnn.graph import Graph, Node
 from armnn.optimizer.claims import Claims
-from armnn.optimizer.groups import Group, as_units, find_impossible
+from armnn.optimizer.groups import Group, as_units, find_impossible, nodes_of
 from armnn.optimizer.overlaps import answer_alone, choose_claims
 from armnn.optimizer.rounds import StepMaker, schedule
+from armnn.optimizer.scheduling import partition
 from armnn.optimizer.sharing import Copied, copy_shared
 from armnn.plan import CORE, Placement, Schedule, Step, name_layers
 from armnn.registry import CPU_REF
@@ -240,9 +242,12 @@ class Placer:
         pending = sorted(self._pending, key=self._graph.positions.__getitem__)
         own = [node for node in pending if self._chosen[node] == backend_id]
         others = as_units((n for n in pending if self._chosen[n] != backend_id), self._groups)
-        steps, refused = self._maker.compile_round(
-            backend_id, self._graph, own, [*others, *self._steps], self._groups
-        )
+        rest = [*others, *self._steps]
+        steps: list[Step] = []
+        if not (refused := self._find_small_parts(backend_id, own, rest)):
+            steps, refused = self._maker.compile_round(
+                backend_id, self._graph, own, rest, self._groups
+            )
         self._steps += steps
         self._pending.difference_update(refused, *(step.origins for step in steps))
         if not refused:  # a rewrite may have dropped layers that nothing reads
@@ -252,6 +257,33 @@ class Placer:
             self._kept_doubts.pop(node, None)
             self._groups.pop(node, None)
         self._assign(list(refused))
+
+    def _find_small_parts(
+        self, backend_id: str, own: Sequence[Node], rest: Sequence[Node | Group | Step]
+    ) -> dict[Node, str]:
+        """Return the layers of each part that is not worth a crossing, and that others take."""
+        least = traits_of(self._maker.backends.start(backend_id)).least_part_layers
+        if least <= 1 or not rest:
+            return {}
+        listed, claims = self._request.backends, self._claims
+        later = listed[listed.index(backend_id) + 1 :]
+
+        def can_move(node: Node) -> bool:
+            return self._hint(node) != backend_id and any(
+                id not in self._declined[node]
+                and claims.is_usable(id)
+                and claims.ask(id, self._graph, node)
+                for id in later
+            )
+
+        units = as_units(own, self._groups)
+        refused: dict[Node, str] = {}
+        for indices in partition([*units, *rest], range(len(units))):
+            nodes = nodes_of((units[index] for index in indices), self._graph)
+            if len(nodes) < least and all(map(can_move, nodes)):
+                reason = f"its part is not worth a crossing, with fewer than {least} layers"
+                refused |= dict.fromkeys(nodes, reason)
+        return refused
 
 
 def _is_control(node: Node) -> bool:

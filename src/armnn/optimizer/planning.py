@@ -6,7 +6,8 @@ from armnn.errors import InvalidArgumentError, UnsupportedLayerError
 from armnn.graph import Graph, ModelDescription, TensorInfo
 from armnn.graph.structure import with_inner_nodes
 from armnn.optimizer.advice import crossing_warnings, doubt_warnings
-from armnn.optimizer.claims import Claims
+from armnn.optimizer.claims import Claims, FoldingRequestedError
+from armnn.optimizer.folding import fold_constants
 from armnn.optimizer.groups import groups_of_steps, nodes_of
 from armnn.optimizer.placement import Placer
 from armnn.optimizer.rounds import StepMaker, schedule
@@ -33,9 +34,16 @@ def make_plan(
         outputs = {t.name: description.outputs.get(t.name, t) for t in graph.outputs}
         description = description._replace(outputs=outputs)
 
-    maker = StepMaker(backends, wants_bytes)
-    placer = Placer(graph, Claims(backends), maker)
-    steps = placer.run()
+    folding_limit = 0
+    while True:  # a backend's wish is known only once it has been started, which may be never
+        maker = StepMaker(backends, wants_bytes)
+        placer = Placer(graph, Claims(backends, folding_limit), maker)
+        try:
+            steps = placer.run()
+            break
+        except FoldingRequestedError as requested:
+            (folding_limit,) = requested.args
+        graph = fold_constants(graph, folding_limit)
     placement = tuple(placer.placement())
     asked = [id for id in request.backends if id in backends.started and id not in backends.skipped]
     plan = Plan(

@@ -141,7 +141,7 @@ class Opener:
                     f"{label} has the dimension {name!r} fixed at {size}. "
                     f"For {request.dims[name]}, compile the ONNX model again."
                 )
-        return self.open_model(model_of(plan, label), request)
+        return self.open_model(model_of(plan, label), _without_spent_hints(plan, request))
 
     def load(self, bound: BoundPlan) -> Opened:
         """Load a plan. A backend that now finds its device absent is skipped like any other."""
@@ -154,7 +154,8 @@ class Opener:
                 self._excluded[error.backend_id] = str(error.__cause__)
             from armnn.formats.model import model_of
 
-            bound = compile_model(model_of(bound.plan), self.list_backends(bound.plan.request))
+            request = _without_spent_hints(bound.plan, bound.plan.request)
+            bound = compile_model(model_of(bound.plan), self.list_backends(request))
 
     def _find_slot(self, source: "ModelSource", backends: ListedBackends) -> "CacheSlot | None":
         if not self.is_caching:
@@ -164,3 +165,9 @@ class Opener:
         return CacheSlot.find(
             None if isinstance(self._cache, bool) else self._cache, source, backends
         )
+
+
+def _without_spent_hints(plan: Plan, request: Request) -> Request:
+    """Drop the hints on layers that the plan's model has lost, to folding or to `outputs`."""
+    spent = plan.request.hints.keys() - {placed.layer for placed in plan.placement}
+    return request._replace(hints={n: id for n, id in request.hints.items() if n not in spent})
