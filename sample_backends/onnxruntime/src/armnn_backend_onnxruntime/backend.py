@@ -1,26 +1,54 @@
-"""The backend, which ties the parts together."""
+"""The backend, which ties the parts together. Only compiling imports onnx."""
 
+from collections.abc import Callable
 from functools import cached_property
 from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 import armnn
 
-from .compiler import compile_subgraph
-from .engine import Engine
-from .settings import DEFAULT_OPTIONS, read_settings
-from .support import OnnxRuntimeLayerSupport
+from . import saved
+from .providers import warn_of_nodes_on_the_cpu
+from .settings import DEFAULT_OPTIONS, Settings, read_settings
+from .startup import with_working_providers
+from .workload import make_workload
+
+if TYPE_CHECKING:
+    from .compiler import Compiler
 
 
-class OnnxRuntimeBackend(armnn.Backend):
+class OnnxRuntimeBackend(armnn.CompilerBackend, declines_runs=False, load_options=["threads"]):
     id = "OnnxRuntime"
     default_options = MappingProxyType(DEFAULT_OPTIONS)
 
     def get_layer_support(self) -> armnn.LayerSupport:
-        return OnnxRuntimeLayerSupport(self._engine)
+        from .support import OnnxRuntimeLayerSupport
 
-    def optimize_subgraph_view(self, subgraph: armnn.SubgraphView) -> armnn.OptimizationViews:
-        return compile_subgraph(subgraph, self._engine)
+        return OnnxRuntimeLayerSupport(self._compiler, self.trusted)
+
+    def get_target(self) -> str:
+        return saved.describe_target(self._settings)
+
+    def compile(self, part: armnn.SubgraphView) -> bytearray:
+        return self._compiler.compile_to_bytes(part)
+
+    def load(self, compiled: armnn.CompiledPart) -> Callable[..., Any]:
+        session = saved.load(compiled.data, self._settings)
+        warn_of_nodes_on_the_cpu(session, self._settings.providers)
+        return make_workload(session, compiled.inputs, compiled.outputs)
+
+    def compile_and_load(self, part: armnn.SubgraphView) -> Callable[..., Any]:
+        session = self._compiler.compile_to_session(part)
+        warn_of_nodes_on_the_cpu(session, self._settings.providers)
+        return make_workload(session, part.inputs, part.outputs)
 
     @cached_property
-    def _engine(self) -> Engine:
-        return Engine(read_settings({**self.default_options, **self.options}))
+    def _settings(self) -> Settings:
+        settings = read_settings({**self.default_options, **self.options}, self.trusted)
+        return with_working_providers(settings, self.trusted)
+
+    @cached_property
+    def _compiler(self) -> "Compiler":
+        from .compiler import Compiler
+
+        return Compiler(self._settings, self.trusted)

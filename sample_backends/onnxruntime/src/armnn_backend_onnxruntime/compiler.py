@@ -1,115 +1,175 @@
-"""Compiles a subgraph as one session, or as few as possible around the layers that fail."""
+"""Turns a part into one of ONNX Runtime's sessions, or into bytes that load as one."""
 
-from collections.abc import Callable, Container, Iterator
-from typing import Any
+import math
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
 
-import onnxruntime
+import numpy as np
+import onnx
+from onnx import helper
 
 import armnn
 
-from .engine import Engine
-from .sessions import RefusedError, plain_message
+from . import saved
+from .errors import RefusedError
+from .native import package
+from .optimizers import faulty_optimizers
+from .providers import CPU
+from .sessions import Session, create_session, trial_session
+from .settings import Settings
+from .versions import relabel
+
+_COPIED_AT_ONCE = 2**24
+# ONNX Runtime does not share out work on tensors of this size.
+_SMALL_ELEMENTS = 1024
 
 
-def compile_subgraph(subgraph: armnn.SubgraphView, engine: Engine) -> armnn.OptimizationViews:
-    views = armnn.OptimizationViews()
-    waiting = [subgraph]
-    while waiting:
-        part = waiting.pop()
-        failed = _exchanging_narrow_types(part, engine)
-        if not failed:
-            try:
-                views.substitute(part, _workload(part, engine.compile(part)))
-                continue
-            except RefusedError as error:
-                failed = _to_blame(part, engine, error)
-        for layer, reason in failed.items():
-            views.fail([layer], reason)
-        # Layers that fail only together, as in a faulty fusion, compile once they are apart.
-        waiting += _pieces_around(part, failed) if failed else _halves(part)
-    return views
+class Compiler:
+    """Tries out and compiles parts. It keeps no layer, so that the weights can be freed."""
 
+    def __init__(self, settings: Settings, trusted: bool) -> None:
+        self._settings = settings
+        self._trusted = trusted
+        # ONNX cannot infer a type after an operator that it does not know; ONNX Runtime often can.
+        self.found_dtypes: dict[str, np.dtype[Any]] = {}
 
-def _workload(
-    part: armnn.SubgraphView, session: onnxruntime.InferenceSession
-) -> Callable[..., Any]:
-    input_names = [tensor.name for tensor in part.inputs]
-    output_names = [tensor.name for tensor in part.outputs]
+    def dtype_of(self, tensor: armnn.TensorInfo) -> np.dtype[Any] | None:
+        return self.found_dtypes.get(tensor.name) if tensor.dtype is None else tensor.dtype
 
-    def run(*inputs: Any) -> Any:
-        # Dense inputs are read in place, and the outputs are arrays on ONNX Runtime's memory.
-        feeds = dict(zip(input_names, inputs, strict=True))
+    def try_layer(self, layer: armnn.Layer) -> None:
+        """Load the layer alone and note the types that it makes, or raise `RefusedError`."""
+        alone = layer.to_subgraph()
+        message = self._export(alone, "inputs").SerializeToString()
+        try:  # other providers are slow to start
+            session = trial_session(message, self._settings._replace(providers={CPU: {}}))
+        except RefusedError:
+            if self._settings.is_cpu_only:
+                raise
+            session = trial_session(message, self._settings)
+        for tensor, found in zip(alone.outputs, session.outputs_meta, strict=True):
+            if tensor.dtype is None and found.type.startswith("tensor("):
+                name = found.type.removeprefix("tensor(").removesuffix(")").upper()
+                element_type = onnx.TensorProto.DataType.Value(name)
+                self.found_dtypes[tensor.name] = helper.tensor_dtype_to_np_dtype(element_type)
+
+    def compile_to_session(self, part: armnn.SubgraphView) -> Session:
+        model, settings = self._prepare(part)
+        if not _needs_threads(part):
+            settings = settings._replace(threads=1)
+        return _create_session(model, part, settings)
+
+    def compile_to_bytes(self, part: armnn.SubgraphView) -> bytearray:
+        """On the CPU, return the optimized graph. Other providers compile at each load."""
+        model, settings = self._prepare(part)
+        if not settings.is_cpu_only:
+            weights = _lay_out_weights(model, part)
+            return saved.pack(model.SerializeToString(), weights, settings, _needs_threads(part))
+        with TemporaryDirectory(prefix="armnn-") as folder:
+            path = Path(folder, "part.onnx")
+            saving = {
+                **settings.session_options,
+                "optimized_model_filepath": str(path),
+                "session.optimized_model_external_initializers_file_name": saved.WEIGHTS_FILE,
+                "session.disable_prepacking": 1,
+            }
+            _create_session(model, part, settings._replace(threads=1, session_options=saving))
+            weights = _read_in_pieces(path.with_name(saved.WEIGHTS_FILE))
+            loading = settings._replace(optimization_level=0)
+            return saved.pack(path.read_bytes(), weights, loading, _needs_threads(part))
+
+    def _prepare(self, part: armnn.SubgraphView) -> tuple[onnx.ModelProto, Settings]:
+        settings = self._settings
+        self._refuse_narrow_types_at_the_edge(part)
+        if not self._trusted:
+            disabled = settings.disabled_optimizers | faulty_optimizers(part)
+            settings = settings._replace(disabled_optimizers=disabled)
+        return self._export(part, "external"), settings
+
+    def _export(
+        self, part: armnn.SubgraphView, weights: Literal["inputs", "external"]
+    ) -> onnx.ModelProto:
         try:
-            return tuple(session.run(output_names, feeds))
-        except Exception as error:  # its exceptions have no common base
-            raise armnn.ExecutionError(plain_message(error)) from error
+            model = part.to_onnx(weights=weights)
+        except armnn.InvalidArgumentError as error:  # over 2 GiB of weights that must be inline
+            raise RefusedError(str(error)) from error
+        relabel(model)
+        for value in model.graph.input:
+            if value.name in self.found_dtypes:
+                dtype = self.found_dtypes[value.name]
+                value.type.tensor_type.elem_type = helper.np_dtype_to_tensor_dtype(dtype)
+        return model
 
-    return run
+    def _refuse_narrow_types_at_the_edge(self, part: armnn.SubgraphView) -> None:
+        """Give back the layers that would need bfloat16, float8 or int4 to cross it."""
 
+        def is_narrow(tensor: armnn.TensorInfo) -> bool:
+            dtype = self.dtype_of(tensor)
+            return dtype is not None and dtype.isbuiltin == 2  # added to NumPy by another package
 
-def _exchanging_narrow_types(part: armnn.SubgraphView, engine: Engine) -> dict[armnn.Layer, str]:
-    """Return the layers that would need bfloat16, float8 or int4 to cross the part's edge."""
-
-    def is_narrow(tensor: armnn.TensorInfo) -> bool:
-        dtype = engine.dtype_of(tensor)
-        return dtype is not None and dtype.isbuiltin == 2  # added to NumPy by another package
-
-    crossing = list(filter(is_narrow, (*part.inputs, *part.outputs)))
-    if not crossing:
-        return {}
-    users: dict[str, list[armnn.Layer]] = {}
-    for layer in part:
-        for tensor in _values_of(layer):
-            if is_narrow(tensor) and tensor.name not in part.constants:
-                users.setdefault(tensor.name, []).append(layer)
-    failed = {}
-    while crossing:
-        tensor = crossing.pop()
-        for layer in users.pop(tensor.name, ()):
-            failed[layer] = (
-                f"ONNX Runtime cannot exchange {engine.dtype_of(tensor)} ({tensor.name!r}) "
-                "with NumPy"
-            )
-            crossing += _values_of(layer)
-    return failed
-
-
-def _to_blame(
-    part: armnn.SubgraphView, engine: Engine, error: RefusedError
-) -> dict[armnn.Layer, str]:
-    errors = {part.layers[0]: error} if len(part) == 1 else dict(_refused_alone(part, engine))
-    return {layer: f"ONNX Runtime cannot compile it: {why}" for layer, why in errors.items()}
+        first = next(filter(is_narrow, (*part.inputs, *part.outputs)), None)
+        if first is None:
+            return
+        users: dict[str, list[armnn.Layer]] = {}
+        for layer in part:
+            for tensor in _values_of(layer):
+                if is_narrow(tensor) and tensor.name not in part.constants:
+                    users.setdefault(tensor.name, []).append(layer)
+        crossing, refused = [first], []
+        while crossing:
+            for layer in users.pop(crossing.pop().name, ()):
+                refused.append(layer)
+                crossing += _values_of(layer)
+        raise armnn.UnsupportedLayerError(
+            f"ONNX Runtime cannot exchange {self.dtype_of(first)} ({first.name!r}) with NumPy",
+            layers=list(dict.fromkeys(refused)),
+        )
 
 
-def _refused_alone(
-    part: armnn.SubgraphView, engine: Engine
-) -> Iterator[tuple[armnn.Layer, RefusedError]]:
-    for layer in part:
-        try:
-            engine.try_layer(layer)
-        except RefusedError as error:
-            yield layer, error
+def _create_session(
+    model: onnx.ModelProto, part: armnn.SubgraphView, settings: Settings
+) -> Session:
+    names = [tensor.name for tensor in model.graph.initializer if tensor.external_data]
+    # These are copied while the session is made, so they need not outlive this call.
+    arrays = [np.ascontiguousarray(part.constants[name]) for name in names]
+    weights = [package.OrtValue.ortvalue_from_numpy(array) for array in arrays]
+
+    def add_weights(options: Any) -> None:
+        options.add_external_initializers(names, weights)
+
+    return create_session(model.SerializeToString(), settings, add_weights if names else None)
 
 
-def _pieces_around(
-    part: armnn.SubgraphView, failed: Container[armnn.Layer]
-) -> list[armnn.SubgraphView]:
-    """Group the other layers by the most failed layers on a way to them, which leaves no cycle."""
-    stage_of_value: dict[str, int] = {}
-    stages: dict[int, list[armnn.Layer]] = {}
-    for layer in part:
-        stage = max((stage_of_value.get(t.name, 0) for t in _values_of(layer)), default=0)
-        if layer in failed:
-            stage += 1
-        else:
-            stages.setdefault(stage, []).append(layer)
-        stage_of_value |= {tensor.name: stage for tensor in layer.outputs if tensor}
-    return [part.select(layers) for layers in stages.values()]
+def _lay_out_weights(model: onnx.ModelProto, part: armnn.SubgraphView) -> list[Any]:
+    """Point the model's large weights at their places in one file, and return its pieces."""
+    pieces: list[Any] = []
+    offset = 0
+    for tensor in model.graph.initializer:
+        if tensor.external_data:
+            value = np.ascontiguousarray(part.constants[tensor.name])
+            place = {"location": saved.WEIGHTS_FILE, "offset": offset, "length": value.nbytes}
+            del tensor.external_data[:]
+            for key, text in place.items():
+                tensor.external_data.add(key=key, value=str(text))
+            padding = bytes(-value.nbytes % 64)
+            pieces += [value.data.cast("B"), padding]
+            offset += value.nbytes + len(padding)
+    return pieces
 
 
-def _halves(part: armnn.SubgraphView) -> list[armnn.SubgraphView]:
-    middle = len(part) // 2
-    return [part.select(part.layers[:middle]), part.select(part.layers[middle:])]
+def _read_in_pieces(path: Path) -> Iterator[bytes]:
+    if path.exists():
+        with path.open("rb") as file:
+            yield from iter(partial(file.read, _COPIED_AT_ONCE), b"")
+
+
+def _needs_threads(part: armnn.SubgraphView) -> bool:
+    shapes = (tensor.fixed_shape for layer in part for tensor in _values_of(layer))
+    return any(layer.bodies or layer.domain for layer in part) or any(
+        shape is None or math.prod(shape) > _SMALL_ELEMENTS for shape in shapes
+    )
 
 
 def _values_of(layer: armnn.Layer) -> list[armnn.TensorInfo]:

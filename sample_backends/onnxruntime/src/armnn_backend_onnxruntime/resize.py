@@ -21,8 +21,6 @@ def resize_fault(layer: armnn.Layer, dtypes: Sequence[np.dtype[Any] | None]) -> 
         return "it does not crop an axis that keeps its size"
     if transformation == "half_pixel_symmetric" and mode == "nearest":
         return "it picks the wrong neighbour at exact positions with half_pixel_symmetric"
-    if mode != "nearest" and dtypes[0] is not None and dtypes[0].kind in "iu":
-        return "it does not round interpolated integers"
 
     source, result = layer.inputs[0], layer.outputs[0]
     if not (source and result and source.shape and result.shape):

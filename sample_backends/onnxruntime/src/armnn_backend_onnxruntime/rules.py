@@ -11,27 +11,31 @@ from .integers import is_small
 from .resize import resize_fault
 
 DTypes: TypeAlias = Sequence[np.dtype[Any] | None]
-_Rule: TypeAlias = Callable[[armnn.Layer, DTypes], str | None]
-
-_RULES_BY_OP: dict[str, list[_Rule]] = {"Resize": [resize_fault]}
+Rule: TypeAlias = Callable[[armnn.Layer, DTypes], str | None]
 
 
-def known_fault(layer: armnn.Layer, dtypes: DTypes) -> str | None:
-    """Return why the layer must be declined. `dtypes` are those of its inputs, where known."""
-    if layer.domain == "":
-        for rule in _RULES_BY_OP.get(layer.op, ()):
-            if reason := rule(layer, dtypes):
-                return reason
-    return None
+class _Rules:
+    """Called with a layer and the types of its inputs, it returns the first rule's objection."""
+
+    def __init__(self) -> None:
+        self._by_op: dict[str, list[Rule]] = {}
+
+    def __call__(self, layer: armnn.Layer, dtypes: DTypes) -> str | None:
+        rules = self._by_op.get(layer.op, ()) if layer.domain == "" else ()
+        return next(filter(None, (rule(layer, dtypes) for rule in rules)), None)
+
+    def add(self, *ops: str) -> Callable[[Rule], Rule]:
+        def add_rule(rule: Rule) -> Rule:
+            for op in ops:
+                self._by_op.setdefault(op, []).append(rule)
+            return rule
+
+        return add_rule
 
 
-def _rule(*ops: str) -> Callable[[_Rule], _Rule]:
-    def add(rule: _Rule) -> _Rule:
-        for op in ops:
-            _RULES_BY_OP.setdefault(op, []).append(rule)
-        return rule
-
-    return add
+known_fault = _Rules()
+known_doubt = _Rules()  # the layer is inexact, or wrong on rare values
+known_fault.add("Resize")(resize_fault)
 
 
 def _shape(layer: armnn.Layer, index: int) -> tuple[int | str | None, ...] | None:
@@ -47,14 +51,14 @@ def _pads_to_same(layer: armnn.Layer) -> bool:
     return layer.attributes["auto_pad"] in ("SAME_UPPER", "SAME_LOWER")
 
 
-@_rule("AveragePool", "Conv", "ConvInteger", "LpPool", "MaxPool", "QLinearConv")
+@known_fault.add("AveragePool", "Conv", "ConvInteger", "LpPool", "MaxPool", "QLinearConv")
 def _dilation_with_same_padding(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if _pads_to_same(layer) and _is_dilated(layer):
         return "it leaves dilations out when it works out auto_pad"
     return None
 
 
-@_rule("AveragePool", "LpPool", "MaxPool")
+@known_fault.add("AveragePool", "LpPool", "MaxPool")
 def _negative_same_padding(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     windows = zip(
         layer.attributes["kernel_shape"], layer.attributes.get("strides", ()), strict=False
@@ -64,14 +68,14 @@ def _negative_same_padding(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     return None
 
 
-@_rule("AveragePool", "LpPool", "MaxPool", "MaxUnpool")
+@known_fault.add("AveragePool", "LpPool", "MaxPool", "MaxUnpool")
 def _more_than_three_dimensions(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if len(layer.attributes["kernel_shape"]) > 3:
         return "it pools over three dimensions at most"
     return None
 
 
-@_rule("AveragePool")
+@known_fault.add("AveragePool")
 def _overhang_counted_as_padding(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     attributes = layer.attributes
     if _is_dilated(layer) and attributes["ceil_mode"] and attributes["count_include_pad"]:
@@ -79,10 +83,15 @@ def _overhang_counted_as_padding(layer: armnn.Layer, dtypes: DTypes) -> str | No
     return None
 
 
-@_rule("Attention")
-def _attention_masks(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+@known_doubt.add("Attention")
+def _masked_scores(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if len(layer.outputs) > 3 and layer.attributes["qk_matmul_output_mode"] == 2:
         return "its masked scores hold the lowest finite number, not minus infinity"
+    return None
+
+
+@known_fault.add("Attention")
+def _short_mask(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     mask, keys, past = _shape(layer, 3), _shape(layer, 1), _shape(layer, 4)
     if mask and keys:
         masked, new, earlier = mask[-1], keys[-2], past[-2] if past else 0
@@ -95,7 +104,7 @@ def _attention_masks(layer: armnn.Layer, dtypes: DTypes) -> str | None:
 _ZERO_POINTS_PER_TENSOR = {"ConvInteger": 3, "MatMulInteger": 2, "QLinearMatMul": 2}
 
 
-@_rule(*_ZERO_POINTS_PER_TENSOR)
+@known_fault.add(*_ZERO_POINTS_PER_TENSOR)
 def _several_zero_points(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     index = _ZERO_POINTS_PER_TENSOR[layer.op]
     if _shape(layer, index) not in (None, (), (1,)):
@@ -103,7 +112,7 @@ def _several_zero_points(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     return None
 
 
-@_rule("DFT", "STFT")
+@known_doubt.add("DFT", "STFT")
 def _inexact_fourier_transform(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     length = _transform_length(layer)
     if not isinstance(length, int) or length.bit_count() != 1:
@@ -124,7 +133,7 @@ def _transform_length(layer: armnn.Layer) -> int | str | None:
     return None if axis is None or not shape else shape[np.asarray(axis).item()]
 
 
-@_rule("Div")
+@known_doubt.add("Div")
 def _division_that_traps(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if str(dtypes[0]) not in ("int32", "int64"):
         return None
@@ -134,38 +143,45 @@ def _division_that_traps(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     return "it kills the process if the lowest integer is divided by -1"
 
 
-@_rule("Pow", "ReduceL1", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare")
+@known_doubt.add("Pow", "ReduceL1", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare")
 def _int64_through_float64(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if str(dtypes[0]) in ("int64", "uint64") and (layer.op == "Pow" or not is_small(layer, 0)):
         return f"it computes this in float64, which does not hold every {dtypes[0]}"
     return None
 
 
-@_rule("Shrink")
+@known_doubt.add("Resize")
+def _interpolated_integers(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    if layer.attributes["mode"] != "nearest" and dtypes[0] is not None and dtypes[0].kind in "iu":
+        return "it does not round interpolated integers"
+    return None
+
+
+@known_doubt.add("Shrink")
 def _wide_types_through_float32(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if str(dtypes[0]) in ("float64", "int32", "int64", "uint32", "uint64"):
         return f"it computes this in float32, which does not hold every {dtypes[0]}"
     return None
 
 
-@_rule("Gather")
+@known_fault.add("Gather")
 def _rows_of_strings(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if str(dtypes[0]) == "object" and len(_shape(layer, 0) or ()) != 1:
         return "it gathers only the first string of each row"
     return None
 
 
-@_rule("Gelu")
+@known_doubt.add("Gelu")
 def _float32_constants(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     return "its constants have float32's digits only" if str(dtypes[0]) == "float64" else None
 
 
-@_rule("GRU", "LSTM")
+@known_fault.add("GRU", "LSTM")
 def _recurrence_in_float64(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     return f"its {layer.op} fails on float64" if str(dtypes[0]) == "float64" else None
 
 
-@_rule("ScatterElements", "ScatterND")
+@known_fault.add("ScatterElements", "ScatterND")
 def _scatter_reduction_in_16_bits(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     reduces = layer.attributes.get("reduction", "none") != "none"
     if reduces and str(dtypes[0]) in ("float16", "bfloat16"):
@@ -173,27 +189,27 @@ def _scatter_reduction_in_16_bits(layer: armnn.Layer, dtypes: DTypes) -> str | N
     return None
 
 
-@_rule("ReduceMax", "ReduceMin")
+@known_fault.add("ReduceMax", "ReduceMin")
 def _no_booleans_to_reduce(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if str(dtypes[0]) == "bool" and 0 in (_shape(layer, 0) or ()):
         return "it does not reduce an empty set of booleans"
     return None
 
 
-@_rule("ReduceLogSumExp")
+@known_doubt.add("ReduceLogSumExp")
 def _log_sum_exp_that_overflows(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if (layer.since_version or 0) > 18:
         return "it overflows, since it has a stable kernel for the definition of opset 18 only"
     return None
 
 
-@_rule("LRN")
+@known_fault.add("LRN")
 def _lrn_on_images_only(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     shape = _shape(layer, 0)
     return "its LRN takes four dimensions only" if shape and len(shape) != 4 else None
 
 
-@_rule("Pad")
+@known_fault.add("Pad")
 def _reflection_past_the_edge(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     shape, pads = _shape(layer, 0), layer.constant(1)
     if layer.attributes["mode"] != "reflect" or not shape or pads is None:
@@ -208,7 +224,7 @@ def _reflection_past_the_edge(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     return None
 
 
-@_rule("Slice")
+@known_fault.add("Slice")
 def _backward_slice_to_the_largest_end(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     ends, steps = layer.constant(2), layer.constant(4)
     if ends is not None and steps is not None and ((ends >= 2**31 - 1) & (steps < 0)).any():

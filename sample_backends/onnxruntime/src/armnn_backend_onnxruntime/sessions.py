@@ -1,33 +1,27 @@
-"""Makes ONNX Runtime's sessions, quietly, and turns its errors into short reasons."""
+"""Makes ONNX Runtime's sessions, quietly."""
 
 import ctypes
 import os
-import re
 import weakref
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeAlias
 
-import numpy as np
-import onnx
-import onnxruntime
-from numpy.typing import NDArray
+from .errors import ENGINE_ERRORS, RefusedError, plain_message
+from .native import engine
+from .providers import CPU, RECORD_ASSIGNMENT, add_providers
+from .settings import Settings, apply_session_options
 
-from .settings import CPU, Providers, Settings
+Session: TypeAlias = Any
 
 _FATAL_ONLY = 4  # errors reach the caller as exceptions, and need not be printed as well
+_ON_THE_CPU = Settings(1, {CPU: {}}, 0, {}, frozenset(), ())
 
-_NOISE = re.compile(
-    r"\[ONNXRuntimeError\] : \d+ : \w+ : "
-    r"|/\S+\.(cc|h):\d+ .*?\)( const)?( \[with .*?\])? "  # a C++ path and signature
-    r"|\w+\.(cc|h):\d+ \S+ "  # a C++ file and function
-)
-
-_working_sessions: weakref.WeakSet[onnxruntime.InferenceSession] = weakref.WeakSet()
+_live_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
 
 
 def _never_free_inherited_sessions() -> None:
     """Freeing a session waits for its threads, and a forked child has none of them."""
-    for session in _working_sessions:
+    for session in _live_sessions:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
 
 
@@ -35,64 +29,39 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_never_free_inherited_sessions)
 
 
-class RefusedError(Exception):
-    """ONNX Runtime does not load a model. The text is its reason."""
-
-
-def trial_session(
-    model: onnx.ModelProto,
-    providers: Providers | None = None,
-) -> onnxruntime.InferenceSession:
-    """Return a session that is quick to make, and only shows that the model loads."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.disable_prepacking", "1")
-    return _create(model, {}, options, providers or [(CPU, {})])
-
-
-def working_session(
-    model: onnx.ModelProto, constants: Mapping[str, NDArray[Any]], settings: Settings
-) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = settings.threads
-    options.graph_optimization_level = settings.optimization_level
-    # Otherwise its threads spin on after a run, against those of the part that runs next.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
-    for key, value in settings.session_config.items():
-        options.add_session_config_entry(key, value)
-    session = _create(model, constants, options, settings.providers, settings.disabled_optimizers)
-    _working_sessions.add(session)
+def create_session(
+    model: bytes | str, settings: Settings, add_weights: Callable[[Any], None] | None = None
+) -> Session:
+    """Load a message or a path, or raise `RefusedError`. `add_weights` gets the options."""
+    options = engine.SessionOptions()
+    own = {
+        "graph_optimization_level": settings.optimization_level,
+        "intra_op_num_threads": settings.threads,
+        "log_severity_level": _FATAL_ONLY,
+        # Otherwise its threads spin on after a run, against those of the part that runs next.
+        "session.force_spinning_stop": 1,
+        RECORD_ASSIGNMENT: int(not settings.is_cpu_only),
+    }
+    try:
+        apply_session_options(options, {**own, **settings.session_options})
+        for library in settings.custom_op_libraries:
+            options.register_custom_ops_library(library)
+        if add_weights:
+            add_weights(options)
+        providers = add_providers(options, settings.providers)
+        session = engine.InferenceSession(options, model, isinstance(model, str), False)
+        session.initialize_session(
+            list(providers), list(providers.values()), set(settings.disabled_optimizers)
+        )
+    except ENGINE_ERRORS as error:
+        raise RefusedError(plain_message(error)) from error
+    _live_sessions.add(session)
     return session
 
 
-def _create(
-    model: onnx.ModelProto,
-    constants: Mapping[str, NDArray[Any]],
-    options: onnxruntime.SessionOptions,
-    providers: Providers,
-    disabled_optimizers: Collection[str] = (),
-) -> onnxruntime.InferenceSession:
-    options.log_severity_level = _FATAL_ONLY
-    names = [tensor.name for tensor in model.graph.initializer if tensor.external_data]
-    try:
-        # These are copied while the session is made, so they need not outlive this call.
-        weights = [
-            onnxruntime.OrtValue.ortvalue_from_numpy(np.ascontiguousarray(constants[name]))
-            for name in names
-        ]
-        if weights:
-            options.add_external_initializers(names, weights)
-        return onnxruntime.InferenceSession(
-            model.SerializeToString(),
-            options,
-            providers,
-            enable_fallback=False,  # it would print, and move to the CPU unasked
-            disabled_optimizers=disabled_optimizers,
-        )
-    except Exception as error:  # its exceptions have no common base
-        raise RefusedError(plain_message(error)) from error
-
-
-def plain_message(error: Exception) -> str:
-    return " ".join(_NOISE.sub("", str(error)).split()).rstrip(".")
+def trial_session(model: bytes, settings: Settings = _ON_THE_CPU) -> Session:
+    """Return a session that is quick to make, and only shows that the model loads."""
+    quick = {"session.disable_prepacking": 1}
+    return create_session(
+        model, settings._replace(threads=1, optimization_level=0, session_options=quick)
+    )

@@ -1,25 +1,26 @@
 """From the user's options to ONNX Runtime's own."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
-
-import onnxruntime
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import armnn
 
-CPU = "CPUExecutionProvider"
-DEFAULT_OPTIONS = {"threads": 0, "providers": (CPU,), "precision": "float32", "optimization": "all"}
+from .native import engine
+from .providers import CPU, Providers
 
-Providers: TypeAlias = list[tuple[str, dict[str, Any]]]
-
-_OPTIMIZATION_LEVELS = {
-    "all": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL,
-    "extended": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED,
-    "basic": onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC,
-    "none": onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL,
+DEFAULT_OPTIONS: Mapping[str, Any] = {
+    "threads": 0,
+    "providers": (CPU,),
+    "precision": "auto",
+    "optimization": "all",
+    "session_options": {},
+    "disabled_optimizers": (),
+    "custom_op_libraries": (),
 }
-_SESSION_CONFIG_BY_PRECISION = {
+
+_OPTIMIZATION_LEVELS = {"all": 99, "layout": 3, "extended": 2, "basic": 1, "none": 0}
+_SESSION_OPTIONS_BY_PRECISION = {
+    "auto": {},
     "float32": {
         # Two quantizations in a row round twice.
         "session.disable_double_qdq_remover": "1",
@@ -30,7 +31,8 @@ _SESSION_CONFIG_BY_PRECISION = {
     },
     "reduced": {"mlas.enable_gemm_fastmath_arm64_bfloat16": "1"},
 }
-_PROVIDER_OPTIONS_BY_PRECISION = {
+_PROVIDER_OPTIONS_BY_PRECISION: dict[str, Providers] = {
+    "auto": {},
     "float32": {"CUDAExecutionProvider": {"use_tf32": "0"}},
     "reduced": {
         "CUDAExecutionProvider": {"use_tf32": "1"},
@@ -39,41 +41,80 @@ _PROVIDER_OPTIONS_BY_PRECISION = {
 }
 
 
-@dataclass(frozen=True)
-class Settings:
+class Settings(NamedTuple):
     threads: int
     providers: Providers
-    optimization_level: onnxruntime.GraphOptimizationLevel
-    session_config: Mapping[str, str]
+    optimization_level: int
+    session_options: Mapping[str, Any]
     disabled_optimizers: frozenset[str]
+    custom_op_libraries: tuple[str, ...]
+
+    @property
+    def is_cpu_only(self) -> bool:
+        return all(name == CPU for name in self.providers)
 
 
-def read_settings(options: Mapping[str, Any]) -> Settings:
+def read_settings(options: Mapping[str, Any], trusted: bool) -> Settings:
     threads = options["threads"]
     if type(threads) is not int or not 0 <= threads <= 1024:
         raise _bad_option("threads", "a number from 1 to 1024, or 0 for one on each core", threads)
-    precision = _read_choice(options, "precision", _SESSION_CONFIG_BY_PRECISION)
+    precision = _read_choice(options, "precision", _SESSION_OPTIONS_BY_PRECISION)
+    if precision == "auto" and not trusted:
+        precision = "float32"
     implied = _PROVIDER_OPTIONS_BY_PRECISION[precision]
+    disabled = set(_read_names(options, "disabled_optimizers"))
+    if precision == "float32":
+        disabled.add("WeightBiasQuantization")  # of float weights between quantized layers
     return Settings(
         threads=threads,
-        providers=[
-            (name, {**implied.get(name, {}), **given})
+        providers={
+            name: {**implied.get(name, {}), **{str(k): str(v) for k, v in given.items()}}
             for name, given in _read_providers(options["providers"]).items()
-        ],
+        },
         optimization_level=_OPTIMIZATION_LEVELS[
             _read_choice(options, "optimization", _OPTIMIZATION_LEVELS)
         ],
-        session_config=_SESSION_CONFIG_BY_PRECISION[precision],
-        # It quantizes float weights that stand between quantized layers.
-        disabled_optimizers=frozenset(["WeightBiasQuantization"] if precision == "float32" else []),
+        session_options={
+            **_SESSION_OPTIONS_BY_PRECISION[precision],
+            **_read_session_options(options["session_options"]),
+        },
+        disabled_optimizers=frozenset(disabled),
+        custom_op_libraries=_read_names(options, "custom_op_libraries"),
     )
 
 
-def _read_choice(options: Mapping[str, Any], key: str, choices: Mapping[str, Any]) -> str:
+def apply_session_options(options: Any, values: Mapping[str, Any]) -> None:
+    """Set the attributes of a `SessionOptions`, and for keys with a dot, its config entries."""
+    for key, value in values.items():
+        if "." in key:
+            options.add_session_config_entry(key, str(value))
+        else:
+            kind = type(getattr(options, key))
+            setattr(options, key, kind(value) if hasattr(kind, "__members__") else value)
+
+
+def _read_session_options(values: Any) -> Mapping[str, Any]:
+    expected = "a dict of the attributes and config entries of its SessionOptions"
+    try:
+        apply_session_options(engine.SessionOptions(), values)
+    except (AttributeError, RuntimeError, TypeError, ValueError) as error:
+        raise _bad_option("session_options", expected, values) from error
+    return dict(values)
+
+
+def _read_choice(options: Mapping[str, Any], key: str, choices: Collection[str]) -> str:
     value = options[key]
     if not isinstance(value, str) or value not in choices:
         raise _bad_option(key, f"one of {', '.join(map(repr, choices))}", value)
     return value
+
+
+def _read_names(options: Mapping[str, Any], key: str) -> tuple[str, ...]:
+    value = options[key]
+    names = [value] if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise _bad_option(key, "a list of strings", value)
+    return tuple(names)
 
 
 def _read_providers(value: object) -> dict[str, Mapping[str, Any]]:
@@ -90,21 +131,7 @@ def _read_providers(value: object) -> dict[str, Mapping[str, Any]]:
                 providers[name] = given
             case _:
                 raise _bad_option("providers", expected, value)
-    for name in providers:
-        _check_available(name)
     return providers
-
-
-def _check_available(name: str) -> None:
-    available = onnxruntime.get_available_providers()
-    if name in available:
-        return
-    if name not in onnxruntime.get_all_providers():
-        raise _bad_option("providers", f"a choice among {', '.join(available)}", name)
-    raise armnn.BackendUnavailableError(
-        f"the installed ONNX Runtime has no {name}, only {', '.join(available)}. Uninstall every "
-        "onnxruntime package, then install the one that has it (onnxruntime-gpu for CUDA)"
-    )
 
 
 def _bad_option(key: str, expected: str, value: object) -> armnn.InvalidArgumentError:

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import onnx
-from onnx import helper
 
 import armnn
 
-from .sessions import RefusedError, trial_session
+from .errors import RefusedError
+from .sessions import trial_session
+from .startup import IDENTITY_MODEL
 
 _OLDEST_IR_VERSION = 8
 
@@ -46,17 +47,16 @@ def too_new(layer: armnn.Layer) -> str | None:
     )
 
 
-def identity_model(ir_version: int = _OLDEST_IR_VERSION) -> onnx.ModelProto:
-    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1]) for name in "xy")
-    graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "trial", [x], [y])
-    opsets = [helper.make_opsetid("", 17)]
-    return helper.make_model(graph, ir_version=ir_version, opset_imports=opsets)
+def _identity_model(ir_version: int = _OLDEST_IR_VERSION) -> onnx.ModelProto:
+    model = onnx.load_model_from_string(IDENTITY_MODEL)
+    model.ir_version = ir_version
+    return model
 
 
 @lru_cache(maxsize=256)
 def _accepted_opset(domain: str, wanted: int) -> int:
     def with_opset(version: int) -> onnx.ModelProto:
-        model = identity_model()
+        model = _identity_model()
         opset = model.opset_import.add(domain=domain) if domain else model.opset_import[0]
         opset.version = version
         return model
@@ -70,12 +70,12 @@ def _accepted_opset(domain: str, wanted: int) -> int:
 @lru_cache
 def _accepted_ir_version(wanted: int) -> int:
     versions = range(wanted, _OLDEST_IR_VERSION - 1, -1)
-    return next((version for version in versions if _loads(identity_model(version))), wanted)
+    return next((version for version in versions if _loads(_identity_model(version))), wanted)
 
 
 def _loads(model: onnx.ModelProto) -> bool:
     try:
-        trial_session(model)
+        trial_session(model.SerializeToString())
     except RefusedError:
         return False
     return True

@@ -1,0 +1,96 @@
+"""The bytes of a compiled part: a header in JSON, an ONNX message, and that message's weights."""
+
+import json
+import platform
+import re
+import weakref
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from .native import engine, package
+from .sessions import Session, create_session
+from .settings import Settings
+
+WEIGHTS_FILE = "weights.data"
+
+_FORMAT = 1
+_ALIGNMENT = 4096
+_INSTRUCTION_SETS = r"\b(?:amx|asimd|avx|bf16|f16c|fma|fphp|i8mm|sme|sse4|sve)\w*"
+
+
+def describe_target(settings: Settings) -> str:
+    """The optimized graph fits one version of the engine, and is laid out for one kind of CPU."""
+    device = _describe_cpu() if settings.is_cpu_only else "any device"
+    return f"ONNX Runtime {package.__version__} (format {_FORMAT}), {device}"
+
+
+@cache
+def _describe_cpu() -> str:
+    try:
+        with open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:  # noqa: PTH123
+            flags = next((line for line in lines if line.startswith(("flags", "Features"))), "")
+    except OSError:
+        return f"{platform.machine()} {platform.processor()}"
+    return " ".join([platform.machine(), *sorted(re.findall(_INSTRUCTION_SETS, flags))])
+
+
+def pack(
+    message: bytes, weights: Iterable[Any], settings: Settings, needs_threads: bool
+) -> bytearray:
+    """`weights` are the pieces of `WEIGHTS_FILE`, and `settings` say how to load the message."""
+    header = {
+        "message_size": len(message),
+        "needs_threads": needs_threads,
+        "optimization_level": settings.optimization_level,
+        "disabled_optimizers": sorted(settings.disabled_optimizers),
+    }
+    data = bytearray(json.dumps(header).encode())
+    data[:0] = len(data).to_bytes(8, "little")
+    data += message
+    data += bytes(-len(data) % _ALIGNMENT)
+    for piece in weights:
+        data += piece
+    return data
+
+
+def load(data: Any, settings: Settings) -> Session:
+    """Return a session that reads its weights from `data`."""
+    data = memoryview(data)
+    message_start = 8 + int.from_bytes(data[:8], "little")
+    header = json.loads(bytes(data[8:message_start]))
+    message_end = message_start + header["message_size"]
+    message = bytes(data[message_start:message_end])
+    weights = data[message_end + -message_end % _ALIGNMENT :]
+    settings = settings._replace(
+        threads=settings.threads if header["needs_threads"] else 1,
+        optimization_level=header["optimization_level"],
+        disabled_optimizers=frozenset(header["disabled_optimizers"]),
+    )
+    if not weights:
+        return create_session(message, settings)
+    if not hasattr(engine.SessionOptions, "add_external_initializers_from_files_in_memory"):
+        return _load_through_files(message, weights, settings)
+
+    def add_weights(options: Any) -> None:
+        options.add_session_config_entry(
+            "session.use_external_initializer_file_buffers_directly", "1"
+        )
+        options.add_external_initializers_from_files_in_memory(
+            [WEIGHTS_FILE], [weights], [len(weights)]
+        )
+
+    session = create_session(message, settings, add_weights)
+    weakref.finalize(session, len, weights).atexit = False  # holds them as long as it lives
+    return session
+
+
+def _load_through_files(message: bytes, weights: memoryview, settings: Settings) -> Session:
+    """For ONNX Runtime 1.23."""
+    from pathlib import Path
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        Path(folder, WEIGHTS_FILE).write_bytes(weights)
+        (path := Path(folder, "part.onnx")).write_bytes(message)
+        return create_session(str(path), settings)

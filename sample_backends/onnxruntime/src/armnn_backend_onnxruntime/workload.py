@@ -1,0 +1,35 @@
+"""Runs one of ONNX Runtime's sessions as a workload."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import armnn
+
+from .errors import ENGINE_ERRORS, plain_message
+from .native import engine
+from .sessions import Session
+
+
+def make_workload(
+    session: Session, inputs: Sequence[armnn.TensorInfo], outputs: Sequence[armnn.TensorInfo]
+) -> Callable[..., Any]:
+    input_names = [tensor.name for tensor in inputs]
+    output_names = [tensor.name for tensor in outputs]
+    run_session = session.run
+
+    def run(*values: Any, cancellation: "armnn.Cancellation | None" = None) -> Any:
+        # Dense inputs are read in place, and the outputs are arrays on ONNX Runtime's memory.
+        feeds = dict(zip(input_names, values))  # noqa: B905 (a keyword makes zip much slower)
+        try:
+            if cancellation is None:
+                return tuple(run_session(output_names, feeds, None))
+            options = engine.RunOptions()
+            with cancellation.calling(partial(setattr, options, "terminate", True)):
+                return tuple(run_session(output_names, feeds, options))
+        except ENGINE_ERRORS as error:
+            if error.__traceback__ and error.__traceback__.tb_next:
+                raise  # from Python code, such as a signal handler
+            raise armnn.ExecutionError(plain_message(error)) from error
+
+    return run
