@@ -230,3 +230,12 @@ def _backward_slice_to_the_largest_end(layer: armnn.Layer, dtypes: DTypes) -> st
     if ends is not None and steps is not None and ((ends >= 2**31 - 1) & (steps < 0)).any():
         return "it reads the largest end as the start of the axis when it steps backward"
     return None
+
+
+@known_fault.add("Scan")
+def _outputs_that_the_body_does_not_write(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    body = layer.bodies["body"]
+    written = {tensor.name for inner in body for tensor in inner.outputs if tensor}
+    if len(written.intersection(tensor.name for tensor in body.outputs)) < len(body.outputs):
+        return "it leaves an output unwritten if the body passes on an input, or a value twice"
+    return None
