@@ -1,0 +1,1 @@
+"""`armnn exec` puts this folder on `sys.path`, which `multiprocessing` hands to its children."""

@@ -1,0 +1,148 @@
+"""What runs an `InferenceSession`'s model: our backends, or for want of them the engine alone."""
+
+import os
+import threading
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from armnn.backend import Cancellation
+from armnn.ort.engine import real_package
+from armnn.ort.exceptions import new_exception
+from armnn.ort.keywords import Providers, is_engine_provider
+from armnn.ort.metadata import ModelMetadata, NodeArg, element_name
+from armnn.ort.options import SessionOptions
+from armnn.ort.values import unwrap
+from armnn.session import Session
+
+
+class _LenientSession(Session):
+    _checks_symbols = False
+
+
+class BackendRunner:
+    """Runs the model in a `Session`, and in another for each set of initializers that is fed."""
+
+    def __init__(self, source: Path | bytes, options: SessionOptions, keywords: dict[str, Any]):
+        self._source, self._options, self._keywords = source, options, keywords
+        self.session = self._open(frozenset())
+        self._sessions_by_fed = {frozenset[str](): self.session}
+        self._opening = threading.Lock()
+
+        description = self.session._description
+        self.inputs = list(map(NodeArg._of, self.session.inputs.values()))
+        self.outputs = list(map(NodeArg._of, self.session.outputs.values()))
+        self.overridable = list(map(NodeArg._of, description.overridable.values()))
+        self.metadata = ModelMetadata._of(description)
+
+        self._tensors = {**self.session.inputs, **description.overridable}
+        self._dtypes = [(name, tensor.dtype) for name, tensor in self.session.inputs.items()]
+
+    def run(
+        self, names: Sequence[str] | None, feed: Any, cancellation: Cancellation | None
+    ) -> list[Any]:
+        session = self.session
+        if type(feed) is dict and len(feed) == len(self._dtypes):
+            for name, dtype in self._dtypes:
+                value = feed.get(name)
+                if type(value) is not np.ndarray or value.dtype is not dtype:
+                    session, feed = self._read_unusual(feed)
+                    break
+        else:
+            session, feed = self._read_unusual(feed)
+        results = session.run(feed, cancellation=cancellation)
+        if not names:
+            return list(results.values())
+        try:
+            return list(map(results.__getitem__, names))
+        except KeyError as error:
+            raise new_exception("InvalidArgument", f"Invalid output name: {error}") from None
+
+    def _read_unusual(self, feed: Mapping[str, Any]) -> tuple[Session, dict[str, Any]]:
+        inputs = self.session.inputs
+        check_required_inputs(self.inputs, feed)
+        optional = {name: None for name, tensor in inputs.items() if tensor.kind == "optional"}
+        values = optional | {name: unwrap(value) for name, value in feed.items()}
+        for name, value in values.items():
+            if name not in self._tensors:
+                raise new_exception("InvalidArgument", f"Invalid input name: {name}")
+            if isinstance(value, np.ndarray):
+                _check_element_type(name, value, self._tensors[name].dtype)
+        fed = frozenset(values.keys() - inputs.keys())
+        with self._opening:
+            if fed not in self._sessions_by_fed:
+                self._sessions_by_fed[fed] = self._open(fed)
+        return self._sessions_by_fed[fed], values
+
+    def _open(self, fed: frozenset[str]) -> Session:
+        if not fed and not self._options._changes_the_model():
+            return _LenientSession(self._source, **self._keywords)
+        from armnn.ort.editing import edited_model
+
+        return _LenientSession(edited_model(self._source, self._options, fed), **self._keywords)
+
+
+def check_required_inputs(inputs: Sequence[NodeArg], feed: Mapping[str, Any]) -> None:
+    required = (argument.name for argument in inputs if not argument.type.startswith("optional"))
+    if missing := [name for name in required if name not in feed]:
+        raise ValueError(f"Required inputs ({missing}) are missing from input feed ({list(feed)}).")
+
+
+def _check_element_type(name: str, value: np.ndarray, expected: np.dtype[Any] | None) -> None:
+    """A `Session` would convert it, but applications count on the engine's refusal."""
+    is_text = value.dtype.kind in "OSUT"
+    if expected is not None and not (expected.hasobject if is_text else value.dtype == expected):
+        raise new_exception(
+            "InvalidArgument",
+            f"Unexpected input data type for {name!r}. Actual: "
+            f"(tensor({element_name(value.dtype)})) , expected: (tensor({element_name(expected)}))",
+        )
+
+
+class EngineRunner:
+    """Hands the whole file to the real ONNX Runtime."""
+
+    session = None
+
+    def __init__(self, source: Path | bytes, options: SessionOptions, providers: Providers):
+        self._package = real_package()
+        self._engine = self._package.InferenceSession(
+            source if isinstance(source, bytes) else os.fspath(source),
+            _for_the_engine(options),
+            [(name, given) for name, given in providers.items() if is_engine_provider(name)],
+        )
+        self.inputs = self._engine.get_inputs()
+        self.outputs = self._engine.get_outputs()
+        self.overridable = self._engine.get_overridable_initializers()
+        self.metadata = self._engine.get_modelmeta()
+
+    def run(self, names: Sequence[str] | None, feed: Any, cancellation: Cancellation | None) -> Any:
+        values = {name: unwrap(value) for name, value in feed.items()}
+        if cancellation is None:
+            return self._engine.run(names, values)
+        options = self._package.RunOptions()
+        with cancellation.calling(partial(setattr, options, "terminate", True)):
+            return self._engine.run(names, values, options)
+
+
+def _for_the_engine(options: SessionOptions) -> Any:
+    package = real_package()
+    real = package.SessionOptions()
+    for name, value in options._changed_attributes().items():
+        setattr(real, name, type(getattr(real, name))(value))
+    for key, text in options._config.items():
+        real.add_session_config_entry(key, text)
+    for name, size in options._sizes_by_name.items():
+        real.add_free_dimension_override_by_name(name, size)
+    for denotation, size in options._sizes_by_denotation.items():
+        real.add_free_dimension_override_by_denotation(denotation, size)
+    for library in options._libraries:
+        real.register_custom_ops_library(library)
+    if options._initializers or options._external_files:
+        raise new_exception(
+            "NotImplemented", "armnn.ort cannot pass added initializers to the engine alone."
+        )
+    return real
