@@ -4,6 +4,7 @@ Sizes are equal wherever they can be, so that a wrong axis or operand still give
 """
 
 import numpy as np
+import onnx
 from onnx import helper, numpy_helper
 
 from tests.support.models import model_from
@@ -70,6 +71,11 @@ PATTERNS = {
     "relu and clip": "r = Relu(x) c = Clip(r, minus, half) y = Neg(c)",
     "clip and quantize": f"a = Clip(x, zero, three) {_QUANTIZED}",
     "relu and quantize": f"a = Relu(x) {_QUANTIZED}",
+    "quantized moves": """t = Transpose<perm=[0,2,1]>(x) q = QuantizeLinear(t, step, zero8)
+        d = DequantizeLinear(q, step, zero8) r = Reshape(d, heads) y = Neg(r)""",
+    "quantized product": """q = QuantizeLinear(x, step, signed) d = DequantizeLinear(q, step, signed)
+        w = DequantizeLinear(bytes, step, zero8) t = Transpose<perm=[0,2,1]>(d) m = MatMul(t, w)
+        y = MatMul(m, d)""",
     "no-ops": "a = Add(x, zero) b = Mul(a, one) c = Sub(b, zero) d = Div(c, one) y = Neg(d)",
     "reciprocal": "r = Div(one, x) m = Mul(r, x2) y = Neg(m)",
     "negated choice": "l = Less(x, zero) n = Not(l) y = Where(n, x2, v1)",
@@ -104,6 +110,7 @@ _FIXED |= {
     "merged": np.int64([0, 0, 4]),
     "ones": np.int64([1, 1, 1]),
     "positions": np.int64([[0, 1, 2, 3]]),
+    "signed": np.int8(-9),
     "spread": np.float32([1, 2, 3, 4]),
     "zero8": np.uint8(0),
 }
@@ -111,6 +118,7 @@ _WEIGHT_SHAPES = {"v": (4,), "w": (4, 4), "kernel": (4, 4, 3, 3), "point": (4, 4
 _WEIGHT_SHAPES |= {"channels": (4, 1, 1)}
 _INPUT_SHAPES = {"x": (4, 4, 4), "rows": (4, 4), "image": (1, 4, 4, 4)}
 _INTEGER_INPUT_BOUNDS = {"ids": 4, "mask": 2}
+_NUMERIC = (onnx.AttributeProto.FLOAT, onnx.AttributeProto.INT, onnx.AttributeProto.INTS)
 _SIBLINGS = [
     ["Add", "Sub", "Mul", "Div"],
     ["Relu", "Tanh", "Sigmoid", "Neg"],
@@ -180,7 +188,7 @@ class NearMiss:
             node.op_type = self._pick(ops)
 
     def _change_attribute(self):
-        if attributes := [a for node in self._nodes for a in node.attribute if not a.s]:
+        if attributes := [a for node in self._nodes for a in node.attribute if a.type in _NUMERIC]:
             attribute = self._pick(attributes)
             if attribute.name == "perm":
                 attribute.ints[:] = self._random.permutation(attribute.ints).tolist()
@@ -247,6 +255,14 @@ class NearMiss:
         detour = helper.make_node("Identity", [name], node.output[:1])
         node.output[0] = name
         self._nodes.insert(index + 1, detour)
+
+    def _change_readers_to_a_branch(self):
+        name, read = f"chosen{len(self._nodes)}", self._pick(self._nodes).output[0]
+        branch = f"b () => ({name}_) {{ {name}_ = Abs({read}) }}"
+        text = f"{name} = If(go) <then_branch = {branch}, else_branch = {branch}>"
+        self._nodes.append(onnx.parser.parse_node(text))
+        self.inputs["go"] = np.array(True)
+        self._model.graph.output.add(name=name)
 
     def _change_readers(self):
         name = f"extra{len(self._nodes)}"

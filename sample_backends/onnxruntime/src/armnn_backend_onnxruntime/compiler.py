@@ -15,7 +15,7 @@ import armnn
 
 from . import saved
 from .errors import RefusedError
-from .native import package
+from .native import OrtValue
 from .optimizers import faulty_optimizers
 from .providers import CPU
 from .sessions import Session, create_session, trial_session
@@ -134,7 +134,7 @@ def _create_session(
     names = [tensor.name for tensor in model.graph.initializer if tensor.external_data]
     # These are copied while the session is made, so they need not outlive this call.
     arrays = [np.ascontiguousarray(part.constants[name]) for name in names]
-    weights = [package.OrtValue.ortvalue_from_numpy(array) for array in arrays]
+    weights = [OrtValue.ortvalue_from_numpy(array) for array in arrays]
 
     def add_weights(options: Any) -> None:
         options.add_external_initializers(names, weights)

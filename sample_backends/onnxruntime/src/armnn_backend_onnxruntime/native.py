@@ -34,3 +34,5 @@ if getattr(getattr(package, "__spec__", None), "name", None) != "onnxruntime":
 # The compiled module. Applications patch the package's Python classes, and those also check each
 # run's arguments again and fall back to the CPU unasked.
 engine: Any = sys.modules["onnxruntime.capi.onnxruntime_pybind11_state"]
+OrtValue: Any = sys.modules["onnxruntime.capi.onnxruntime_inference_collection"].OrtValue
+VERSION = tuple(map(int, engine.get_version_string().split(".")[:2]))

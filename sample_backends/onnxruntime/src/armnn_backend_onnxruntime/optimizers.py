@@ -5,9 +5,11 @@ that is known to misfire runs only if every layer that it could take in is in th
 """
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import armnn
 
+from .native import VERSION
 from .norms import is_plain_layer_norm, mean_is_safe_to_fuse
 from .patterns import has_rank, last_size, makers_of, readers_of, shape_of
 
@@ -16,16 +18,19 @@ _ALWAYS = (
     "DivMulFusion",  # drops the dimensions that a constant 1 adds by broadcasting
     "ExpandElimination",  # drops an Expand to the size 0
     "GatherToSliceFusion",  # takes a range that crosses zero for a slice
+    "QDQPropagationTransformer",  # quantizes the model's outputs, and aborts on what a body reads
 )
 
 
 def faulty_optimizers(part: armnn.SubgraphView) -> set[str]:
-    faulty = set(_ALWAYS)
+    by_op: dict[str, list[armnn.Layer]] = {}
     for layer in _layers_and_inner_layers(part):
-        if layer.op in _GUARDED_FUSIONS:
-            is_safe, names = _GUARDED_FUSIONS[layer.op]
-            if not is_safe(layer):
-                faulty.update(names)
+        if layer.domain == "":
+            by_op.setdefault(layer.op, []).append(layer)
+    faulty = set(_ALWAYS)
+    for guard in _GUARDS:
+        if not all(guard.is_safe(layer) for op in guard.ops.split() for layer in by_op.get(op, ())):
+            faulty.update(guard.fusions.split())
     return faulty
 
 
@@ -76,15 +81,55 @@ def _keeps_the_order_of_values(quantize: armnn.Layer) -> bool:
     return scale is not None and bool((scale > 0).all())
 
 
-_ACTIVATIONS = ("FastGeluFusion", "GeluFusionL1", "GeluFusionL2", "QuickGeluFusion")
-_GUARDED_FUSIONS: dict[str, tuple[Callable[[armnn.Layer], bool], tuple[str, ...]]] = {
-    **dict.fromkeys(("Add", "Div", "Mul", "Pow"), (_keeps_a_scalar_a_scalar, _ACTIVATIONS)),
-    "LayerNormalization": (is_plain_layer_norm, ("EmbedLayerNormFusion", "SkipLayerNormFusion")),
-    "MatMul": (_has_no_vector_beside_a_transpose, ("MatmulTransposeFusion",)),
-    "MatMulInteger": (_is_scaled_and_biased_by_column, ("MatMulIntegerToFloatFusion",)),
-    "QuantizeLinear": (_keeps_the_order_of_values, ("ClipQuantRewrite", "ReluQuantRewrite")),
-    "ReduceMean": (
-        mean_is_safe_to_fuse,
-        ("LayerNormFusionL1", "LayerNormFusionL2", "SimplifiedLayerNormFusion"),
+def _pads_for_no_maximum(pad: armnn.Layer) -> bool:
+    """Up to 1.30 the zeros become the pool's own padding, which is minus infinity."""
+    return all(reader.op != "MaxPool" for reader in readers_of(pad))
+
+
+def _has_no_risky_integer_kernel(product: armnn.Layer) -> bool:
+    """With a quantized activation as the weights, it may saturate, and leaves an empty sum unset."""
+    second = shape_of(product.inputs[1]) or ()
+    for maker in makers_of(product, 1):
+        if maker.op == "DequantizeLinear" and maker.constant(0) is None:
+            is_unsigned = maker.inputs[0] is not None and maker.inputs[0].dtype == "uint8"
+            summed = second[-2:-1] if product.op == "MatMul" else second
+            return is_unsigned and bool(summed) and all(isinstance(n, int) and n for n in summed)
+    return True
+
+
+def _survives_conversion_to_uint8(dequantize: armnn.Layer) -> bool:
+    """Up to 1.28 it aborts on int8 weights that have no zero point."""
+    weights = dequantize.constant(0)
+    lacks_zero_point = weights is not None and weights.dtype == "int8" and not any(dequantize.inputs[2:])
+    return VERSION >= (1, 29) or not lacks_zero_point
+
+
+class _Guard(NamedTuple):
+    ops: str
+    is_safe: Callable[[armnn.Layer], bool]
+    fusions: str  # which are off for the whole part if one of those layers is not safe
+
+
+_GUARDS = (
+    _Guard(
+        "Add Div Mul Pow",
+        _keeps_a_scalar_a_scalar,
+        "FastGeluFusion GeluFusionL1 GeluFusionL2 QuickGeluFusion",
     ),
-}
+    _Guard("Conv Gemm MatMul", _has_no_risky_integer_kernel, "QDQSelectorActionTransformer"),
+    _Guard(
+        "DequantizeLinear",
+        _survives_conversion_to_uint8,
+        "Avx2WeightS8ToU8Transformer QDQS8ToU8Transformer QDQSelectorActionTransformer",
+    ),
+    _Guard("LayerNormalization", is_plain_layer_norm, "EmbedLayerNormFusion SkipLayerNormFusion"),
+    _Guard("MatMul", _has_no_vector_beside_a_transpose, "MatmulTransposeFusion"),
+    _Guard("MatMulInteger", _is_scaled_and_biased_by_column, "MatMulIntegerToFloatFusion"),
+    _Guard("Pad", _pads_for_no_maximum, "Pad_Fusion"),
+    _Guard("QuantizeLinear", _keeps_the_order_of_values, "ClipQuantRewrite ReluQuantRewrite"),
+    _Guard(
+        "ReduceMean",
+        mean_is_safe_to_fuse,
+        "LayerNormFusionL1 LayerNormFusionL2 SimplifiedLayerNormFusion",
+    ),
+)

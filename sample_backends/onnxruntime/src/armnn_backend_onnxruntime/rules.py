@@ -238,4 +238,6 @@ def _outputs_that_the_body_does_not_write(layer: armnn.Layer, dtypes: DTypes) ->
     written = {tensor.name for inner in body for tensor in inner.outputs if tensor}
     if len(written.intersection(tensor.name for tensor in body.outputs)) < len(body.outputs):
         return "it leaves an output unwritten if the body passes on an input, or a value twice"
+    if any(tensor.shape is None for tensor in body.outputs):
+        return "it must know the rank of each of the body's outputs"
     return None

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
-from .native import engine, package
+from .native import engine
 from .sessions import Session, create_session
 from .settings import Settings
 
@@ -21,8 +21,8 @@ _INSTRUCTION_SETS = r"\b(?:amx|asimd|avx|bf16|f16c|fma|fphp|i8mm|sme|sse4|sve)\w
 
 def describe_target(settings: Settings) -> str:
     """The optimized graph fits one version of the engine, and is laid out for one kind of CPU."""
-    device = _describe_cpu() if settings.is_cpu_only else "any device"
-    return f"ONNX Runtime {package.__version__} (format {_FORMAT}), {device}"
+    device = _describe_cpu() if settings.is_cpu_only else " ".join(settings.providers)
+    return f"ONNX Runtime {engine.get_version_string()} (format {_FORMAT}), {device}"
 
 
 @cache
