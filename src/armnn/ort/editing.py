@@ -15,7 +15,9 @@ def edited_model(
     source: Path | bytes, options: SessionOptions, fed: Collection[str]
 ) -> onnx.ModelProto:
     """Return the model with the options applied, and with the initializers in `fed` as inputs."""
-    model = onnx.load_model_from_string(source if isinstance(source, bytes) else source.read_bytes())
+    model = onnx.load_model_from_string(
+        source if isinstance(source, bytes) else source.read_bytes()
+    )
     graph = model.graph
     for index, tensor in reversed(list(enumerate(graph.initializer))):
         if tensor.name in fed:

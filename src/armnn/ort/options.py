@@ -150,7 +150,9 @@ class RunOptions:
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         if key not in _RUN_ENTRIES_WITHOUT_EFFECT:
-            warnings.warn(f"armnn.ort passes the run config entry {key!r} to no backend.", stacklevel=2)
+            warnings.warn(
+                f"armnn.ort passes the run config entry {key!r} to no backend.", stacklevel=2
+            )
         self._config[key] = value
 
     def get_run_config_entry(self, key: str) -> str:

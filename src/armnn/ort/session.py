@@ -49,14 +49,22 @@ class InferenceSession:
         if isinstance(path_or_bytes, bytes):
             self._model_path, self._source = None, path_or_bytes
         else:
-            self._model_path, self._source = os.fspath(path_or_bytes), Path(path_or_bytes).absolute()
+            self._model_path, self._source = (
+                os.fspath(path_or_bytes),
+                Path(path_or_bytes).absolute(),
+            )
         self._model_bytes = None if self._model_path is not None else path_or_bytes
         if sess_options is not None and not isinstance(sess_options, SessionOptions):
             sess_options = SessionOptions._from_the_engines(sess_options)
         self._sess_options = (sess_options or SessionOptions())._copy()
         self._disabled_optimizers = list(kwargs.get("disabled_optimizers") or ())
-        if kwargs.get("read_config_from_model", os.environ.get("ORT_LOAD_CONFIG_FROM_MODEL")) in (1, "1"):
-            warnings.warn("armnn.ort does not read a session's config from its model.", stacklevel=2)
+        if kwargs.get("read_config_from_model", os.environ.get("ORT_LOAD_CONFIG_FROM_MODEL")) in (
+            1,
+            "1",
+        ):
+            warnings.warn(
+                "armnn.ort does not read a session's config from its model.", stacklevel=2
+            )
         self._profiling_start = time.time_ns() if self._sess_options.enable_profiling else 0
         self.set_providers(providers or self._sess_options._providers, provider_options or None)
 

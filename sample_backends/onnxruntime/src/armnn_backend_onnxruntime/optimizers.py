@@ -11,7 +11,7 @@ import armnn
 
 from .native import VERSION
 from .norms import is_plain_layer_norm, mean_is_safe_to_fuse
-from .patterns import has_rank, last_size, makers_of, readers_of, shape_of
+from .patterns import has_rank, last_size, makers_of, may_sum_nothing, readers_of, shape_of
 
 # These gain too little to be worth a test of their pattern.
 _ALWAYS = (
@@ -87,20 +87,20 @@ def _pads_for_no_maximum(pad: armnn.Layer) -> bool:
 
 
 def _has_no_risky_integer_kernel(product: armnn.Layer) -> bool:
-    """With a quantized activation as the weights, it may saturate, and leaves an empty sum unset."""
-    second = shape_of(product.inputs[1]) or ()
+    """With a quantized activation as the weights, it may saturate or leave a sum unset."""
     for maker in makers_of(product, 1):
         if maker.op == "DequantizeLinear" and maker.constant(0) is None:
             is_unsigned = maker.inputs[0] is not None and maker.inputs[0].dtype == "uint8"
-            summed = second[-2:-1] if product.op == "MatMul" else second
-            return is_unsigned and bool(summed) and all(isinstance(n, int) and n for n in summed)
+            return is_unsigned and not may_sum_nothing(product, 1)
     return True
 
 
 def _survives_conversion_to_uint8(dequantize: armnn.Layer) -> bool:
     """Up to 1.28 it aborts on int8 weights that have no zero point."""
     weights = dequantize.constant(0)
-    lacks_zero_point = weights is not None and weights.dtype == "int8" and not any(dequantize.inputs[2:])
+    lacks_zero_point = (
+        weights is not None and weights.dtype == "int8" and not any(dequantize.inputs[2:])
+    )
     return VERSION >= (1, 29) or not lacks_zero_point
 
 

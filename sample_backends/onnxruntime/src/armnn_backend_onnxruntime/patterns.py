@@ -54,3 +54,10 @@ def has_rank(tensor: armnn.TensorInfo | None, rank: int) -> bool:
 def last_size(tensor: armnn.TensorInfo | None) -> int | None:
     shape = shape_of(tensor)
     return shape[-1] if shape and isinstance(shape[-1], int) else None
+
+
+def may_sum_nothing(product: armnn.Layer, weights_index: int) -> bool:
+    """Tell whether a matrix product or a convolution may sum over a dimension of size 0."""
+    shape = shape_of(product.inputs[weights_index]) or ()
+    summed = shape[-2:][:1] if "MatMul" in product.op else shape
+    return not summed or not all(isinstance(size, int) and size for size in summed)

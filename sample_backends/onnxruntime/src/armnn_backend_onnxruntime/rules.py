@@ -1,40 +1,14 @@
 """Layers that ONNX Runtime loads, and then computes wrongly, fails on, or dies of."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
-
 import numpy as np
 
 import armnn
 
 from .integers import is_small
+from .patterns import may_sum_nothing
 from .resize import resize_fault
+from .rulebook import DTypes, known_doubt, known_fault
 
-DTypes: TypeAlias = Sequence[np.dtype[Any] | None]
-Rule: TypeAlias = Callable[[armnn.Layer, DTypes], str | None]
-
-
-class _Rules:
-    """Called with a layer and the types of its inputs, it returns the first rule's objection."""
-
-    def __init__(self) -> None:
-        self._by_op: dict[str, list[Rule]] = {}
-
-    def __call__(self, layer: armnn.Layer, dtypes: DTypes) -> str | None:
-        rules = self._by_op.get(layer.op, ()) if layer.domain == "" else ()
-        return next(filter(None, (rule(layer, dtypes) for rule in rules)), None)
-
-    def add(self, *ops: str) -> Callable[[Rule], Rule]:
-        def add_rule(rule: Rule) -> Rule:
-            for op in ops:
-                self._by_op.setdefault(op, []).append(rule)
-            return rule
-
-        return add_rule
-
-
-known_fault = _Rules()
-known_doubt = _Rules()  # the layer is inexact, or wrong on rare values
 known_fault.add("Resize")(resize_fault)
 
 
@@ -240,4 +214,19 @@ def _outputs_that_the_body_does_not_write(layer: armnn.Layer, dtypes: DTypes) ->
         return "it leaves an output unwritten if the body passes on an input, or a value twice"
     if any(tensor.shape is None for tensor in body.outputs):
         return "it must know the rank of each of the body's outputs"
+    return None
+
+
+_INDEX_OF_WEIGHTS = {"ConvInteger": 1, "MatMulInteger": 1, "QLinearConv": 3, "QLinearMatMul": 3}
+
+
+@known_doubt.add(*_INDEX_OF_WEIGHTS)
+def _integer_product_of_two_activations(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    index = _INDEX_OF_WEIGHTS[layer.op]
+    if (weights := layer.constant(index)) is not None and weights.size:
+        return None
+    if layer.op != "ConvInteger" and (str(dtypes[0]), str(dtypes[index])) == ("uint8", "int8"):
+        return "without VNNI, its products of uint8 and int8 saturate unless the int8 are constant"
+    if may_sum_nothing(layer, index):
+        return "it leaves the result unset if the dimension that it sums over is empty"
     return None

@@ -8,9 +8,10 @@ import onnx
 
 import armnn
 
+from . import ml_rules, rules  # noqa: F401 (they fill the rulebook)
 from .compiler import Compiler
 from .errors import RefusedError
-from .rules import DTypes, Rule, known_doubt, known_fault
+from .rulebook import DTypes, Rule, known_doubt, known_fault
 from .versions import too_new
 
 _NO_KERNEL = (
