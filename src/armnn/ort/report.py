@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 _MOST_OPERATORS_NAMED = 6
@@ -15,7 +15,7 @@ class Usage:
     model: str
     runs: int = 0
     placement: tuple[Any, ...] | None = None  # `None` if the engine alone ran it
-    fallbacks: tuple[Any, ...] = field(default=())
+    fallbacks: tuple[Any, ...] = ()
 
     def lines(self) -> list[str]:
         lines = [f"{self.model}: {_counted(self.runs, 'run')}"]
@@ -41,7 +41,7 @@ usages: list[Usage] | None = None
 def print_report() -> None:
     lines = [line for usage in usages or () for line in usage.lines()]
     for line in ["What ran where:", *lines] if lines else ["No InferenceSession was made."]:
-        print(printable(line), file=sys.stderr)
+        print(line if line.isprintable() else repr(line)[1:-1], file=sys.stderr)
 
 
 def _counted(number: int, noun: str) -> str:

@@ -185,9 +185,11 @@ class InferenceSession:
         if profile is None:
             return ""
         stamp = time.strftime("%Y-%m-%d_%H-%M-%S", time.localtime(self._profiling_start / 1e9))
-        path = f"{self._sess_options.profile_file_prefix}_{stamp}.json"
-        Path(path).write_text(json.dumps(profile._trace_events()), encoding="utf-8")
-        return path
+        path = Path(f"{self._sess_options.profile_file_prefix}_{stamp}.json")
+        profile.save_chrome_trace(path)
+        events = json.loads(path.read_bytes())["traceEvents"]  # the engine writes a bare list
+        path.write_text(json.dumps(events), encoding="utf-8")
+        return str(path)
 
     def _open(self, providers: Providers) -> BackendRunner | EngineRunner:
         options = self._sess_options
@@ -205,9 +207,8 @@ class InferenceSession:
             if not real_package():
                 raise new_exception("NotImplemented", "optimized_model_filepath needs onnxruntime.")
             EngineRunner(self._source, options, providers)  # which writes the file
-        others = {placed.backend for placed in runner.session.placement} - {ENGINE_ID}
         keys = [key for key in options._config if not any(w in key for w in _HARMLESS_WORDS)]
-        if others and keys:
+        if keys and (others := {p.backend for p in runner.session.placement} - {ENGINE_ID}):
             warnings.warn(
                 f"The config entries {keys} do not reach the layers that run on "
                 f"{', '.join(sorted(others))}.",
