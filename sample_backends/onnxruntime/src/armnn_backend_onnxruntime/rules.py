@@ -75,6 +75,17 @@ def _short_mask(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     return None
 
 
+@known_fault.add("Attention")
+def _one_causal_query_and_several_keys(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    queries, keys = _shape(layer, 0), _shape(layer, 1)
+    if layer.attributes["is_causal"] and any(layer.inputs[4:5]) and queries and keys:
+        sizes = queries[-2], keys[-2]
+        may_differ = sizes[0] != sizes[1] and any(isinstance(size, int) for size in sizes)
+        if may_differ and sizes[1] != 1 and (sizes[0] == 1 or not isinstance(sizes[0], int)):
+            return "after a past, it lets a single query see the keys that come later"
+    return None
+
+
 _ZERO_POINTS_PER_TENSOR = {"ConvInteger": 3, "MatMulInteger": 2, "QLinearMatMul": 2}
 
 
