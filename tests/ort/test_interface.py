@@ -254,7 +254,10 @@ def test_a_provider_list_may_name_backends(negating, monkeypatch):
     cpu = "CPUExecutionProvider"
     assert ort.get_available_providers().index(negating) > ort.get_available_providers().index(cpu)
     session = open_session(ort, providers=[negating, cpu])
-    assert (backends_of(session), session.get_providers()) == (["OnnxRuntime", negating], [negating, cpu])
+    assert (backends_of(session), session.get_providers()) == (
+        ["OnnxRuntime", negating],
+        [negating, cpu],
+    )
     session.set_providers([cpu, negating])
     assert backends_of(session) == ["OnnxRuntime"] * 2
     session.set_providers([("OpenVino", {"threads": 1})])
@@ -272,7 +275,9 @@ def test_options_reach_the_engine_or_are_a_warning(negating):
             options = api.SessionOptions()
             options.graph_optimization_level = getattr(api.GraphOptimizationLevel, level)
             options.add_session_config_entry("optimization.enable_gelu_approximation", "1")
-            model = model_from("(float[n] x) => (y) { y = com.microsoft.Gelu(x) }", domains=["com.microsoft"])
+            model = model_from(
+                "(float[n] x) => (y) { y = com.microsoft.Gelu(x) }", domains=["com.microsoft"]
+            )
             answers.append(open_session(api, model, options).run(None, {"x": X[0]})[0].tolist())
     assert answers[:2] == answers[2:]
     with pytest.warns(UserWarning, match=f"enable_gelu_approximation.*run on {negating}"):

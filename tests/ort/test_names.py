@@ -35,7 +35,10 @@ def test_each_name_is_what_its_row_says():
     assert set(ort.__all__) - {"install"} | {"version"} == OURS
     assert ort.version == ort.__version__ == onnxruntime.__version__
     for name in THE_ENGINES & public_names(onnxruntime):
-        assert repr(getattr(ort, name)).split(" at ")[0] == repr(getattr(onnxruntime, name)).split(" at ")[0]
+        assert (
+            repr(getattr(ort, name)).split(" at ")[0]
+            == repr(getattr(onnxruntime, name)).split(" at ")[0]
+        )
     for name in MISSING:
         with pytest.raises(AttributeError, match=f"does not support '{name}'"):
             getattr(ort, name)
