@@ -9,12 +9,15 @@ import psutil
 import pytest
 
 import armnn
+from armnn_backend_onnxruntime import providers
 from armnn_backend_onnxruntime.backend import OnnxRuntimeBackend
+from armnn_backend_onnxruntime.native import VERSION, engine
 from tests.support.models import floats, model_from, new_backend, registry_with
-from tests.support.real_models import REAL_MODELS, onnxruntime_outputs
+from tests.support.real_models import ALL_MODELS, REAL_MODELS, onnxruntime_outputs
 from tests.support.venvs import REPOSITORY, run
 
 BOTH = ["OnnxRuntime", "CpuRef"]
+CPU = "CPUExecutionProvider"
 PRODUCT = "(float[n, 64] x) => (float[n, 64] y) { y = MatMul(x, w) }"
 
 
@@ -32,13 +35,13 @@ def sessions_made(monkeypatch):
     """The arguments of each of ONNX Runtime's sessions that is made with optimizations on."""
     made = []
 
-    class Recording(onnxruntime.InferenceSession):
-        def __init__(self, model, options, providers, **keywords):
-            super().__init__(model, options, providers, **keywords)
+    class Recording(engine.InferenceSession):
+        def __init__(self, options, model, *rest):
+            super().__init__(options, model, *rest)
             if options.graph_optimization_level.value:
                 made.append((model, options))
 
-    monkeypatch.setattr(onnxruntime, "InferenceSession", Recording)
+    monkeypatch.setattr(engine, "InferenceSession", Recording)
     return made
 
 
@@ -54,15 +57,15 @@ def test_the_cores_copy_of_the_weights_is_freed_and_the_session_still_works():
     seen = []
 
     class Watching(OnnxRuntimeBackend):
-        def optimize_subgraph_view(self, subgraph):
-            seen.append(weakref.ref(subgraph.constants["w"]))
-            return super().optimize_subgraph_view(subgraph)
+        def compile_and_load(self, part):
+            seen.append(weakref.ref(part.constants["w"]))
+            return super().compile_and_load(part)
 
     backend = new_backend(Watching)
     model = model_from(PRODUCT, weights={"w": np.eye(64, dtype=np.float32)})
-    network = armnn.optimize(armnn.load_model(model), [backend.id], registry=registry_with(backend))
-    with armnn.Runtime() as runtime:
-        loaded = runtime.load_network(network)
+    with armnn.Session(
+        model.SerializeToString(), [backend.id], registry=registry_with(backend)
+    ) as loaded:
         assert [weight() for weight in seen] == [None]
         x = np.arange(64, dtype=np.float32)[None]
         assert (loaded.run({"x": x})["y"] == x).all()
@@ -171,6 +174,7 @@ def test_threads_sets_how_many_are_started():
         {"providers": "CPUExecutionProvider"},
         {"providers": [["CPUExecutionProvider", {}]]},
         {"precision": "reduced", "optimization": "basic"},
+        {"session_options": {"execution_mode": 1, "session.intra_op.allow_spinning": 0}},
     ],
 )
 def test_good_options(options):
@@ -188,6 +192,9 @@ def test_good_options(options):
         {"providers": []},
         {"providers": [("CPUExecutionProvider", 1)]},
         {"providers": ["cuda"]},
+        {"session_options": {"enable_mem_patterns": False}},
+        {"session_options": ["enable_mem_pattern"]},
+        {"disabled_optimizers": 3},
     ],
 )
 def test_a_bad_option_is_named(options):
@@ -205,18 +212,61 @@ def test_a_provider_that_is_not_installed_makes_it_unavailable():
 def test_cuda_uses_tf32_only_on_request(precision, use_tf32, monkeypatch):
     cuda, asked = "CUDAExecutionProvider", []
 
-    class WithoutDriver(onnxruntime.InferenceSession):
+    class WithoutDriver(engine.InferenceSession):
         """Like the GPU build on a machine without CUDA, it goes on with the CPU."""
 
-        def __init__(self, model, options, providers, **keywords):
-            asked.append(providers)
-            super().__init__(model, options, ["CPUExecutionProvider"], **keywords)
+        def initialize_session(self, providers, options, disabled):
+            asked.append(list(zip(providers, options, strict=True)))
+            super().initialize_session([CPU], [{}], disabled)
 
-    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: [cuda])
-    monkeypatch.setattr(onnxruntime, "InferenceSession", WithoutDriver)
+    monkeypatch.setattr(engine, "get_available_providers", lambda: [cuda])
+    monkeypatch.setattr(engine, "InferenceSession", WithoutDriver)
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: asked.append("NVIDIA's libraries"))
+    providers._preload_nvidia_libraries.cache_clear()
     with pytest.raises(armnn.BackendUnavailableError, match=f"cannot start {cuda}"):
         product_session(providers=[(cuda, {"device_id": 1})], precision=precision)
-    assert asked == [[(cuda, {"use_tf32": use_tf32, "device_id": 1})]]
+    assert asked == ["NVIDIA's libraries", [(cuda, {"use_tf32": use_tf32, "device_id": "1"})]]
+
+
+def test_trusted_and_with_the_cpu_listed_it_goes_on_without_a_provider(caplog):
+    options = {"OnnxRuntime": {"providers": ["CANNExecutionProvider", CPU]}}
+    model = model_from("(float[1] x) => (y) { y = Neg(x) }")
+    with armnn.Session(model, ["OnnxRuntime"], options=options, trust=True) as session:
+        assert session.run({"x": floats(1)})["y"] == -1
+    assert "goes on without CANNExecutionProvider" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["minilm-quantized", "piper", "silero"])
+def test_trusted_it_gives_the_engines_own_bits_from_the_cache_too(name, tmp_path):
+    model = ALL_MODELS[name]
+    expected = onnxruntime_outputs(model, model.inputs())
+    keywords = {"trust": True, "options": {"OnnxRuntime": {"threads": 1}}}
+    for cache in (False, tmp_path, tmp_path):
+        with armnn.Session(model.path(), ["OnnxRuntime"], cache=cache, **keywords) as session:
+            np.testing.assert_equal(session.run(model.inputs()), expected)
+
+
+@pytest.mark.skipif(VERSION < (1, 32), reason="older versions copy them")
+def test_a_saved_parts_weights_are_not_copied(tmp_path):
+    table = np.arange(2**24, dtype=np.float32).reshape(-1, 64)
+    model = model_from("(int64 i) => (y) { y = Gather(table, i) }", weights={"table": table})
+    armnn.optimize(armnn.load_model(model), ["OnnxRuntime"]).save(tmp_path / "model.armnn")
+    before = psutil.Process().memory_info().rss
+    with armnn.Session(tmp_path / "model.armnn", strict=True) as session:
+        assert psutil.Process().memory_info().rss - before < table.nbytes / 2
+        (tmp_path / "model.armnn").unlink()
+        gc.collect()
+        np.testing.assert_array_equal(session.run({"i": -1})["y"], table[-1])
+
+
+def test_a_time_out_stops_it_inside_a_part():
+    text = """(int64 n, float[1] x) => (float[1] y) { y = Loop(n, "", x) <
+        body = b (int64 i, bool c, float[1] s) => (bool d, float[1] t) { d = Not(no) t = Neg(s) }
+    > }"""
+    with armnn.Session(model_from(text, weights={"no": False}), ["OnnxRuntime"]) as session:
+        with pytest.raises(armnn.RunTimeoutError):
+            session.run({"n": 2**62, "x": floats(1)}, timeout=0.05)
+        assert session.run({"n": 3, "x": floats(1)}, timeout=600)["y"] == -1
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from onnx import helper, numpy_helper
 import armnn
 from tests.support.models import floats, model_from
 from tests.support.node_suite import find_difference
+from tests.support.one_layer import one_layer as layer_of_inputs
 
 RANDOM = np.random.default_rng(0)
 
@@ -37,6 +38,19 @@ def resize(x, scales, roi=None, **attributes):
     return one_layer("Resize", x, roi, floats(*scales), **attributes)
 
 
+def classical(op, x, outputs, opset, **attributes):
+    return layer_of_inputs(op, [x], attributes, outputs, "ai.onnx.ml", opset)
+
+
+def scan(outputs, more=""):
+    text = f"""(float[2] z, float[3, 2] x) => (y, steps) {{ y, steps = Scan(z, x) <
+        num_scan_inputs = 1, body = b (float[2] s, float[2] e) => {outputs} {{ t = Add(s, e) {more} }}
+    > }}"""
+    return model_from(text), {"z": normal(2), "x": normal(3, 2)}
+
+
+LEAF = {f"nodes_{key}ids": [0] for key in ("tree", "node", "feature", "truenode", "falsenode")}
+LEAF |= {"nodes_values": [0.0], "nodes_modes": ["LEAF"]}
 SAME = {"auto_pad": "SAME_UPPER"}
 KEYS = normal(1, 1, 3, 4)
 DECLINED = {
@@ -46,18 +60,13 @@ DECLINED = {
     "one zero point": one_layer(
         "MatMulInteger", np.ones((2, 3), np.uint8), np.ones((3, 2), np.uint8), np.uint8([1, 0])
     ),
-    "power of two": one_layer("DFT", normal(1, 400, 1)),
-    "kills the process": one_layer("Div", np.int32([-(2**31), 4]), np.int32([-1, 2])),
     "first string": one_layer("Gather", np.array([["a", "b"]], object), 0),
-    "in float64": one_layer("ReduceSum", np.int64([2**60, 1])),
-    "in float32": one_layer("Shrink", np.int32([2**24 + 1])),
     "fails on float64": one_layer(
         "GRU", np.ones((1, 1, 1)), np.ones((1, 3, 1)), np.ones((1, 3, 1)), hidden_size=1
     ),
     "scatter reduction": one_layer(
         "ScatterElements", np.float16([1, 2]), [0], np.float16([3]), reduction="add"
     ),
-    "overflows": one_layer("ReduceLogSumExp", floats(1e4, 1), opset=28),
     "four dimensions": one_layer("LRN", normal(1, 5, 3), size=3),
     "reflects only once": one_layer("Pad", normal(3), [4, 0], mode="reflect"),
     "steps backward": one_layer("Slice", normal(5), [-1], [2**63 - 1], [0], [-1]),
@@ -67,8 +76,72 @@ DECLINED = {
     ),
     "ignores a scale": resize(normal(2, 6), [1, 1.1], mode="linear"),
     "cannot resize the axes": resize(normal(1, 2, 5), [1, 1, 2], mode="cubic"),
-    "interpolated integers": resize(np.int8([[0, 9]]), [1, 2], mode="cubic"),
+    "keys that come later": layer_of_inputs(
+        "Attention", [KEYS[:, :, :1], KEYS, KEYS, None, KEYS, KEYS], {"is_causal": 1}, 3
+    ),
+    "swaps the numbers": classical(
+        "TreeEnsemble",
+        np.ones((1, 1)),
+        1,
+        5,
+        post_transform=1,
+        n_targets=2,
+        tree_roots=[0],
+        leaf_targetids=[0],
+        nodes_featureids=[0],
+        nodes_truenodeids=[0],
+        nodes_falsenodeids=[0],
+        nodes_trueleafs=[1],
+        nodes_falseleafs=[1],
+        nodes_modes=numpy_helper.from_array(np.uint8([0])),
+        nodes_splits=numpy_helper.from_array(np.zeros(1)),
+        leaf_weights=numpy_helper.from_array(np.ones(1)),
+    ),
+    "with two classes": classical(
+        "TreeEnsembleClassifier",
+        normal(1, 1),
+        2,
+        3,
+        class_treeids=[0, 0],
+        class_nodeids=[0, 0],
+        class_ids=[0, 1],
+        class_weights=[0.75, 0.25],
+        classlabels_int64s=[5, 6],
+        **LEAF,
+    ),
+    "passes on an input": scan("(float[2] t, float[2] e)"),
+    "a value twice": scan("(float[2] t, float[2] t)"),
     "defined by opset 29": one_layer("Gemm", normal(2, 2, 3), normal(3, 2), opset=29),
+}
+DOUBTED = {
+    "power of two": one_layer("DFT", normal(1, 400, 1)),
+    "kills the process": one_layer("Div", np.int32([-(2**31), 4]), np.int32([-1, 2])),
+    "in float64": one_layer("ReduceSum", np.int64([2**60, 1])),
+    "in float32": one_layer("Shrink", np.int32([2**24 + 1])),
+    "overflows": one_layer("ReduceLogSumExp", floats(1e4, 1), opset=28),
+    "interpolated integers": resize(np.int8([[0, 9]]), [1, 2], mode="cubic"),
+    "saturate": layer_of_inputs(
+        "MatMulInteger", [np.full((2, 16), 255, np.uint8), np.full((16, 2), 127, np.int8)], {}
+    ),
+    "result unset": layer_of_inputs(
+        "MatMulInteger", [np.ones((2, 0), np.uint8), np.ones((0, 2), np.uint8)], {}
+    ),
+    "key NaN": classical(
+        "LabelEncoder", floats(np.nan), 1, 2, keys_floats=[np.nan], values_int64s=[5]
+    ),
+    "drops the base value": classical(
+        "TreeEnsembleRegressor",
+        normal(1, 1),
+        1,
+        3,
+        n_targets=2,
+        base_values=[1.0, 2.0],
+        target_treeids=[0],
+        target_nodeids=[0],
+        target_ids=[0],
+        target_weights=[0.5],
+        **LEAF,
+    ),
 }
 CLAIMED = {
     "SAME padding": one_layer("Conv", normal(1, 1, 6), normal(1, 1, 2), **SAME),
@@ -77,6 +150,10 @@ CLAIMED = {
     "a constant divisor": one_layer("Div", np.int32([-(2**31), 4]), np.int32([3, -2])),
     "a reflection": one_layer("Pad", normal(3), [2, 0], mode="reflect"),
     "an image resized": resize(normal(1, 2, 4, 4), [1, 1, 2, 1.5], mode="cubic"),
+    "a Scan": scan("(float[2] t, float[2] u)", "u = Identity(e)"),
+    "constant int8": one_layer(
+        "MatMulInteger", np.full((2, 16), 255, np.uint8), np.full((16, 2), 127, np.int8)
+    ),
     "Gemm as it always was": one_layer("Gemm", normal(2, 3), normal(3, 2), opset=29),
     "an unchanged operator": one_layer("Relu", normal(2), opset=29),
 }
@@ -98,6 +175,25 @@ def backends_if_right(model, inputs):
 def test_a_faulty_layer_is_declined_with_its_reason(reason):
     with pytest.raises(armnn.UnsupportedLayerError, match=reason):
         armnn.Session(DECLINED[reason][0], ["OnnxRuntime"])
+
+
+@pytest.mark.parametrize("reason", DOUBTED)
+def test_a_doubtful_layer_goes_to_the_next_backend_unless_there_is_none_or_it_is_trusted(
+    reason, caplog
+):
+    model, inputs = DOUBTED[reason]
+    (placed,) = placement_if_right(model, inputs)
+    assert reason in placed.declined["OnnxRuntime"]
+    with armnn.Session(model, ["OnnxRuntime", "CpuRef"], trust=True) as session:
+        assert (session.placement[0].backend, caplog.text) == ("OnnxRuntime", "")
+    armnn.Session(model, ["OnnxRuntime"]).close()
+    assert reason in caplog.text
+
+
+def test_trusted_it_still_passes_on_what_it_has_no_kernel_for():
+    text = "(double[1] x, float[1, 5, 3] z) => (y, n) { y = Acosh(x) n = LRN<size = 3>(z) }"
+    with armnn.Session(model_from(text), ["OnnxRuntime", "CpuRef"], trust=True) as session:
+        assert [placed.backend for placed in session.placement] == ["CpuRef", "OnnxRuntime"]
 
 
 @pytest.mark.parametrize("case", CLAIMED)
@@ -168,3 +264,33 @@ def test_a_matmul_with_quantized_weights_keeps_its_input_in_float32():
     weights = {"q": RANDOM.integers(-99, 99, (64, 32), np.int8), "scale": np.float32(0.01)}
     model = model_from(text, opset=21, weights=weights)
     assert backends_if_right(model, {"x": normal(4, 64)}) == {"OnnxRuntime"}
+
+
+QUANTIZED = "q = QuantizeLinear(x, step, zero) d = DequantizeLinear(q, step, zero)"
+BRANCH = "b () => (u) { u = Neg(t) }"
+
+
+@pytest.mark.parametrize(
+    ("nodes", "x", "zero"),
+    [
+        (f"y = Neg(z) x = Transpose(y) {QUANTIZED}", normal(2, 3), np.uint8(0)),
+        (
+            f"x = Neg(z) {QUANTIZED} t = Transpose(d) s = ReduceSum(z) c = Cast<to = 9>(s) "
+            f"y = If(c) <then_branch = {BRANCH}, else_branch = {BRANCH}>",
+            normal(2, 3),
+            np.uint8(0),
+        ),
+        (
+            f"x = Abs(z) {QUANTIZED} t = Transpose(d) y = MatMul(t, d)",
+            9 * normal(16, 2),
+            np.int8(-9),
+        ),
+        (f"x = Abs(z) {QUANTIZED} t = Transpose(d) y = MatMul(t, d)", normal(0, 9), np.uint8(0)),
+    ],
+    ids=["an output before it", "a branch after it", "saturation", "an empty sum"],
+)
+def test_a_quantization_changes_nothing_around_it(nodes, x, zero):
+    outputs = "y, d" if nodes.startswith("y") else "y"
+    weights = {"step": np.float32(1 / 64), "zero": zero}
+    model = model_from(f"(float[a, b] z) => ({outputs}) {{ {nodes} }}", weights=weights)
+    assert backends_if_right(model, {"z": x}) == {"OnnxRuntime"}

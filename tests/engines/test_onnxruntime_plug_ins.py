@@ -1,0 +1,74 @@
+"""Execution providers that ship as plug-ins, each installed from its own wheel."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.support.models import model_from
+from tests.support.venvs import run
+
+pytestmark = pytest.mark.slow
+
+CHROMIUM = Path("/usr/lib/chromium")  # it brings a Vulkan driver that runs on the CPU
+WEIGHTS = np.random.default_rng(0).standard_normal((64, 64), np.float32)
+PROGRAM = """
+import sys
+import numpy as np
+import armnn
+from armnn import ort
+
+provider, x = sys.argv[1], np.eye(64, dtype=np.float32)
+options = {"OnnxRuntime": {"providers": [provider]}}
+try:
+    armnn.optimize(armnn.load_model("model.onnx"), "OnnxRuntime", options=options).save("saved")
+except armnn.BackendUnavailableError as error:
+    sys.exit(print(error))
+session = ort.InferenceSession("model.onnx", providers=[provider])
+print(session.get_providers())
+np.save("y", [session.run(None, {"x": x})[0], armnn.Session("saved", strict=True).run({"x": x})["y"]])
+"""
+
+
+def check_it_runs_the_model(done, provider, folder):
+    assert done.stdout == f"['{provider}', 'CPUExecutionProvider']\n"
+    assert (
+        f"{provider} leaves 1 of 2 nodes to ONNX Runtime's CPU provider: 1 Binarizer" in done.stderr
+    )
+    np.testing.assert_allclose(np.load(folder / "y.npy"), [WEIGHTS] * 2, rtol=1e-5)
+
+
+def run_with(requirement, provider, folder, **variables):
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
+    run(*pip, "--target", folder, requirement)
+    text = "(float[n, 64] x) => (y, z) { y = MatMul(x, w) z = ai.onnx.ml.Binarizer(y) }"
+    onnx.save(
+        model_from(text, weights={"w": WEIGHTS}, domains=["ai.onnx.ml"]), folder / "model.onnx"
+    )
+    return run(sys.executable, "-c", PROGRAM, provider, cwd=folder, env=os.environ | variables)
+
+
+def test_webgpu(tmp_path):
+    driver = CHROMIUM / "vk_swiftshader_icd.json"
+    if not (driver.exists() or os.environ.get("REQUIRE_BROWSER")):
+        pytest.skip("it needs the Vulkan driver in Debian's chromium")
+    done = run_with(
+        "onnxruntime-ep-webgpu==0.4.0",
+        "WebGpuExecutionProvider",
+        tmp_path,
+        LD_LIBRARY_PATH=str(CHROMIUM),
+        ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER="1",
+        VK_ICD_FILENAMES=str(driver),
+    )
+    check_it_runs_the_model(done, "WebGpuExecutionProvider", tmp_path)
+
+
+def test_openvino_runs_on_an_intel_cpu_and_elsewhere_says_why_not(tmp_path):
+    done = run_with("onnxruntime-ep-openvino==1.8.1", "OpenVINOExecutionProvider", tmp_path)
+    if "GenuineIntel" in Path("/proc/cpuinfo").read_text():
+        check_it_runs_the_model(done, "OpenVINOExecutionProvider", tmp_path)
+    else:
+        assert "is installed, but finds no device" in done.stdout
