@@ -73,8 +73,9 @@ PATTERNS = {
     "relu and quantize": f"a = Relu(x) {_QUANTIZED}",
     "quantized moves": """t = Transpose<perm=[0,2,1]>(x) q = QuantizeLinear(t, step, zero8)
         d = DequantizeLinear(q, step, zero8) r = Reshape(d, heads) y = Neg(r)""",
-    "quantized product": """q = QuantizeLinear(x, step, signed) d = DequantizeLinear(q, step, signed)
-        w = DequantizeLinear(bytes, step, zero8) t = Transpose<perm=[0,2,1]>(d) m = MatMul(t, w)
+    "quantized product": """q = QuantizeLinear(x, step, signed)
+        d = DequantizeLinear(q, step, signed) w = DequantizeLinear(bytes, step, zero8)
+        t = Transpose<perm=[0,2,1]>(d) m = MatMul(t, w)
         y = MatMul(m, d)""",
     "no-ops": "a = Add(x, zero) b = Mul(a, one) c = Sub(b, zero) d = Div(c, one) y = Neg(d)",
     "reciprocal": "r = Div(one, x) m = Mul(r, x2) y = Neg(m)",

@@ -44,7 +44,8 @@ def classical(op, x, outputs, opset, **attributes):
 
 def scan(outputs, more=""):
     text = f"""(float[2] z, float[3, 2] x) => (y, steps) {{ y, steps = Scan(z, x) <
-        num_scan_inputs = 1, body = b (float[2] s, float[2] e) => {outputs} {{ t = Add(s, e) {more} }}
+        num_scan_inputs = 1,
+        body = b (float[2] s, float[2] e) => {outputs} {{ t = Add(s, e) {more} }}
     > }}"""
     return model_from(text), {"z": normal(2), "x": normal(3, 2)}
 

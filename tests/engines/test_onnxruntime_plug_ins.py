@@ -29,7 +29,8 @@ except armnn.BackendUnavailableError as error:
     sys.exit(print(error))
 session = ort.InferenceSession("model.onnx", providers=[provider])
 print(session.get_providers())
-np.save("y", [session.run(None, {"x": x})[0], armnn.Session("saved", strict=True).run({"x": x})["y"]])
+saved = armnn.Session("saved", strict=True)
+np.save("y", [session.run(None, {"x": x})[0], saved.run({"x": x})["y"]])
 """
 
 

@@ -32,6 +32,14 @@ WORDS = {
     "rapidocr": "Backend 42",
     "silero_vad": "1 of speech",
 }
+FACTORY = """
+without_kernels = backend_factory
+
+def backend_factory():
+    from . import kernels
+
+    return without_kernels()
+"""
 KERNELS = """
 import atexit, sys
 import numpy as np
@@ -65,8 +73,7 @@ def environment():
             (packages / "tests.pth").write_text(f"import site; site.addsitedir({ours!r})\n")
             pip = [sys.executable, "-m", "pip", "--python", environment.python]
             run(*pip, "install", "--quiet", "--no-compile", *PACKAGES)
-            factory = "make = backend_factory\ndef backend_factory():\n  from . import kernels\n  return make()"
-            write_backend(packages, "Counting", after=factory, modules={"kernels.py": KERNELS})
+            write_backend(packages, "Counting", after=FACTORY, modules={"kernels.py": KERNELS})
             recipe.write_text(made_for)
     return environment
 

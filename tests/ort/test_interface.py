@@ -135,7 +135,7 @@ def test_an_initializer_that_is_an_input_takes_a_new_value(api):
 
 
 def test_one_symbol_may_have_two_sizes(api):
-    text = "(float[n] a, float[n] b) => (float[n] y, int64[1] s) { y = Concat<axis = 0>(a, b) s = Shape(b) }"
+    text = "(float[n] a, float[n] b) => (y, s) { y = Concat<axis = 0>(a, b) s = Shape(b) }"
     y, s = open_session(api, model_from(text)).run(None, {"a": floats(1), "b": floats(2, 3)})
     assert (y.tolist(), s.tolist()) == ([1, 2, 3], [2])
 
@@ -183,7 +183,9 @@ def test_run_async_calls_back_with_results_or_an_error(api):
 
 def test_terminate_stops_a_run_until_it_is_cleared(api):
     text = """(int64 n, float[1] x) => (float[1] y) { y = Loop(n, "", x) <
-        body = b (int64 i, bool c, float[1] s) => (bool d, float[1] t) { d = Identity(c) t = Neg(s) }
+        body = b (int64 i, bool c, float[1] s) => (bool d, float[1] t) {
+            d = Identity(c) t = Neg(s)
+        }
     > }"""
     session, options = open_session(api, model_from(text)), api.RunOptions()
     threading.Timer(0.05, setattr, (options, "terminate", True)).start()
