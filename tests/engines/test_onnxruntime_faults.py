@@ -110,8 +110,6 @@ DECLINED = {
         classlabels_int64s=[5, 6],
         **LEAF,
     ),
-    "passes on an input": scan("(float[2] t, float[2] e)"),
-    "a value twice": scan("(float[2] t, float[2] t)"),
     "defined by opset 29": one_layer("Gemm", normal(2, 2, 3), normal(3, 2), opset=29),
 }
 DOUBTED = {
@@ -200,6 +198,12 @@ def test_trusted_it_still_passes_on_what_it_has_no_kernel_for():
 @pytest.mark.parametrize("case", CLAIMED)
 def test_its_sound_neighbour_is_claimed(case):
     assert backends_if_right(*CLAIMED[case]) == {"OnnxRuntime"}
+
+
+@pytest.mark.parametrize("last", ["e", "s", "t"])
+def test_a_scan_whose_body_does_not_write_an_output_is_left_to_the_core(last):
+    placed, _ = placement_if_right(*scan(f"(float[2] t, float[2] {last})"))
+    assert "leaves an output unwritten" in placed.declined["OnnxRuntime"]
 
 
 def test_arithmetic_on_sizes_is_claimed():
