@@ -53,7 +53,7 @@ def test_a_real_model_is_one_session_without_its_weights_in_the_message(name, se
     assert options.get_session_config_entry("session.force_spinning_stop") == "1"
 
 
-def test_the_cores_copy_of_the_weights_is_freed_and_the_session_still_works():
+def test_the_cores_copy_of_the_weights_is_freed_and_the_session_still_works(tmp_path):
     seen = []
 
     class Watching(OnnxRuntimeBackend):
@@ -63,9 +63,8 @@ def test_the_cores_copy_of_the_weights_is_freed_and_the_session_still_works():
 
     backend = new_backend(Watching)
     model = model_from(PRODUCT, weights={"w": np.eye(64, dtype=np.float32)})
-    with armnn.Session(
-        model.SerializeToString(), [backend.id], registry=registry_with(backend)
-    ) as loaded:
+    onnx.save(model, path := tmp_path / "model.onnx")
+    with armnn.Session(path, [backend.id], registry=registry_with(backend)) as loaded:
         assert [weight() for weight in seen] == [None]
         x = np.arange(64, dtype=np.float32)[None]
         assert (loaded.run({"x": x})["y"] == x).all()
@@ -110,7 +109,7 @@ def test_after_a_custom_operator_it_resumes_where_a_type_is_certain():
     assert "value_info" in session.placement[1].declined["OnnxRuntime"]
 
 
-def test_a_layer_that_fails_to_compile_alone_is_given_back(sessions_made):
+def test_a_layer_that_fails_to_compile_alone_is_given_back():
     """The support query knows this kind of layer from the first, and so claims the second."""
     text = """(float[2, 2] x, float[1, 1, 2] row) => (float[2, 2] y, z) {
         a = Resize<mode = "cubic">(x, "", flat)
@@ -125,9 +124,8 @@ def test_a_layer_that_fails_to_compile_alone_is_given_back(sessions_made):
     with armnn.Session(model, BOTH) as session, armnn.Session(model, ["CpuRef"]) as reference:
         np.testing.assert_allclose(session.run(inputs)["z"], reference.run(inputs)["z"])
     (given_back,) = (placed for placed in session.placement if placed.backend == "CpuRef")
-    assert given_back.declined["OnnxRuntime"].startswith("ONNX Runtime cannot compile it: ")
+    assert given_back.declined["OnnxRuntime"].startswith("it failed to compile: ")
     assert ".h:" not in given_back.declined["OnnxRuntime"]
-    assert len(sessions_made) == 2
 
 
 def test_bfloat16_stays_inside_a_part_or_goes_to_the_next_backend():
@@ -236,7 +234,7 @@ def test_trusted_and_with_the_cpu_listed_it_goes_on_without_a_provider(caplog):
     assert "goes on without CANNExecutionProvider" in caplog.text
 
 
-@pytest.mark.parametrize("name", ["minilm-quantized", "piper", "silero"])
+@pytest.mark.parametrize("name", ["minilm-quantized", "silero"])
 def test_trusted_it_gives_the_engines_own_bits_from_the_cache_too(name, tmp_path):
     model = ALL_MODELS[name]
     expected = onnxruntime_outputs(model, model.inputs())

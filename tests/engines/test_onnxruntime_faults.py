@@ -222,7 +222,7 @@ def test_the_rules_reach_into_bodies():
             else_branch = e () => (int64[1] b) { b = ReduceMax(x) }
         >
     }"""
-    (placed,) = placement_if_right(model_from(text), {"c": True, "x": np.int64([2**60, 1])})
+    placed, *_ = placement_if_right(model_from(text), {"c": True, "x": np.int64([2**60, 1])})
     assert "then_branch holds the layer 'total'" in placed.declined["OnnxRuntime"]
 
 

@@ -69,7 +69,7 @@ def wrong_seeds(pattern, seeds):
     return wrong
 
 
-UNSAFE = {"layer norm by a product", "padded maximum", "quantized product"}
+UNSAFE = {"layer norm by a product", "padded maximum", "quantized moves", "quantized product"}
 GUARDED = ["layer norm", "rms norm", "skip norm", "integer product", "relu and quantize"]
 
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import click
 
-from armnn.cli.model_options import session_options
+from armnn.cli.session_flags import session_flags
 
 _INTERRUPTED = 130
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@session_options
+@session_flags("backends", "options", "trust", "cache", "fallback", "strict")
 @click.option("--report", is_flag=True, help="Print what ran where when the program ends.")
 @click.option("-m", "is_module", is_flag=True, help="PROGRAM is a module, as for `python -m`.")
 @click.argument("program")

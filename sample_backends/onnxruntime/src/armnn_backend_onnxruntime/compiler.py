@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import onnx
-from onnx import helper
+from onnx import external_data_helper, helper
 
 import armnn
 
@@ -78,7 +78,9 @@ class Compiler:
             _create_session(model, part, settings._replace(threads=1, session_options=saving))
             weights = _read_in_pieces(path.with_name(saved.WEIGHTS_FILE))
             loading = settings._replace(optimization_level=0)
-            return saved.pack(path.read_bytes(), weights, loading, _needs_threads(part))
+            has_bodies = any(layer.bodies for layer in part)
+            message = _with_weights_of_bodies(path) if has_bodies else path.read_bytes()
+            return saved.pack(message, weights, loading, _needs_threads(part))
 
     def _prepare(self, part: armnn.SubgraphView) -> tuple[onnx.ModelProto, Settings]:
         settings = self._settings
@@ -157,6 +159,21 @@ def _lay_out_weights(model: onnx.ModelProto, part: armnn.SubgraphView) -> list[A
             pieces += [value.data.cast("B"), padding]
             offset += value.nbytes + len(padding)
     return pieces
+
+
+def _with_weights_of_bodies(path: Path) -> bytes:
+    """ONNX Runtime takes only the main graph's weights from memory."""
+    model = onnx.load(path, load_external_data=False)
+    graphs = [model.graph]
+    for graph in graphs:
+        graphs += [a.g for node in graph.node for a in node.attribute if a.HasField("g")]
+    for tensor in (tensor for body in graphs[1:] for tensor in body.initializer):
+        if tensor.external_data:
+            external_data_helper.load_external_data_for_tensor(tensor, str(path.parent))
+            tensor.data_location = onnx.TensorProto.DEFAULT
+            del tensor.external_data[:]
+    message: bytes = model.SerializeToString()
+    return message
 
 
 def _read_in_pieces(path: Path) -> Iterator[bytes]:

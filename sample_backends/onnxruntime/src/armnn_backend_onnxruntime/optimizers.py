@@ -31,6 +31,9 @@ def faulty_optimizers(part: armnn.SubgraphView) -> set[str]:
     for guard in _GUARDS:
         if not all(guard.is_safe(layer) for op in guard.ops.split() for layer in by_op.get(op, ())):
             faulty.update(guard.fusions.split())
+    if "QuantizeLinear" in by_op and "Transpose" in by_op:
+        # Moving one past the other, they may quantize a value for all of its readers.
+        faulty |= {"TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider"}
     return faulty
 
 
