@@ -17,7 +17,7 @@ def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
     size = math.prod(shape) * dtype.itemsize
     if dtype.hasobject or min(shape, default=0) < 0 or (size and not address):
         raise RuntimeError(f"Cannot bind {dtype} {list(shape)} at the address {address:#x}.")
-    memory = (ctypes.c_char * size).from_address(address) if size else bytearray()
+    memory: Any = (ctypes.c_char * size).from_address(address) if size else bytearray()
     return np.frombuffer(memory, dtype).reshape(shape)
 
 

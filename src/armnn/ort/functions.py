@@ -14,7 +14,7 @@ _VERSION_FOLLOWED = "1.32.0"
 def get_available_providers() -> list[str]:
     """Return the engine's providers, and after them the ids of the backends."""
     ensure_loaded()
-    return [*engine_providers(), *backend_registry().ids]
+    return [*engine_providers(), *sorted(backend_registry().get_backend_ids())]
 
 
 def get_all_providers() -> list[str]:

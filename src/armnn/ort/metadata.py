@@ -1,6 +1,6 @@
 """What a session says about its model, in ONNX Runtime's terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -43,6 +43,19 @@ class NodeArg:
     def _of(cls, tensor: TensorInfo) -> Self:
         held = tensor._elements[0] if tensor.kind == "optional" else tensor
         return cls(tensor.name, _type_name(tensor), list(held.shape or ()))
+
+    @classmethod
+    def _of_output(cls, declared: TensorInfo, inferred: TensorInfo) -> Self:
+        """What the file leaves open is filled in from inference."""
+        if declared.kind != "tensor":
+            return cls._of(declared)
+        if declared.dtype is None:
+            return cls._of(inferred)
+        shape = inferred.shape if declared.shape is None else declared.shape
+        if shape and inferred.shape and len(shape) == len(inferred.shape):
+            sizes = zip(shape, inferred.shape, strict=True)
+            shape = tuple(b if a is None or isinstance(b, int) else a for a, b in sizes)
+        return cls._of(replace(declared, shape=shape))
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from armnn.ort.exceptions import new_exception
 from armnn.ort.keywords import Providers, is_engine_provider
 from armnn.ort.metadata import ModelMetadata, NodeArg, element_name
 from armnn.ort.options import SessionOptions
-from armnn.ort.values import unwrap
+from armnn.ort.values import OrtValue, unwrap
 from armnn.session import Session
 
 
@@ -34,7 +34,9 @@ class BackendRunner:
 
         description = self.session._description
         self.inputs = list(map(NodeArg._of, self.session.inputs.values()))
-        self.outputs = list(map(NodeArg._of, self.session.outputs.values()))
+        self.outputs = list(
+            map(NodeArg._of_output, self.session.outputs.values(), self.session._inferred_outputs)
+        )
         self.overridable = list(map(NodeArg._of, description.overridable.values()))
         self.metadata = ModelMetadata._of(description)
 
@@ -120,12 +122,18 @@ class EngineRunner:
         self.metadata = self._engine.get_modelmeta()
 
     def run(self, names: Sequence[str] | None, feed: Any, cancellation: Cancellation | None) -> Any:
-        values = {name: unwrap(value) for name, value in feed.items()}
+        values = {name: self._hand_over(unwrap(value)) for name, value in feed.items()}
         if cancellation is None:
             return self._engine.run(names, values)
         options = self._package.RunOptions()
         with cancellation.calling(partial(setattr, options, "terminate", True)):
             return self._engine.run(names, values, options)
+
+    def _hand_over(self, value: Any) -> Any:
+        if not isinstance(value, np.ndarray) or value.dtype.isbuiltin != 2:
+            return value
+        bits, element_type = value.view(f"u{value.itemsize}"), OrtValue(value).element_type()
+        return self._package.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, element_type)
 
 
 def _for_the_engine(options: SessionOptions) -> Any:

@@ -29,7 +29,11 @@ from armnn.ort.runners import BackendRunner, EngineRunner, check_required_inputs
 from armnn.ort.values import OrtValue
 
 # Config entries with these words are about time, memory or logs, and leave the answers alone.
-_HARMLESS_WORDS = ("alloc", "_op", "log_", "mem", "prepack", "profil", "spin", "thread", "_model")
+_HARMLESS_WORDS = ("alloc", "_op", "log_", "mem", "prepack", "profil", "spin", "thread", "model_")
+
+
+def _terminated() -> Exception:
+    return new_exception("Fail", "Exiting due to terminate flag being set to true.")
 
 
 class InferenceSession:
@@ -81,8 +85,8 @@ class InferenceSession:
         self._usage = None
         if report.usages is not None:
             session = self._runner.session
-            name = self._model_path or f"{len(self._model_bytes or b''):,} bytes of a model"
-            self._usage = report.Usage(name, placement=session and session.placement)
+            name = self._model_path or "A model in memory"
+            self._usage = report.Usage(name, placement=session.placement if session else None)
             report.usages.append(self._usage)
 
     def run(
@@ -95,12 +99,14 @@ class InferenceSession:
         cancellation = None
         if run_options is not None:
             if run_options.terminate:
-                raise new_exception("Fail", "Exiting due to terminate flag being set to true.")
+                raise _terminated()
             cancellation = getattr(run_options, "_cancellation", None)
         try:
             results = self._runner.run(output_names, input_feed, cancellation)
         except ArmNNError as error:
-            raise translate(error) from error
+            raise (
+                _terminated() if cancellation and cancellation.is_cancelled else translate(error)
+            ) from error
         if self._usage:
             self._usage.runs += 1
             self._usage.fallbacks = tuple(getattr(self._runner.session, "fallbacks", ()))
@@ -218,7 +224,7 @@ class InferenceSession:
 
     def _keep_started(self, asked: Providers) -> Providers:
         session = self._runner.session
-        target = session._targets.get(ENGINE_ID, "") if session else " ".join(asked)
+        target = (session._targets.get(ENGINE_ID) or "") if session else " ".join(asked)
         started = {}
         for name, given in asked.items():
             if not is_engine_provider(name) or name in (AZURE, CPU) or name in target:

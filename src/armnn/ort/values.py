@@ -20,7 +20,8 @@ def check_device(device_type: str) -> None:
 def dtype_of(element_type: Any) -> np.dtype[Any]:
     """Return the dtype for one of NumPy's types, or for the number of one of ONNX's."""
     if not isinstance(element_type, int):
-        return np.dtype(element_type)
+        dtype: np.dtype[Any] = np.dtype(element_type)
+        return dtype
     if not 1 <= element_type <= len(ELEMENT_TYPES):
         raise RuntimeError(f"armnn.ort has no values of ONNX's element type {element_type}.")
     import ml_dtypes  # noqa: F401 (it teaches NumPy the names of the narrow types)
@@ -56,8 +57,9 @@ class OrtValue:
         device_type: str = "cpu",
         device_id: int = 0,
         vendor_id: int = -1,
+        memory_info: Any = None,
     ) -> Self:
-        check_device(device_type)
+        check_device(device_type if memory_info is None else memory_info.name)
         return cls(np.zeros(tuple(shape), dtype_of(element_type)))
 
     @classmethod

@@ -103,7 +103,8 @@ class Session:
         self._finalizer = weakref.finalize(self, network.unload)
         # At exit there is nothing to wait for a daemon thread's run for, but a device's memory.
         self._finalizer.atexit = network._holds_resources
-        self._description = plan.description
+        self._description, self._targets = plan.description, plan.targets
+        self._inferred_outputs = plan.graph.outputs
         self._placement = plan.placement
         self.inputs: Mapping[str, TensorInfo] = needed_inputs(plan)
         self.outputs: Mapping[str, TensorInfo] = MappingProxyType(plan.description.outputs)

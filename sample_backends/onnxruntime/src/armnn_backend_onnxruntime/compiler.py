@@ -65,8 +65,8 @@ class Compiler:
         """On the CPU, return the optimized graph. Other providers compile at each load."""
         model, settings = self._prepare(part)
         if not settings.is_cpu_only:
-            weights = _lay_out_weights(model, part)
-            return saved.pack(model.SerializeToString(), weights, settings, _needs_threads(part))
+            pieces = _lay_out_weights(model, part)
+            return saved.pack(model.SerializeToString(), pieces, settings, _needs_threads(part))
         with TemporaryDirectory(prefix="armnn-") as folder:
             path = Path(folder, "part.onnx")
             saving = {

@@ -6,4 +6,5 @@ import os
 from armnn import ort
 from armnn.ort.installation import KEYWORDS_VARIABLE
 
-ort.install(**json.loads(os.environ.get(KEYWORDS_VARIABLE, "{}")))
+if __name__ == "onnxruntime":
+    ort.install(**json.loads(os.environ.get(KEYWORDS_VARIABLE, "{}")))
