@@ -62,12 +62,13 @@ def test_the_cores_copy_of_the_weights_is_freed_and_the_session_still_works(tmp_
             return super().compile_and_load(part)
 
     backend = new_backend(Watching)
-    model = model_from(PRODUCT, weights={"w": np.eye(64, dtype=np.float32)})
+    text = "(float[n, 64] x) => (y) { y = MatMul(x, w) }"
+    model = model_from(text, weights={"w": np.eye(64, 2**15, dtype=np.float32)})
     onnx.save(model, path := tmp_path / "model.onnx")
     with armnn.Session(path, [backend.id], registry=registry_with(backend)) as loaded:
-        assert [weight() for weight in seen] == [None]
+        assert [weight() is None for weight in seen] == [True]
         x = np.arange(64, dtype=np.float32)[None]
-        assert (loaded.run({"x": x})["y"] == x).all()
+        assert (loaded.run({"x": x})["y"][:, :64] == x).all()
 
 
 def test_an_output_crosses_to_python_without_a_copy_and_outlives_its_session():
