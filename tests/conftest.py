@@ -7,8 +7,8 @@ from hypothesis import settings
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-os.environ.pop("ARMNN_BACKENDS", None)
-os.environ.pop("ARMNN_DISABLE_BACKENDS", None)
+for name in [name for name in os.environ if name.startswith("ARMNN_")]:
+    del os.environ[name]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

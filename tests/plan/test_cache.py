@@ -119,6 +119,12 @@ def test_every_argument_is_in_the_key(site):
     assert [site.start(**variant) for variant in variants] == [(False, y) for _, y in first]
 
 
+def test_a_strict_start_from_the_cache_needs_no_compiler(site):
+    site.start(strict=True)
+    assert site.start(strict=True) == (False, 2)
+    assert site.calls.read_text().split() == ["load"]
+
+
 def test_another_target_is_a_miss(site, monkeypatch):
     site.start()
     monkeypatch.setenv("TOY_TARGET", "toy 2")

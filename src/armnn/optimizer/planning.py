@@ -45,13 +45,12 @@ def make_plan(
             (folding_limit,) = requested.args
         graph = fold_constants(graph, folding_limit)
     placement = tuple(placer.placement())
-    asked = [id for id in request.backends if id in backends.started and id not in backends.skipped]
     plan = Plan(
         description=description,
         request=request,
         schedule=steps,
         placement=placement,
-        targets={id: backends.get_target(id) for id in asked},
+        targets={id: backends.get_target(id) for id in request.backends if id in backends.asked},
         skipped=tuple(backends.skipped),
         warnings=(*doubt_warnings(placer.kept_doubts()), *crossing_warnings(steps, placement)),
     )

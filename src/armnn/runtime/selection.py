@@ -52,6 +52,7 @@ class ListedBackends:
         self.strict = strict
         self.excluded = excluded
         self.started: dict[str, Backend] = {}
+        self.asked: set[str] = set()  # those whose answers have shaped the plan
         self.skipped: dict[str, BackendUnavailableError] = {}
         self.interface_faults: list[str] = []  # where a backend broke a rule and was passed over
         self.compile_failures: list[tuple[str, str, str]] = []  # a backend, an operator, the reason
@@ -113,6 +114,7 @@ class ListedBackends:
 
     def ask(self, backend_id: str, layer: Layer) -> Support:
         """Ask a usable backend about a layer. A broken answer is a refusal."""
+        self.asked.add(backend_id)
         try:
             answer: object = self._supports[backend_id].is_layer_supported(layer)
         except Exception as error:

@@ -20,6 +20,7 @@ from armnn.plan import Plan
 from armnn.plan.cache import NetworkCache, digest, file_identity
 from armnn.plan.container import FORMAT_VERSION
 from armnn.plan.values import encode_request, encode_value
+from armnn.registry import CPU_REF
 from armnn.registry.fingerprint import core_fingerprint
 from armnn.runtime import BoundPlan, ListedBackends
 from armnn.session.restoring import StalePlanError, check_target, restore
@@ -110,6 +111,9 @@ class CacheSlot:
         for id in plan.skipped:
             if backends.is_usable(id):
                 raise StalePlanError(f"Backend {id!r} has become available.")
+        if backends.strict:  # CpuRef is always there, and takes a while to import
+            for id in {*plan.request.backends} - {*plan.targets, CPU_REF}:
+                backends.prepare(id)
 
     def _note_weights(self, location: str) -> None:
         if self._path and location not in self._locations:

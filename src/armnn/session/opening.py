@@ -93,8 +93,6 @@ class Opener:
 
             return self.load(compile_model(load_model(source), backends))
         if bound := slot.read(backends):
-            if self.strict:
-                backends.start_those_due()
             try:
                 opened = self.load(bound)
             except ExecutionError as error:
