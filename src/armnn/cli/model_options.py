@@ -90,9 +90,9 @@ class ModelRequest:
     def graph(self) -> Graph:
         if self.saved:
             return self.saved.graph
-        from armnn.formats.model import graph_of
+        from armnn.optimizer.folding import shaped_graph_of
 
-        return graph_of(self._model, self.dims)
+        return shaped_graph_of(self._model, self.dims)
 
     def open_session(self, **keywords: Any) -> Session:
         """Return a session as the flags say, but for these keywords."""
