@@ -11,6 +11,7 @@ import pytest
 
 import armnn
 from armnn_backend_opencl import get_queue
+from tests.opencl.test_availability import require_pocl, run_python
 from tests.support.models import model_from
 
 LARGEST = 4096  # floats in one buffer
@@ -52,6 +53,48 @@ def test_a_layer_that_needs_too_large_a_buffer_is_declined(shape, layer, weights
     with armnn.Session(one_layer(shape, layer, weights), ["OpenCl", "CpuRef"]) as session:
         (placed,) = session.placement
     assert f"4,096 elements at most in one tensor, and {culprit}" in placed.declined["OpenCl"]
+
+
+@pytest.mark.usefixtures("small_buffers")
+@pytest.mark.parametrize(("shape", "layer", "weights", "culprit"), TOO_LARGE[:2] + TOO_LARGE[3:4])
+def test_where_only_a_run_shows_it_that_run_falls_back(shape, layer, weights, culprit):
+    model = one_layer(["?"] * len(shape), layer, weights)
+    large, small = ones(*shape), ones(*(min(size, 3) for size in shape))
+    with armnn.Session(model, ["OpenCl"]) as session, armnn.Session(model, ["CpuRef"]) as reference:
+        for x in (small, large, large, small, large):
+            np.testing.assert_array_equal(session.run({"x": x})["y"], reference.run({"x": x})["y"])
+        (fallback,) = session.fallbacks
+    assert (fallback.backend, fallback.count) == ("OpenCl", 3)
+    assert "gives 16,384 at most" in fallback.reason
+
+
+@pytest.mark.usefixtures("small_buffers")
+@pytest.mark.parametrize("size", ["n", 3000])
+def test_tensors_that_fit_one_by_one_stay_on_the_device(size):
+    body = "a = Relu(x) b = Neg(a) c = Abs(b) d = Add(a, c) y = Sum(a, b, c, d)"
+    model = model_from(f"(float[{size}] x) => (float[{size}] y) {{ {body} }}")
+    with armnn.Session(model, ["OpenCl"]) as session:
+        for _ in range(3):  # later runs have a planned layout
+            np.testing.assert_array_equal(session.run({"x": ones(3000)})["y"], 3 * ones(3000))
+        assert session.fallbacks == ()
+
+
+@pytest.mark.slow
+def test_a_driver_that_really_has_small_buffers():
+    """With 1 GiB of memory, PoCL gives buffers of 256 MiB."""
+    require_pocl()
+    code = """
+        import numpy as np
+        from tests.support.models import model_from
+
+        for size, declared in ((40_000_000, "n"), (40_000_000, 40_000_000), (70_000_000, "n")):
+            text = f"(float[{declared}] x) => (float[] y) {{ t = Relu(x)  y = Neg(t) }}"
+            with armnn.Session(model_from(text), ["OpenCl"]) as session:
+                results = [session.run({"x": np.ones(size, "f")})["y"].max() for _ in range(3)]
+                print(*results, len(session.fallbacks))
+    """
+    printed, _ = run_python(code, POCL_MEMORY_LIMIT=1, PYTHONPATH=Path(__file__).parents[2])
+    assert printed == ["-1.0 -1.0 -1.0 0", "-1.0 -1.0 -1.0 0", "-1.0 -1.0 -1.0 2"]
 
 
 def test_division_and_square_roots_are_correctly_rounded_where_the_device_can():

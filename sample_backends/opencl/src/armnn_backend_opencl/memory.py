@@ -20,13 +20,14 @@ class DeviceMemory(armnn.MemoryManager):
     """Takes buffers from the driver."""
 
     def __init__(self, commands: Commands) -> None:
+        super().__init__(max_buffer_size=commands.device.largest_buffer)
         self._commands = commands
 
     def allocate(self, size: int, alignment: int) -> cl.Buffer:
         refuse_forked_process()
         device = self._commands.device
         if size > device.largest_buffer:
-            raise armnn.ExecutionError(
+            raise armnn.RunDeclinedError(
                 f"it needs a buffer of {size:,} bytes, and {device.description} gives "
                 f"{device.largest_buffer:,} at most"
             )
@@ -50,7 +51,7 @@ class DeviceTensors(armnn.TensorHandleFactory):
     def create_handle(self, shape: Shape, dtype: np.dtype[Any], buffer: Any, offset: int) -> Tensor:
         elements = math.prod(shape)
         if elements > MAX_ELEMENTS:
-            raise armnn.ExecutionError(
+            raise armnn.RunDeclinedError(
                 f"a tensor has {elements:,} elements, and its limit is {MAX_ELEMENTS:,}"
             )
         self._check_buffer(buffer, offset + elements * dtype.itemsize)

@@ -25,7 +25,9 @@ def broadcast_strides(shape: Shape, *operands: Shape) -> list[list[int]]:
         else:
             axes.append([size, *strides])
     if len(axes) > MAX_RANK:
-        raise armnn.ExecutionError(f"it broadcasts over {MAX_RANK} dimensions at most, not {shape}")
+        raise armnn.RunDeclinedError(
+            f"it broadcasts over {MAX_RANK} dimensions at most, not {shape}"
+        )
     axes += [[1] + [0] * len(operands)] * (MAX_RANK - len(axes))
     return [list(column) for column in zip(*axes, strict=True)]
 

@@ -75,7 +75,7 @@ class Window:
                 f"a window of {reach} is larger than its padded input of {before + size + after}"
             )
         if max(before + size + after, reach, stride, dilation) > MAX_ELEMENTS:
-            raise armnn.ExecutionError(f"a window moves over {MAX_ELEMENTS:,} elements at most")
+            raise armnn.RunDeclinedError(f"a window moves over {MAX_ELEMENTS:,} elements at most")
         return before, after, output
 
 
