@@ -3,7 +3,17 @@
 import subprocess
 import sys
 
-NAMES = ("startup", "engines", "first_answer", "reference", "opencl", "kit", "scale", "correctness")
+NAMES = (
+    "startup",
+    "engines",
+    "first_answer",
+    "applications",
+    "reference",
+    "opencl",
+    "kit",
+    "scale",
+    "correctness",
+)
 
 
 def main(*chosen: str) -> None:

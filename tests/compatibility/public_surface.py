@@ -10,6 +10,7 @@ import click
 
 import armnn
 import armnn.onnx_backend
+import armnn.ort
 import armnn.testing
 from armnn.cli import main
 from armnn.registry.declarations import top_package
@@ -133,7 +134,8 @@ def describe_variables():
 
 
 def describe_surface():
-    return [*describe_names(), *describe_commands(), *describe_variables()]
+    ort_names = (f"armnn.ort.{name}" for name in sorted(armnn.ort.__all__))  # see its own tests
+    return [*describe_names(), *ort_names, *describe_commands(), *describe_variables()]
 
 
 if __name__ == "__main__":

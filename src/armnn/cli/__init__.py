@@ -14,6 +14,7 @@ from armnn.registry.version import __version__
 _COMMANDS = (
     "backends",
     "run",
+    "exec",
     "compile",
     "cache",
     "demo",
