@@ -4,6 +4,7 @@ import re
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -148,6 +149,28 @@ def test_steps_that_another_backend_ran(error, flags, cli, five_layers, with_ker
     calls = itertools.count()
     (fallback,) = json.loads(cli(*arguments, "--json").stdout)["fallbacks"]
     assert (fallback["layers"], fallback["count"]) == (["flip"], next(calls) // 2)
+
+
+def test_a_layer_that_is_copied_for_each_of_its_groups(cli, save):
+    class Groups(armnn.LayerSupport):
+        def is_layer_supported(self, layer):
+            group = armnn.quantized_group(layer) if layer.op in ("Abs", "Neg") else None
+            return armnn.Support.yes(together=group.layers) if group else armnn.Support.no("alone")
+
+    def compile_all(self, subgraph):
+        return armnn.OptimizationViews().substitute(subgraph, compile_on_cpu_ref(subgraph))
+
+    backend = new_backend(
+        get_layer_support=lambda self: Groups(), optimize_subgraph_view=compile_all
+    )
+    text = """(uint8[2] x) => (uint8[2] y, uint8[2] z) {
+        d = DequantizeLinear(x, s) a = Abs(d) y = QuantizeLinear(a, s)
+        n = Neg(d) z = QuantizeLinear(n, s)
+    }"""
+    model = save(text, weights={"s": np.float32(0.5)})
+    with armnn.backend_registry().registered(backend.id, backend):
+        printed = cli("explain", model, "-b", backend.id, "--profile", "--html", "page.html").stdout
+    assert table(printed, "Layers of") == [[backend.id, "6", "100.0%", "0"]]
 
 
 def test_json_names_the_layers_that_have_no_backend(cli, five_layers):

@@ -33,6 +33,22 @@ def cached(cli, *flags):
     return json.loads(cli("cache", "--json", *flags).stdout)["networks"]
 
 
+def test_compile_says_what_it_saved_and_a_session_opens_it(compiled):
+    assert re.search(r"SampleDynamic +2 +layers\n", compiled)
+    assert re.search(r"OnnxRuntime +3 +compiled parts: \d, .*\d\.\d+", compiled)
+    with armnn.Session("model.armnn", strict=True) as session:
+        outputs = session.run({"x": np.ones((3, 4), np.float32), "n": [4]})
+    assert (outputs["y"].tolist(), outputs["m"].tolist()) == ([[-4] * 4] * 3, [8])
+
+
+@pytest.mark.usefixtures("compiled")
+def test_run_takes_its_backends_and_sizes_from_the_file_and_needs_no_onnx():
+    done = run(sys.executable, "-c", RUN_AND_LIST_ONNX, "run", "model.armnn", "-o", "out.npz")
+    assert "Layers: 3 on OnnxRuntime, 2 on SampleDynamic." in done.stdout
+    assert (done.stdout.splitlines()[-1], done.stderr) == ("False", "")
+    assert np.load("out.npz")["y"].shape == (3, 4)
+
+
 @pytest.mark.usefixtures("compiled")
 def test_explain_shows_the_saved_split(cli):
     result = cli("explain", "model.armnn", "--json", "--profile", "--html", "page.html")

@@ -13,11 +13,11 @@ from armnn.errors import BackendUnavailableError, UnsupportedLayerError
 from armnn.graph import Graph, Layer
 from armnn.graph.structure import with_inner_nodes
 from armnn.loader import LoadStatus, load_dynamic_backends
-from armnn.plan import CORE, Placement
+from armnn.plan import CORE, Placement, Plan
 from armnn.registry import CPU_REF, backend_registry
 from armnn.runtime import Fallback, Transfer
 from armnn.runtime.selection import list_backends, start_alone
-from armnn.session import optimize
+from armnn.session import Session, optimize
 from armnn.session.arguments import Arguments
 
 NO_BACKEND = "no backend"  # no installed backend's id has a space
@@ -150,25 +150,23 @@ def explain(request: ModelRequest, profile: bool) -> Explanation:
     fallbacks: Sequence[Fallback] = ()
     timings = None
     try:
-        with request.open_session(**request.keywords_for(usable), profile=profile) as session:
+        with _SessionWithPlan(
+            request.source, **request.keywords_for(usable), profile=profile
+        ) as session:
             if session.profile:
                 inputs = request.make_inputs(session)
                 with inputs.advising_on_errors():
                     timings = measure(lambda: session.run(inputs), session.profile)
-            placement, transfers, fallbacks = (
-                session.placement,
-                session.transfers,
-                session.fallbacks,
-            )
+            plan, transfers, fallbacks = session.plan, session.transfers, session.fallbacks
     except UnsupportedLayerError:
-        placement, rescued = _place_what_fits(usable, request)
+        plan, rescued = _place_what_fits(usable, request)
         if rescued:
             notes.append(f"List {CPU_REF} last: it runs {rescued:,} of the layers left over.")
     return Explanation(
         title=request.path.name,
-        graph=_flatten(request.graph, placement),
+        graph=_flatten(plan),
         backends=usable,
-        placement=placement,
+        placement=plan.placement,
         transfers=transfers,
         fallbacks=fallbacks,
         timings=timings,
@@ -177,14 +175,20 @@ def explain(request: ModelRequest, profile: bool) -> Explanation:
     )
 
 
-def _flatten(graph: Graph, placement: Sequence[Placement]) -> Graph:
+class _SessionWithPlan(Session):
+    def _take_facts(self, plan: Plan) -> None:
+        super()._take_facts(plan)
+        self.plan = plan
+
+
+def _flatten(plan: Plan) -> Graph:
     """Return one graph of the placed layers, those of bodies too."""
-    nodes = {node.name: node for node in with_inner_nodes(graph.nodes)}
-    constants = dict(graph.constants)
-    for node in nodes.values():
-        for body in node.bodies.values():
-            constants |= body.constants
-    return replace(graph, nodes=[nodes[placed.layer] for placed in placement], constants=constants)
+    graphs = [plan.graph]
+    graphs += (b for node in with_inner_nodes(plan.graph.nodes) for b in node.bodies.values())
+    graphs += {graph for graph, _ in plan.schedule.walk()}  # a split body may have gained layers
+    nodes = {node.name: node for graph in graphs for node in graph.nodes}
+    constants = {name: value for graph in graphs for name, value in graph.constants.items()}
+    return replace(plan.graph, nodes=[nodes[p.layer] for p in plan.placement], constants=constants)
 
 
 def _sift(listed: Sequence[str], request: ModelRequest) -> tuple[list[str], dict[str, str]]:
@@ -214,24 +218,23 @@ class _StandIn(Backend):
         return _AnyLayer()
 
 
-def _place_what_fits(
-    usable: Sequence[str], request: ModelRequest
-) -> tuple[tuple[Placement, ...], int]:
-    """Return the placement, and how many of its layers without a backend `CpuRef` would run."""
+def _place_what_fits(usable: Sequence[str], request: ModelRequest) -> tuple[Plan, int]:
+    """Return a plan, and how many of its layers without a backend `CpuRef` would run."""
     registry = backend_registry().copy()
     registry.register(NO_BACKEND, _StandIn)
     keywords = request.keywords_for([*usable, CPU_REF, NO_BACKEND])
     arguments = {name: value for name, value in keywords.items() if name in Arguments._fields}
-    found = optimize(request.load_model(), registry=registry, **arguments).placement
+    plan = optimize(request.load_model(), registry=registry, **arguments)._plan
     placement = tuple(
         replace(
             placed,
             backend=placed.backend if placed.backend in (*usable, CORE) else NO_BACKEND,
             declined={id: reason for id, reason in placed.declined.items() if id in usable},
         )
-        for placed in found
+        for placed in plan.placement
     )
-    return placement, sum(placed.backend not in (*usable, CORE, NO_BACKEND) for placed in found)
+    rescued = sum(placed.backend not in (*usable, CORE, NO_BACKEND) for placed in plan.placement)
+    return plan._replace(placement=placement), rescued
 
 
 def _largest_first(groups: Mapping[str, list[int]]) -> dict[str, list[int]]:

@@ -94,15 +94,20 @@ class ModelRequest:
 
         return shaped_graph_of(self._model, self.dims)
 
+    @property
+    def source(self) -> Path | Model:
+        """What to give a `Session`: the path, if that may spare it reading the ONNX file."""
+        from armnn.session.opening import is_caching
+
+        may_skip_reading = self.saved or is_caching(self.flags.get("cache"))
+        # A pipe can be read only once.
+        return self.path if may_skip_reading and self.path.is_file() else self._model
+
     def open_session(self, **keywords: Any) -> Session:
         """Return a session as the flags say, but for these keywords."""
         from armnn.session import Session
-        from armnn.session.opening import is_caching
 
-        keywords = {**self.flags, **keywords}
-        # With these, the file need not be parsed. A pipe is, since it can be read only once.
-        by_path = self.path.is_file() and (self.saved or is_caching(keywords.get("cache")))
-        return Session(self.path if by_path else self._model, **keywords)
+        return Session(self.source, **{**self.flags, **keywords})
 
     @functools.cached_property
     def input_files(self) -> list[InputFile]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeGuard
 from armnn.backend import Cancellation
 from armnn.errors import InvalidArgumentError
 from armnn.graph import TensorInfo
-from armnn.plan import Placement
+from armnn.plan import Placement, Plan
 from armnn.plan.file import is_saved_network, read_plan
 from armnn.registry import BackendRegistry, backend_registry
 from armnn.runtime import Fallback, Profile, Transfer
@@ -103,18 +103,22 @@ class Session:
         self._finalizer = weakref.finalize(self, network.unload)
         # At exit there is nothing to wait for a daemon thread's run for, but a device's memory.
         self._finalizer.atexit = network._holds_resources
-        self._description, self._targets = plan.description, plan.targets
-        self._inferred_outputs = plan.graph.outputs
-        self._placement = plan.placement
-        self.inputs: Mapping[str, TensorInfo] = needed_inputs(plan)
-        self.outputs: Mapping[str, TensorInfo] = MappingProxyType(plan.description.outputs)
-        self.metadata: dict[str, str] = dict(plan.description.metadata)
+        self._take_facts(plan)
         self.transfers: tuple[Transfer, ...] = network.transfers
         self.profile: Profile | None = network.profile
 
         self._has_own_registry = opener.registry is not backend_registry()
         source = Path(source).absolute() if _is_path(source) else source
         self._recipe = partial(type(self), source, **arguments._asdict(), **settings)
+
+    def _take_facts(self, plan: Plan) -> None:
+        """Keep what describes the plan. The plan itself would keep all weights alive."""
+        self._description, self._targets = plan.description, plan.targets
+        self._inferred_outputs = plan.graph.outputs
+        self._placement = plan.placement
+        self.inputs: Mapping[str, TensorInfo] = needed_inputs(plan)
+        self.outputs: Mapping[str, TensorInfo] = MappingProxyType(plan.description.outputs)
+        self.metadata: dict[str, str] = dict(plan.description.metadata)
 
     @cached_property
     def placement(self) -> tuple[Placement, ...]:
