@@ -76,6 +76,7 @@ class Application:
         command = [sys.executable, "-m", "benchmarks.application", self.folder / "inputs.npz"]
         variables = {k: v for k, v in os.environ.items() if not k.startswith("ARMNN_")}
         variables["ARMNN_CACHE_DIR"] = str(self.folder / "loader")
+        variables["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its byte code
         start = time.monotonic()
         printed = subprocess.check_output([*command, *self.arguments], env=variables)
         end, peak, self.answer_norm, imports_onnx = map(float, printed.split())
@@ -97,7 +98,8 @@ def prepare(engine_id: str, name: str, folder: Path) -> dict[str, Application]:
     }
     if engine.uncached_target:
         ways["uncached"] = ["through_armnn", path, engine_id]
-    Application(folder, ways["cached"]).start()
+    for way in ("cached", "by hand"):
+        Application(folder, ways[way]).start()
     return {way: Application(folder, arguments) for way, arguments in ways.items()}
 
 
