@@ -101,10 +101,10 @@ class _Noise:
         end = add("Add", add("ReduceProd", shape, keepdims=0), one)
         positions = add("Cast", add("Range", one, end, one), to=TensorProto.FLOAT)
         angles = add("Mul", add("Reshape", positions, shape), constant(self._random.uniform(9, 99)))
-        noise = add("Mul", add("Sin", add("Mul", angles, _SEED)), constant(self._noise))
-        result = add("Mul", exact, add("Add", noise, constant(1)))
+        angles, width = add("Mul", angles, _SEED), constant(self._noise)
+        result = add("Mul", exact, add("Add", add("Mul", add("Sin", angles), width), constant(1)))
         if is_absolute:
-            add("Add", result, noise)
+            add("Add", result, add("Mul", add("Cos", angles), width))
         nodes[-1].output[0] = shaken
 
 
