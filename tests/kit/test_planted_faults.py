@@ -85,7 +85,7 @@ def test_a_hang_is_reported_and_later_cases_still_run(check):
     ],
 )
 def test_faults_of_a_compiling_backend(check, fault, rule):
-    assert broken(check(Fusing, fault, operators=["Relu"], generated=15)) == {("Relu", rule)}
+    assert broken(check(Fusing, fault, operators=["Relu"], generated=30)) == {("Relu", rule)}
 
 
 def test_the_compiling_backend_without_faults_passes(check):

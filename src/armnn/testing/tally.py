@@ -68,6 +68,8 @@ def add_failures(report: Report, records: Iterable[CaseRecord], folder: Path | N
             continue
         row = next(iter(_rows(record)), None)
         key = source if isinstance(source, Case) else (row, outcome.rule)
+        if isinstance(source, RandomGroup) and (source.op, outcome.rule) in failures:
+            key = (source.op, outcome.rule)  # it is wrong alone too
         if key in failures:
             failures[key].count += 1
             continue

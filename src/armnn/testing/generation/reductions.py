@@ -59,9 +59,11 @@ def _cumulate(draw: Sketch) -> None:
 
 @recipe("Softmax LogSoftmax Hardmax")
 def _softmax(draw: Sketch) -> None:
-    shape = draw.shape(1 if draw.opset >= 13 else 2, 4)
-    x = draw.tensor(shape, extremes=draw.extremes(-1e4, 1e4))
-    draw.layer(x, axis=draw.axis(len(shape)) if draw.chance(0.7) else None)
+    shape = draw.shape(1 if draw.opset >= 13 else 2, 4, may_be_empty=False)
+    axis = draw.axis(len(shape)) if draw.chance(0.7) else None
+    if (-1 if axis is None else axis) % len(shape):  # only a batch may be empty
+        shape = (draw.size(may_be_empty=True, most=9), *shape[1:])
+    draw.layer(draw.tensor(shape, extremes=draw.extremes(-1e4, 1e4)), axis=axis)
 
 
 def _unequal(draw: Sketch, shape: Shape) -> Array:
