@@ -226,6 +226,30 @@ class _Driver(armnn.MemoryManager):
         Fusing.driver_is_up = False
 
 
+class Careless(Planted):
+    """Is right on each layer alone, in one run."""
+
+    id = "Careless"
+
+
+@armnn.operation("Mul", target=Careless.id, dtypes=["float32"])
+def careless_mul(a, b, *, backend, layer):
+    if backend.has("wrong behind Add") and any(p and p.op == "Add" for p in layer.producers):
+        return a * b * np.float32(1.001)
+    if backend.has("sizes are not checked") and a.ndim == b.ndim > 0:
+        common = [
+            slice(None if 1 in sizes else min(sizes))
+            for sizes in zip(a.shape, b.shape, strict=True)
+        ]
+        a, b = a[tuple(common)], b[tuple(common)]
+    return a * b
+
+
+@armnn.operation("Add", target=Careless.id, dtypes=["float32"])
+def careless_add(a, b, *, backend):
+    return np.minimum(a + b, 100) if backend.has("wrong above 100") else a + b
+
+
 class Custom(Planted):
     id = "Custom"
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections import Counter
 from importlib.metadata import distribution
+from types import SimpleNamespace
 
 import pytest
 from markdown_it import MarkdownIt
@@ -13,6 +14,7 @@ import armnn.testing
 from armnn.testing import conformance_tests
 from armnn.testing.outcomes import Status
 from armnn.testing.report import Failure, Report
+from armnn.testing.runner import CaseRunner
 from tests.kit.planted import Planted
 
 PLANTED = ["check", "Planted", "--factory", "tests.kit.planted:Planted", "-j1"]
@@ -21,7 +23,10 @@ FAULT = ["--option", 'faults=["ignored attribute"]']
 
 def test_a_failure_is_tabled_and_can_be_replayed(cli, tmp_path):
     arguments = ["--operators", "LeakyRelu,Erf", "--failures-dir", tmp_path / "failures"]
-    output = cli(*PLANTED, *FAULT, *arguments, status=1).stdout
+    result = cli(*PLANTED, *FAULT, *arguments, "--generated", 20, status=1)
+    output = result.stdout
+    assert re.search(r"^\[0/\d+\] ONNX's cases$", result.stderr, re.MULTILINE)  # it is no terminal
+    assert re.search(r"^\[0/\d+\] Cases of several layers$", result.stderr, re.MULTILINE)
     assert re.search(r"Operator +Passed +Declined +Wrong", output)
     assert re.search(r"^LeakyRelu +\d+ +\d+ +[1-9]", output, re.MULTILINE)
     assert 'LeakyRelu breaks the rule "right result"' in output
@@ -60,6 +65,35 @@ def test_text_from_a_backend_stays_text_in_markdown():
     page = MarkdownIt().enable("table").render(report.to_markdown())
     assert not re.search("<img|<a |\x1b", page)
     assert (page.count("<h1"), page.count("<td")) == (1, 7)
+
+
+def test_a_budget_that_is_too_short_says_what_was_left_out(cli):
+    report = json.loads(cli(*PLANTED, "--budget", 1e-6, "--json", status=1).stdout)
+    assert {"Sub": 0, "Tanh": 0, "random graphs": 0}.items() <= report["left_out"].items()
+    assert "Conv" not in report["left_out"]  # it has no kernel for that
+    assert "before the budget was spent" in report["failures"][0]["message"]
+
+
+def test_a_budget_is_spread_evenly_over_the_operators(check, monkeypatch):
+    clock = SimpleNamespace(now=0)
+    run = CaseRunner.run
+
+    def run_for_a_second(runner, job):
+        clock.now += 1
+        return run(runner, job)
+
+    monkeypatch.setattr(CaseRunner, "run", run_for_a_second)
+    for module in ("scheduler", "series"):
+        monkeypatch.setattr(
+            f"armnn.testing.{module}.time", SimpleNamespace(monotonic=lambda: clock.now)
+        )
+    operators = ["Abs", "Cos", "Floor", "Sin"]
+    report = check(Planted, operators=operators, budget=60)
+    offered = [report.left_out[op] for op in operators]
+    assert clock.now == 60
+    assert min(offered) >= 10 and max(offered) - min(offered) <= 3
+    assert report.verdict.startswith("Planted passes as far as the budget went.")
+    assert any("The budget cut short the cases of: Abs after" in line for line in report.findings())
 
 
 def test_the_pytest_test_fails_with_the_findings(tmp_path):

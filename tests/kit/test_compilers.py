@@ -57,7 +57,7 @@ def test_the_report_lists_the_groups_that_were_taken_and_not_their_members(sound
     ],
 )
 def test_a_fault_in_a_group_is_found_and_shrunk_to_that_group(check, fault, op):
-    report = check(Int8Device, fault, operators=[op])
+    report = check(Int8Device, fault, operators=[op], generated=30)
     assert broken(report) == {(f"{op} (quantized)", "right result")}
     assert report.capability_rows() == []
     operators = [
@@ -123,12 +123,12 @@ def test_sound_pattern_kernels_pass_with_no_case_of_their_own(check):
 
 def test_wrong_pattern_kernels_are_found(check):
     faults = ("approximation", "bias taken for a vector")
-    report = check(Kernels, *faults, operators=["Erf", "MatMul"])
+    report = check(Kernels, *faults, operators=["Erf", "MatMul"], generated=30)
     assert {(GELU, "right result"), (BIASED_PRODUCT, "right result")} <= broken(report)
 
 
 def test_a_tolerance_that_lets_in_other_constants_is_found(check):
-    report = check(LooseKernels, operators=["Tanh", "Relu"])
+    report = check(LooseKernels, operators=["Tanh", "Relu"], generated=30)
     assert broken(report) == {(LOOSE, "right result")}
     assert any(
         "No layers could be generated for the pattern 'acme" in note for note in report.notes

@@ -4,7 +4,10 @@ import armnn
 from armnn.testing import conformance_tests, mock_import
 from tests.support.models import floats, model_from
 
-test_sample_dynamic = conformance_tests("SampleDynamic")
+test_sample_dynamic = conformance_tests(
+    "SampleDynamic", operators=["Add", "Mul"], graphs=8, generated=30, jobs=1
+)
+test_sample_dynamic_in_full = pytest.mark.slow(conformance_tests("SampleDynamic"))
 test_mock_import = conformance_tests("MockImport", operators=["Add", "Sub"], generated=30, jobs=1)
 test_mock_import_in_full = pytest.mark.slow(conformance_tests("MockImport"))
 test_cpu_ref = pytest.mark.slow(conformance_tests("CpuRef"))

@@ -3,8 +3,11 @@ import pytest
 
 import armnn
 from armnn.testing import Case
+from armnn.testing.generation.graphs import RandomGraph
+from armnn.testing.jobs import Job
+from armnn.testing.reproduction import read_case, save_case
 from tests.kit.int8 import Int8Accelerator, quantized_conv_model
-from tests.kit.planted import Custom
+from tests.kit.planted import Careless, Custom
 from tests.support.models import floats, model_from, registry_with
 
 TWICE = model_from("(float[3] x) => (float[3] y) { y = acme.Twice(x) }", domains=["acme"])
@@ -88,3 +91,20 @@ def test_a_stated_tolerance_lets_a_coarse_device_pass_and_shows_in_the_report(ch
 def test_a_malformed_case_is_refused_at_once(arguments):
     with pytest.raises(armnn.InvalidArgumentError):
         Case(TWICE, **arguments)
+
+
+def test_a_wrong_value_on_later_inputs_is_a_wrong_result(check):
+    model = model_from("(float[1] x) => (float[1] y) { y = Add(x, x) }")
+    case = Case(model, {"x": floats(1)}, next_inputs={"x": floats(70)})
+    (failure,) = check(Careless, "wrong above 100", cases=[case], operators=[]).failures
+    assert failure.rule == "right result"
+    assert failure.message.startswith("on its later inputs, the output 'y' is off")
+
+
+def test_the_folder_of_such_a_failure_has_the_later_inputs_first(tmp_path):
+    graph = RandomGraph(0, 0)
+    saved = read_case(save_case(Job(graph), 2, tmp_path)[0])
+    first, second, third = graph.build().runs
+    np.testing.assert_equal(
+        [saved.inputs, saved.next_inputs, saved.last_inputs], [third, first, second]
+    )

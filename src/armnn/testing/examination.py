@@ -30,6 +30,8 @@ from armnn.testing.node_cases import NodeCase
 from armnn.testing.outcomes import BrokenRuleError, KitRule, Outcome, Status
 from armnn.testing.stepwise import compare_steps
 
+_AROUND_A_GROUP = ("DequantizeLinear", "QuantizeLinear")
+
 
 class _FallbackObserver:
     def __init__(self) -> None:
@@ -91,7 +93,9 @@ class Examination:
             raise BrokenRuleError(KitRule.INTERFACE, faults[0].removeprefix(f"{id}: "))
         if not operators:
             status = Status.NOT_COMPILED if failures else Status.DECLINED
-            reasons = [*failures.values(), *(p.declined.get(id) for p in network.placement)]
+            # Why a quantized group is declined is said of its operator.
+            layers = sorted(network.placement, key=lambda layer: layer.op in _AROUND_A_GROUP)
+            reasons = [*failures.values(), *(layer.declined.get(id) for layer in layers)]
             return replace(self._so_far, status=status, text=next(filter(None, reasons), ""))
         self._exercise(network)
         return self._passed_unless_declined(network)

@@ -46,10 +46,15 @@ class _GroupWriter:
 
     def __init__(self, g: GraphBuilder) -> None:
         self.g = g
-        self.miss = g.choice(_NEAR_MISSES) if g.chance(0.35) else None
+        self.is_plain = not g.chance(0.55)  # so that a device which takes little gets cases too
+        self.miss = g.choice(_NEAR_MISSES) if not self.is_plain and g.chance(0.6) else None
         g.is_symbolic = self.miss == "symbolic batch"
         g.opset = 21 if self.miss == "16 bits" else max(g.opset, 13)
         self.dtype = np.dtype(np.int16 if self.miss == "16 bits" else g.choice([np.int8, np.uint8]))
+
+    def window(self, x: _Quantized, *, dilates: bool) -> dict[str, Any]:
+        attributes = neural.window(self.g, x.integers, dilates=dilates and not self.is_plain)
+        return attributes | {"auto_pad": None} if self.is_plain else attributes
 
     def input(self, shapes: Shapes) -> _Quantized:
         g, limits = self.g, np.iinfo(self.dtype.name)
@@ -158,13 +163,15 @@ def _group(operators: str, *ranks: int) -> Callable[[_Write], _Write]:
     return register
 
 
-@_group("Conv ConvTranspose", 4, 4, 4, 4, 3)
+@_group("Conv ConvTranspose", 4, 4, 3)
 def _convolution(w: _GroupWriter, op: str, x: _Quantized) -> _Quantized:
     g, channels = w.g, x.integers.size(1)
-    attributes = neural.window(g, x.integers, dilates=True)
+    attributes = w.window(x, dilates=True)
     features = g.choice([channels, g.length()])
     if op == "Conv":
-        groups = attributes["group"] = g.choice([1, 1, 1, channels, 2 - channels % 2])
+        groups = attributes["group"] = (
+            1 if w.is_plain else g.choice([1, channels, 2 - channels % 2])
+        )
         features = features if groups == 1 else g.choice([channels, 2 * groups])
         shape, axes = [features, channels // groups, *attributes["kernel_shape"]], (0, 1)
     else:
@@ -188,7 +195,7 @@ def _product(w: _GroupWriter, op: str, x: _Quantized) -> _Quantized:
         weights, scales = w.weights([inner, features], 1, 0)
     if op == "Gemm":
         bias = w.bias(features, x, scales)
-        alpha, beta = (0.5 if g.chance(0.1) else None for _ in range(2))
+        alpha, beta = (0.5 if not w.is_plain and g.chance(0.2) else None for _ in range(2))
         y = g.layer(op, real, weights, bias, transB=int(is_transposed), alpha=alpha, beta=beta)
     else:
         y = g.layer(op, real, weights)
@@ -211,14 +218,14 @@ def _pair(w: _GroupWriter, op: str, x: _Quantized) -> _Quantized:
     return w.quantize(w.activate(g.layer(op, *operands)), size)
 
 
-@_group("MaxPool AveragePool GlobalAveragePool ReduceMean", 4, 4, 4, 4, 3)
+@_group("MaxPool AveragePool GlobalAveragePool ReduceMean", 4, 4, 3)
 def _pool(w: _GroupWriter, op: str, x: _Quantized) -> _Quantized:
     g = w.g
     attributes: dict[str, Any] = {}
     if op == "ReduceMean":
         attributes = {"axes": list(range(2, x.integers.rank)), "keepdims": g.optional(0)}
     elif op != "GlobalAveragePool":
-        attributes = neural.window(g, x.integers, dilates=op == "MaxPool")
+        attributes = w.window(x, dilates=op == "MaxPool")
     if op == "AveragePool":
         attributes["count_include_pad"] = g.optional(1)
     y = g.layer(op, w.dequantize(x), **attributes)
@@ -265,7 +272,8 @@ class RandomGroup(DrawnGraph):
     def write(self, g: GraphBuilder) -> None:
         w = _GroupWriter(g)
         write, ranks = _GROUPS[self.op]
-        sizes = [g.choice([1, 2, 1, 3]), *(g.length() for _ in range(g.choice(ranks) - 1))]
+        rank = ranks[0] if w.is_plain else g.choice(ranks)
+        sizes = [g.choice([1, 2, 1, 3]), *(g.length() for _ in range(rank - 1))]
         batches = [sizes[0], 3, 1] if g.is_symbolic else [sizes[0]] * RUNS
         x = w.input(tuple((batch, *sizes[1:]) for batch in batches))
         if self.favoured and g.chance(0.3):

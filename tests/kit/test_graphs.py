@@ -1,0 +1,134 @@
+"""Random graphs: what they hold, what the kit finds with them, and a slice of the campaign."""
+
+from collections import Counter
+
+import numpy as np
+import onnx
+import pytest
+
+import armnn
+from armnn.formats.walk import all_graphs
+from armnn.testing.behaviour import Run
+from armnn.testing.conditioning import RoundingSpread, UndefinedResultError, add_noise
+from armnn.testing.generation.graphs import RandomGraph
+from armnn.testing.tolerance import Tolerance
+from benchmarks.campaign import GRAPH_JUDGE, GraphRunner, judge_graph
+from tests.kit.planted import Careless
+from tests.support.models import floats, model_from
+from tests.support.oracle import open_oracle
+
+ALL_FOUR = ["OnnxRuntime", "OpenVino", "SampleDynamic", "CpuRef"]
+
+
+def nodes_of(model):
+    tops = [model.graph, *(onnx.GraphProto(node=function.node) for function in model.functions)]
+    return [node for top in tops for graph in all_graphs(top) for node in graph.node]
+
+
+@pytest.fixture(scope="module")
+def cases():
+    return [RandomGraph(0, number).build() for number in range(80)]
+
+
+def test_graphs_are_valid_and_have_10_to_40_layers(cases):
+    for case in cases:
+        onnx.checker.check_model(case.model)
+        assert 10 <= sum(node.op_type != "Constant" for node in nodes_of(case.model)) <= 40
+
+
+def test_graphs_cover_what_the_docs_promise(cases):
+    operators = {node.op_type for case in cases for node in nodes_of(case.model)}
+    assert {"Conv", "Erf", "If", "Loop", "Pad", "QuantizeLinear", "ReduceMean", "Scan"} < operators
+    assert any(case.model.functions for case in cases)
+    assert any(case.clash for case in cases)
+    runs = [[run[name] for run in case.runs] for case in cases for name in case.runs[0]]
+    assert any(len({value.shape for value in values}) == 3 for values in runs)
+    assert any(values[0].size and not all(value.size for value in values) for values in runs)
+    assert any(sorted(v.tolist() for v in values if not v.ndim) == [0, 1, 3] for values in runs)
+
+
+def test_graphs_depend_on_the_seed_alone(cases):
+    assert RandomGraph(0, 3).build().model == cases[3].model != RandomGraph(1, 3).build().model
+
+
+def test_an_avoided_operator_is_in_no_graph():
+    avoided = frozenset({"Add", "Mul", "Loop"})
+    models = [RandomGraph(0, number, avoided).build().model for number in range(10)]
+    assert avoided.isdisjoint(node.op_type for model in models for node in nodes_of(model))
+
+
+def test_a_fault_of_two_layers_is_found_and_shrunk_to_them(check):
+    report = check(Careless, "wrong behind Add", operators=[], graphs=4)
+    assert {failure.rule for failure in report.failures} == {"right result"}
+    nodes = onnx.load(f"{report.failures[0].folder}/model.onnx").graph.node
+    assert [node.op_type for node in nodes if node.op_type != "Constant"] == ["Add", "Mul"]
+
+
+@pytest.mark.slow
+def test_an_answer_to_sizes_that_clash_is_found_and_replayed(check, cli):
+    report = check(Careless, "sizes are not checked", operators=[], graphs=200)
+    assert {failure.rule for failure in report.failures} == {"clashing sizes"}
+    replay = ["check", "Careless", "--factory", "tests.kit.planted:Careless", "--replay"]
+    fault = ["--option", 'faults=["sizes are not checked"]']
+    assert "clashing sizes" in cli(*replay, report.failures[0].folder, *fault, status=1).stdout
+    cli(*replay, report.failures[0].folder)
+
+
+def run_with_spread(text, x):
+    model = model_from(f"(float[n] x) => (float[n] y) {{ {text} }}")
+    noisy = open_oracle(add_noise(model, Tolerance()))
+    spread = RoundingSpread(lambda runs: list(map(noisy, runs)), {"x": x}, may_be_undefined=True)
+    return Run({"x": x}, open_oracle(model)({"x": x}), GRAPH_JUDGE, spread)
+
+
+def test_rounding_excuses_the_element_next_to_a_tie_and_no_other():
+    run = run_with_spread("s = Sqrt(x)  y = Floor(s)", floats(4, 5))
+    assert run.find_difference({"y": floats(1, 2)}) is None
+    assert "at [1] it is 1.0, not 2.0" in run.find_difference({"y": floats(1, 1)})
+    assert run.find_difference({"y": floats(-9, 2)})
+
+
+def test_rounding_excuses_as_much_as_a_cancellation_magnifies_it():
+    text = "e = Exp(x)  one = Constant<value = float {1}>()  d = Sub(e, one)  y = Div(d, x)"
+    run = run_with_spread(text, floats(1e-4, 1))
+    y = run.expected["y"]
+    assert run.find_difference({"y": y + floats(1e-3, 0)}) is None
+    assert run.find_difference({"y": y + floats(0.1, 0)})
+    assert run.find_difference({"y": y + floats(0, 1e-3)})
+
+
+def test_a_graph_in_which_a_nan_arises_settles_nothing():
+    run = run_with_spread("s = Sqrt(x)  y = Sign(s)", floats(-1, 1))
+    with pytest.raises(UndefinedResultError):
+        run.find_difference({"y": floats(5, 1)})
+
+
+def test_the_campaign_tells_a_wrong_backend(monkeypatch):
+    run = armnn.Session.run
+
+    def slightly_off(session, inputs):
+        outputs = run(session, inputs).items()
+        return {n: y * np.float32(1.001) if y.dtype == np.float32 else y for n, y in outputs}
+
+    monkeypatch.setattr(armnn.Session, "run", slightly_off)
+    assert {judge_graph(RandomGraph(0, n), ["CpuRef"]).kind for n in range(5)} == {"wrong"}
+
+
+def check_slice(backends, numbers, tmp_path):
+    runner = GraphRunner(backends, len(backends) > 1, tmp_path)
+    verdicts = {number: runner.judge(RandomGraph(0, number)) for number in numbers}
+    runner.close()
+    sound = ("passed", "handed over", "ill-conditioned", "not claimed")
+    assert {n: v.text for n, v in verdicts.items() if v.kind not in sound} == {}
+    assert Counter(verdict.kind for verdict in verdicts.values())["passed"] > len(numbers) / 2
+
+
+@pytest.mark.parametrize("backends", [["CpuRef"], ["OnnxRuntime"], ["OpenVino"], ALL_FOUR], ids=str)
+def test_a_slice_of_the_campaign(backends, tmp_path):
+    check_slice(backends, range(20), tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backends", [["CpuRef"], ["OnnxRuntime"], ["OpenVino"], ALL_FOUR], ids=str)
+def test_a_longer_slice_of_the_campaign(backends, tmp_path):
+    check_slice(backends, range(20, 140), tmp_path)
