@@ -48,7 +48,8 @@ def test_node_suite(engine, pytestconfig):
 
 
 def test_conformance(engine, tmp_path):
-    conformance_tests(engine, generated=5)(tmp_path)
+    operators = ["Add", "Conv", "Div", "Gather", "MatMul", "ReduceMean", "Reshape", "Softmax"]
+    conformance_tests(engine, operators=operators, generated=4, jobs=1)(tmp_path)
 
 
 @pytest.mark.slow

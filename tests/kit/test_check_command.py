@@ -91,7 +91,8 @@ def test_a_budget_is_spread_evenly_over_the_operators(check, monkeypatch):
     report = check(Planted, operators=operators, budget=60)
     offered = [report.left_out[op] for op in operators]
     assert clock.now == 60
-    assert min(offered) >= 10 and max(offered) - min(offered) <= 3
+    assert min(offered) >= 10
+    assert max(offered) - min(offered) <= 3
     assert report.verdict.startswith("Planted passes as far as the budget went.")
     assert any("The budget cut short the cases of: Abs after" in line for line in report.findings())
 

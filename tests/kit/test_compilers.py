@@ -97,7 +97,7 @@ def test_a_look_alike_that_is_wrongly_fused_is_found(check):
 def test_declined_runs_get_a_column_and_are_no_passes(check):
     sound = check(Fuser, operators=["Sigmoid"], generated=10)
     report = check(Fuser, "declines matrices", operators=["Sigmoid"], generated=10)
-    assert sound.passed and report.passed
+    assert sound.failures == report.failures == []
     assert sound.cases["run declined"] == 0 < report.operators["Sigmoid"]["run declined"]
     assert report.cases["passed"] + report.cases["run declined"] == sound.cases["passed"]
     assert any("tired of matrices" in line for line in report.findings())
