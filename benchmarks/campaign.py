@@ -8,6 +8,7 @@
 """
 
 import faulthandler
+import logging
 import multiprocessing
 import os
 import random
@@ -74,9 +75,9 @@ def open_session(case: GraphCase, number: int, backends: list[str], split: bool)
     if split:
         for layer in armnn.optimize(model, ["CpuRef"]).placement:
             # By the name, so that a layer stays on its backend while the graph is shrunk.
-            digits = "".join(filter(str.isdigit, layer.name)) or "0"
+            digits = "".join(filter(str.isdigit, layer.layer)) or "0"
             stretch = int(digits) // (1, 4, 12)[number % 3]
-            hints[layer.name] = random.Random(f"{number} {stretch}").choice(listed)
+            hints[layer.layer] = random.Random(f"{number} {stretch}").choice(listed)
     imports = not split or number % 5 > 0
     return armnn.Session(
         model, listed, options=options, hints=hints, import_enabled=imports, strict=True
@@ -146,6 +147,7 @@ def _judge_runs(
 
 
 def _judge_in_child(graph: RandomGraph, backends: list[str], split: bool, log: Path) -> Verdict:
+    logging.disable()  # declined runs are counted instead
     with log.open("w") as file:
         faulthandler.enable(file)
         faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True, file=file)

@@ -26,7 +26,7 @@ def test_a_failure_is_tabled_and_can_be_replayed(cli, tmp_path):
     result = cli(*PLANTED, *FAULT, *arguments, "--generated", 20, status=1)
     output = result.stdout
     assert re.search(r"^\[0/\d+\] ONNX's cases$", result.stderr, re.MULTILINE)  # it is no terminal
-    assert re.search(r"^\[0/\d+\] Cases of several layers$", result.stderr, re.MULTILINE)
+    assert re.search(r"^\[0/\d+\] Generated cases$", result.stderr, re.MULTILINE)
     assert re.search(r"Operator +Passed +Declined +Wrong", output)
     assert re.search(r"^LeakyRelu +\d+ +\d+ +[1-9]", output, re.MULTILINE)
     assert 'LeakyRelu breaks the rule "right result"' in output

@@ -57,11 +57,23 @@ def test_an_avoided_operator_is_in_no_graph():
     assert avoided.isdisjoint(node.op_type for model in models for node in nodes_of(model))
 
 
-def test_a_fault_of_two_layers_is_found_and_shrunk_to_them(check):
-    report = check(Careless, "wrong behind Add", operators=[], graphs=4)
-    assert {failure.rule for failure in report.failures} == {"right result"}
-    nodes = onnx.load(f"{report.failures[0].folder}/model.onnx").graph.node
-    assert [node.op_type for node in nodes if node.op_type != "Constant"] == ["Add", "Mul"]
+def test_shrinking_keeps_only_the_layers_that_the_failure_needs():
+    def has_add_then_mul(graph):
+        nodes = graph.build().model.graph.node
+        sums = {node.output[0] for node in nodes if node.op_type == "Add"}
+        return any(node.op_type == "Mul" and sums.intersection(node.input) for node in nodes)
+
+    graph = next(filter(has_add_then_mul, (RandomGraph(0, number) for number in range(50))))
+    case = graph.shrink(has_add_then_mul).build()
+    assert [n.op_type for n in case.model.graph.node if n.op_type != "Constant"] == ["Add", "Mul"]
+    assert armnn.Session(case.model, "CpuRef").run(case.runs[0])
+
+
+def test_a_fault_between_two_layers_is_found_and_shrunk(check):
+    (failure,) = check(Careless, "wrong behind Add", operators=[], graphs=3).failures
+    assert (failure.operator, failure.rule) == ("Mul", "right result")
+    nodes = onnx.load(f"{failure.folder}/model.onnx").graph.node
+    assert sum(node.op_type != "Constant" for node in nodes) <= 2
 
 
 @pytest.mark.slow
