@@ -1,5 +1,7 @@
 """How tensors cross between backends."""
 
+from collections import namedtuple
+
 import numpy as np
 import pytest
 
@@ -131,3 +133,38 @@ def test_a_preference_for_no_registered_factory_says_how_to_mend_it():
     backend = boxed(BoxFactory(), ["Typo"], Add=np.add)
     with pytest.raises(armnn.ExecutionError, match=r"Typo.*register_tensor_handle_factories"):
         armnn.Session(SANDWICH, [backend.id, "CpuRef"], registry=registry_with(backend))
+
+
+def test_a_handle_may_be_a_named_tuple():
+    handle = namedtuple("Handle", "shape dtype values")
+
+    class Factory(armnn.TensorHandleFactory):
+        id = "Tuples"
+
+        def create_handle(self, shape, dtype, buffer, offset):
+            return handle(shape, dtype, np.ndarray(shape, dtype, buffer, offset))
+
+        def upload(self, array, handle):
+            handle.values[...] = array
+
+        def download(self, handle):
+            return handle.values.copy()
+
+    backend = new_backend(
+        register_tensor_handle_factories=lambda self, registry: registry.register_factory(
+            Factory()
+        ),
+        get_handle_factory_preferences=lambda self: [Factory.id],
+    )
+
+    @armnn.operation("Add", target=backend.id)
+    def add(a, b, *, allocate):
+        total = allocate(a.shape, a.dtype)
+        total.values[...] = a.values + b.values
+        return total
+
+    with armnn.Session(
+        SANDWICH, [backend.id, "CpuRef"], registry=registry_with(backend)
+    ) as session:
+        assert session.run({"x": [1, -2]})["y"].tolist() == [2, 4]
+    assert session.placement[1].backend == backend.id

@@ -61,8 +61,9 @@ class AllocatingWorkload:
             return handle
 
         result = self.workload(*inputs, allocate=allocate)
+        is_several = isinstance(result, tuple | list) and not hasattr(result, "dtype")
         # Any other handle might lie in memory that the layout gives to a later tensor.
-        for index, handle in enumerate(result if isinstance(result, tuple | list) else [result]):
+        for index, handle in enumerate(result if is_several else [result]):
             if handle is not None and handle is not given.get(index):
                 raise ExecutionError(
                     f"its output {index} is not the handle from allocate(..., output={index})"

@@ -107,7 +107,8 @@ class Instruction:
         only = self.results[0] if len(self.results) == 1 else None
         # A list is the outputs, unless the one output may itself be a sequence.
         is_outputs = isinstance(result, list) and (only is None or only.tensor.dtype is not None)
-        if not (is_outputs or isinstance(result, tuple)):
+        # A named tuple may be one handle.
+        if not (is_outputs or isinstance(result, tuple)) or hasattr(result, "dtype"):
             result = (result,)
         if len(result) != len(self.results):
             raise ExecutionError(f"it returned {len(result)} outputs, not {len(self.results)}")
