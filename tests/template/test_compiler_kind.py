@@ -1,4 +1,4 @@
-"""The generated compiler on graphs of many layers, which the conformance kit does not make."""
+"""The generated compiler on graphs of many layers."""
 
 from importlib import import_module
 
@@ -87,7 +87,7 @@ def test_strided_tensors_of_many_blocks_and_empty_ones(registry):
         assert workloads == [2]
 
 
-def test_a_chain_with_more_operands_than_numpy_takes_is_split(registry):
+def test_a_chain_with_more_operands_than_numpy_takes_runs(registry):
     layers = " ".join(f"t{i + 1} = Add(t{i}, c{i})" for i in range(100))
     model = model_from(
         f"(float[1] t0) => (float[1] t100) {{ {layers} }}",
@@ -95,11 +95,11 @@ def test_a_chain_with_more_operands_than_numpy_takes_is_split(registry):
     )
     outputs, workloads = run_fused(model, {"t0": floats(0)}, registry)
     assert outputs["t100"].tolist() == [sum(range(100))]
-    assert workloads == [4, 32, 32, 32]
+    assert workloads == [100]
 
 
-@pytest.mark.parametrize("name", ["1/0", "v0", "add", "a b\n)", "{0}"])
-def test_names_in_a_model_are_not_code(registry, name):
+@pytest.mark.parametrize("name", ["1/0", "Add", "arr_0", 'a "b"\n'])
+def test_any_name_in_a_model_will_do(registry, name):
     model = model_from("(float[1] x) => (float[1] y) { t = Add(x, x) y = Mul(t, x) }")
     first, second = model.graph.node
     first.name = first.output[0] = second.input[0] = name

@@ -8,7 +8,7 @@ import yaml
 from tests.support.venvs import Environment, core_wheel, environment_with_the_wheel, run
 
 AUTHOR = 'Zoë "Z" O\'Neil'
-KINDS = ("kernels", "compiler", "native")
+KINDS = ("kernels", "compiler", "native", "accelerator")
 slow = pytest.mark.slow
 
 
@@ -38,10 +38,11 @@ def test_it_installs_loads_and_passes_its_own_tests(environment, tmp_path, kind)
 
 
 @slow
-@pytest.mark.parametrize("kind", KINDS)
-def test_it_passes_armnn_check(environment, tmp_path, kind):
+@pytest.mark.parametrize("kind", ["compiler", "native"])  # the tutorials do this with the others
+def test_an_editable_install_passes_armnn_check(environment, tmp_path, kind):
     environment.install("--editable", new_project(environment, tmp_path, "Foo", kind))
-    assert "Foo passes" in environment.run("armnn", "check", "Foo").stdout
+    checked = environment.run("armnn", "check", "Foo", "--operators", "LeakyRelu,Relu")
+    assert "Foo passes" in checked.stdout
 
 
 @slow
@@ -61,7 +62,7 @@ def test_every_kind_passes_strict_mypy_against_the_installed_core(environment, t
 def test_the_workflows_commands_pass_with_the_core_from_its_wheel(tmp_path_factory, tmp_path):
     with environment_with_the_wheel(tmp_path_factory) as environment:
         # The kind whose build can go wrong in most ways: tox builds it from a source distribution.
-        project = new_project(environment, tmp_path, "Foo", "native")
+        project = new_project(environment, tmp_path, "Foo", "accelerator")
     workflow = yaml.safe_load((project / ".github" / "workflows" / "ci.yml").read_text())
     commands = [step["run"] for step in workflow["jobs"]["tox"]["steps"] if "run" in step]
 

@@ -11,7 +11,7 @@ import armnn
 from armnn.template.armnn_template import LONGEST_NAME
 from tests.support.venvs import REPOSITORY, plain_variables, run
 
-KINDS = ["kernels", "compiler", "native"]
+KINDS = ["kernels", "compiler", "native", "accelerator"]
 
 
 def metadata_of(project):
@@ -33,8 +33,23 @@ def files_of(project):
     ("kind", "own_files"),
     [
         ("kernels", []),
-        ("compiler", ["{src}/fusion.py", "{src}/operators.py", "tests/test_fusion.py"]),
+        (
+            "compiler",
+            ["{src}/fusion.py", "{src}/operators.py", "{src}/program.py", "tests/test_fusion.py"],
+        ),
         ("native", ["{src}/_kernels.c", "{src}/_kernels.pyi", "setup.py"]),
+        (
+            "accelerator",
+            [
+                "{src}/_device.c",
+                "{src}/_device.pyi",
+                "{src}/compiler.py",
+                "{src}/limits.py",
+                "{src}/memory.py",
+                "setup.py",
+                "tests/test_device.py",
+            ],
+        ),
     ],
 )
 def test_each_kind_has_its_files_and_no_others(generate, kind, own_files):

@@ -20,10 +20,10 @@ _TEMPLATE = Path(__file__).parent.parent / "template"
 @click.argument("name")
 @click.option(
     "--kind",
-    type=click.Choice(["kernels", "compiler", "native"]),
+    type=click.Choice(["kernels", "compiler", "native", "accelerator"]),
     default="kernels",
     show_default=True,
-    help="NumPy functions, a compiler of whole subgraphs, or a kernel in C.",
+    help="NumPy functions, a compiler of whole subgraphs, a kernel in C, or an int8 device.",
 )
 @click.option(
     "--output-dir",
