@@ -12,6 +12,7 @@ NAMES = (
     "opencl",
     "kit",
     "scale",
+    "matching",
     "correctness",
 )
 
