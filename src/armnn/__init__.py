@@ -62,6 +62,7 @@ __all__ = [
     "TensorInfo",
     "Transfer",
     "UnsupportedLayerError",
+    "Worker",
     "WorkloadFactory",
     "WorkloadFactoryArguments",
     "backend_registry",
@@ -84,6 +85,7 @@ _HOMES = (
     "backend",
     "plan",
     "runtime",
+    "workers",
     "session",
     "backend.quantized",
     "backend.patterns",
@@ -152,6 +154,7 @@ if TYPE_CHECKING:
         Transfer,
     )
     from armnn.session import OptimizedNetwork, Runtime, Session, optimize
+    from armnn.workers import Worker
 else:
 
     def __getattr__(name: str) -> object:

@@ -79,6 +79,18 @@ def _parse_options(entries: Iterable[str]) -> dict[str, dict[str, Any]]:
     return options
 
 
+def _parse_workers(entries: Iterable[str]) -> dict[str, Any]:
+    from armnn.workers import Worker
+
+    workers: dict[str, Worker] = {}
+    for entry in entries:
+        ids, separator, python = entry.partition("=")
+        if separator and not python:
+            raise click.BadParameter(f"expected A,B or A=PYTHON, got {entry!r}.")
+        workers |= dict.fromkeys(_parse_ids(ids), Worker(python=python or None))
+    return workers
+
+
 def option_value(text: str) -> Any:
     """Return a backend option's value: JSON if it is that, and else the text."""
     if text in ("True", "False"):  # as text, "False" would count as true
@@ -160,6 +172,17 @@ _FLAGS = {
             "--fallback",
             is_flag=True,
             help="Run a step that fails again on the next listed backend that takes it.",
+        )
+    ],
+    "workers": [
+        _flag(
+            "workers",
+            "--workers",
+            parse=_parse_workers,
+            metavar="A,B|A=PYTHON",
+            multiple=True,
+            help="Run these backends in child processes, or one with another interpreter. "
+            "Repeatable. Default: ARMNN_WORKERS.",
         )
     ],
     "strict": [

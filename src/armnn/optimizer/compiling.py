@@ -63,7 +63,7 @@ class PartCompiler:
                         for unit, reason in blamed.items()
                         for node in members_of(unit)
                     )
-                    waiting += _pieces_around(units, blamed)
+                    waiting += pieces_around(units, blamed)
                 else:  # layers that fail only together, as in a faulty fusion, compile apart
                     waiting += _halves(units)
         except _HopelessError as error:
@@ -111,11 +111,11 @@ class PartCompiler:
         backend, data = self._backend, None
         workload = None if self._wants_bytes else backend.compile_and_load(part)
         if workload is None:
-            data = _as_bytes(backend.compile(part))
+            data = as_bytes(backend.compile(part))
         return make_step(backend.id, "compiled", part, self._draft, data), LiveStep(part, workload)
 
 
-def _as_bytes(compiled: object) -> memoryview:
+def as_bytes(compiled: object) -> memoryview:
     try:
         view = memoryview(compiled)  # type: ignore[arg-type]
     except TypeError:
@@ -131,7 +131,7 @@ def _halves(units: _Units) -> list[_Units]:
     return [units[:middle], units[middle:]]
 
 
-def _pieces_around(units: _Units, failed: Container[_Unit]) -> list[_Units]:
+def pieces_around(units: _Units, failed: Container[_Unit]) -> list[_Units]:
     """Sort the other units by the most failed ones on a way to them, which leaves no cycle."""
     stage_of_value: dict[str, int] = {}
     stages: dict[int, list[_Unit]] = {}

@@ -2,6 +2,7 @@
 
 from armnn.processes.child import Channel
 from armnn.processes.supervisor import (
+    DAMAGED,
     START_SECONDS,
     ChildEndedError,
     ChildProcess,
@@ -11,6 +12,7 @@ from armnn.processes.supervisor import (
 )
 
 __all__ = [
+    "DAMAGED",
     "START_SECONDS",
     "Channel",
     "ChildEndedError",

@@ -20,6 +20,8 @@ from armnn.registry.version import __version__
 
 START_SECONDS = 120.0
 """The time for an interpreter's own start, which is no backend's fault."""
+DAMAGED = "a damaged message"
+"""The ending of a child that was killed for sending nonsense."""
 
 _GRACE_SECONDS = 0.5  # for its last output to arrive
 _DYING_SECONDS = 5.0  # stuck in a driver, a process cannot even be killed
@@ -78,7 +80,7 @@ class ChildProcess:
     """A child that exchanges messages with the host, and never outlives it.
 
     It has no terminal and gets none of the host's signals. Whatever it started ends with it.
-    Any thread may call `kill`. The other methods are for one thread at a time.
+    Any thread may call `kill` and `end`. The other methods are for one thread at a time.
     """
 
     def __init__(self, launch: _Launch) -> None:
@@ -186,7 +188,7 @@ class ChildProcess:
         except OSError as error:  # which kind depends on the platform
             reraise_signal_exception(error)
             if isinstance(error, TimeoutError):
-                raise self._close_and_explain(timed_out=True) from None
+                raise self.end(timed_out=True) from None
 
     def receive(self, deadline: float | None = None) -> bytes:
         """Return the next message, or raise ChildEndedError. Past the deadline it is killed."""
@@ -194,14 +196,14 @@ class ChildProcess:
             return self._channel.receive(deadline)
         except (EOFError, OSError, ValueError) as error:
             reraise_signal_exception(error)
-            ending = "a damaged message" if isinstance(error, ValueError) else ""
-            raise self._close_and_explain(isinstance(error, TimeoutError), ending) from None
+            ending = DAMAGED if isinstance(error, ValueError) else ""
+            raise self.end(isinstance(error, TimeoutError), ending) from None
 
     def wait(self, deadline: float) -> None:
         """Let it end by itself. Raises ChildEndedError unless it does so in time, and well."""
         in_time = self._ended.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
         if self._status or not in_time:
-            raise self._close_and_explain(timed_out=not in_time)
+            raise self.end(timed_out=not in_time)
 
     def kill(self) -> None:
         """End it and its descendants, and wake the thread that waits for its answer."""
@@ -220,7 +222,8 @@ class ChildProcess:
             _open_children.discard(self)
             self._resources.close()
 
-    def _close_and_explain(self, timed_out: bool, ending: str = "") -> ChildEndedError:
+    def end(self, timed_out: bool = False, ending: str = "") -> ChildEndedError:
+        """Close it, and return the error that tells how it ended."""
         self.close()
         output = re.sub(r"\nExtension modules: .*", "", self._output.decode(errors="replace"))
         return ChildEndedError(ending or self._describe_ending(), output.strip(), timed_out)

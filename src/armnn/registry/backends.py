@@ -42,6 +42,9 @@ class BackendRegistry:
         self._contents = _Contents()
         self._put_aside: list[_Contents] = []
         self._profiling_service: ProfilingService | None = None
+        # In the copy that a session makes for its workers: those by id, and what it is a copy of.
+        self._workers: dict[str, Any] = {}
+        self._original: BackendRegistry | None = None
 
     def register(self, id: str, factory: BackendFactory, *, priority: int = 0) -> None:
         """Register a factory without calling it. A higher priority is preferred by default."""
@@ -176,13 +179,18 @@ class BackendRegistry:
         factory: Any = self._contents.factories.get(id, (None,))[0]
         if factory is _create_cpu_ref:
             return fingerprint(id, "armnn", CORE_LOADED_AT)
+        if hasattr(factory, "_armnn_fingerprint"):  # a worker's
+            return factory._armnn_fingerprint()  # type: ignore[no-any-return]
         if hasattr(factory, "entry_module"):  # the loader's
             return fingerprint(id, factory.entry_module, factory.loaded_at)
         return None
 
+    def _without_workers(self) -> "BackendRegistry":
+        return self if self._original is None else self._original
+
     def _replace_factory(self, id: str, factory: BackendFactory) -> None:
         with self._lock:
-            _former = self._get(id)
+            _former = self._contents.factories.get(id, (None, 0))
             self._contents.factories[id] = (factory, _former[1])
 
     # The loader's notes. They are kept here so that they are copied and swapped with the rest.

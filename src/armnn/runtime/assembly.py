@@ -27,6 +27,7 @@ from armnn.runtime.memory import Key, MemoryPool
 from armnn.runtime.profiling import Stopwatch
 from armnn.runtime.program import Program
 from armnn.runtime.recovery import Recovery
+from armnn.runtime.remote import RemoteWorkload
 from armnn.runtime.steps import LoadedStep, StepLoader
 from armnn.runtime.transfers import HOST, Router, Transfer
 from armnn.runtime.watching import Watcher
@@ -135,6 +136,11 @@ class Assembler:
     def _add_step(self, step: Step, loaded: LoadedStep) -> None:
         workload, constants, extra_constants, is_cancellable = loaded
         parts, accepted = self._parts, self._accepted_by(step)
+        stopwatch, watcher = parts.stopwatch, parts.watcher
+        if isinstance(workload, RemoteWorkload):
+            is_cancellable = True
+            if workload.load(step, stopwatch, watcher):
+                stopwatch = watcher = None
         allocates = takes_keyword(workload, "allocate")
         inputs = [self._input(tensor, step, constants) for tensor in step.inputs]
         extras = [self._constant(_OMITTED.tensor, array, accepted) for array in extra_constants]
@@ -157,8 +163,8 @@ class Assembler:
         if allocates:
             workload = AllocatingWorkload(workload, locations, self._location(accepted[0], -1))
             reads.insert(0, LEASES_SLOT)
-        if parts.stopwatch:
-            workload = parts.stopwatch.time_step(workload, step)
+        if stopwatch:
+            workload = stopwatch.time_step(workload, step)
         instruction = Instruction(step.backend, f"on {step}", workload, reads, results)
         variables = [operand for operand in inputs if operand.tensor.name in self._made]
         if step.bodies is None:
@@ -169,8 +175,8 @@ class Assembler:
         else:  # its bodies' steps have been checked already
             instruction.results = [result and result.of_any_shape() for result in results]
             instruction.recover = control_flow.pass_on_failure
-        if parts.watcher:
-            instruction.watch = partial(parts.watcher.show, step, variables, results)
+        if watcher:
+            instruction.watch = partial(watcher.show, step, variables, results)
         self._instructions.append(instruction)
 
     def _input(

@@ -25,6 +25,7 @@ from armnn.runtime.inputs import InputReader
 from armnn.runtime.profiling import Profile, Stopwatch
 from armnn.runtime.program import CancelledError, Program
 from armnn.runtime.recovery import LostRunError, Recovery
+from armnn.runtime.remote import RemoteBackend
 from armnn.runtime.selection import ListedBackends
 from armnn.runtime.steps import StepLoader
 from armnn.runtime.transfers import Router, Transfer
@@ -69,6 +70,8 @@ class LoadedNetwork:
         computes_in_numpy = any(step.kind != "compiled" for step in plan.schedule.steps)
 
         backends = {id: bound.backends.start(id) for id in plan.busy_backends}
+        bound.backends.stop_workers(but=backends)
+        self._remote_backends = [b for b in backends.values() if isinstance(b, RemoteBackend)]
         self._contexts = Contexts(self.id, backends, settings.service)
         with ExitStack() as memory:
             with self._contexts.around("load_network"), ExitStack() as taken:
@@ -143,6 +146,7 @@ class LoadedNetwork:
     def unload(self) -> None:
         """Wait for the runs under way, and give everything back. A second call does nothing."""
         self._program, self._selections = None, {}
+        self._hurry()
         if self._gate.is_in_run():  # called by a signal handler or a kernel: that run ends it
             return
         self._gate.wait_for_runs()
@@ -154,6 +158,12 @@ class LoadedNetwork:
         # The memory is closed twice, so that it is given back even if a hook raises first.
         with memory, self._contexts.around("unload_network"):
             memory.close()
+
+    def _hurry(self) -> None:
+        """See to it that no hung worker holds up the runs under way."""
+        for backend in self._remote_backends:
+            backend.hurry()
+        self._recovery.hurry()
 
     def _execute(
         self,

@@ -39,6 +39,8 @@ class Substitute(Protocol):
         self, feeds: Sequence[Any], cancellation: Cancellation | None
     ) -> Sequence[Any]: ...
 
+    def _hurry(self) -> None: ...
+
     def unload(self) -> None: ...
 
 
@@ -95,6 +97,11 @@ class Recovery:
 
     def covers(self, error: BaseException) -> bool:
         return self.covers_failures or isinstance(error, RunDeclinedError)
+
+    def hurry(self) -> None:
+        for entry in self._substitutes.copy().values():
+            if not isinstance(entry, ArmNNError):
+                entry[1]._hurry()
 
     def close(self) -> None:
         with self._lock:

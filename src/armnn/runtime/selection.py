@@ -1,7 +1,7 @@
 """From the user's list of ids to backends that are ready to claim layers."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from types import MappingProxyType
 from typing import Any
@@ -17,6 +17,7 @@ from armnn.graph import Layer
 from armnn.loader import find_rejection
 from armnn.plan import Request
 from armnn.registry import CPU_REF, BackendRegistry, did_you_mean, environment_list, nearest
+from armnn.runtime.remote import RemoteBackend
 
 _log = logging.getLogger("armnn")
 
@@ -136,6 +137,12 @@ class ListedBackends:
                 support = backend.get_layer_support()
             self.get_target(backend_id)
             self._supports[backend_id] = support
+
+    def stop_workers(self, but: Container[str] = ()) -> None:
+        """End the processes of backends that will get no step to run."""
+        for id, backend in self.started.items():
+            if isinstance(backend, RemoteBackend) and id not in but:
+                backend.stop_process()
 
     def _prepare_or_skip(self, backend_id: str) -> None:
         try:

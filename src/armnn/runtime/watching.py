@@ -29,9 +29,13 @@ class Watcher:
     ) -> None:
         with blaming(step.backend, f"to show the values of {step}"):
             read, written = (
-                {o.tensor.name: _read_only(o.on_host(values)) for o in operands if o}
+                {o.tensor.name: o.on_host(values) for o in operands if o}
                 for operands in (inputs, outputs)
             )
+        self.show_values(step, read, written)
+
+    def show_values(self, step: Step, inputs: dict[str, Any], outputs: dict[str, Any]) -> None:
+        read, written = ({n: _read_only(v) for n, v in each.items()} for each in (inputs, outputs))
         _call(self._hooks.after_step, step=step, inputs=read, outputs=written)
 
     def tell_of_fallback(self, fallback: Fallback) -> None:

@@ -18,7 +18,11 @@ def compile_model(model: "Model", backends: ListedBackends, wants_bytes: bool = 
     from armnn.optimizer.folding import shaped_graph_of
 
     graph = shaped_graph_of(model, backends.request.dims)
-    bound = make_plan(graph, backends, model._description, wants_bytes=wants_bytes)
+    try:
+        bound = make_plan(graph, backends, model._description, wants_bytes=wants_bytes)
+    except BaseException:
+        backends.stop_workers()
+        raise
     log_warnings(bound.plan)
     return bound
 

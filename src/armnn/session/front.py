@@ -18,6 +18,7 @@ from armnn.runtime import Fallback, Profile, Transfer
 from armnn.session.arguments import Arguments
 from armnn.session.network import OptimizedNetwork, needed_inputs
 from armnn.session.opening import CacheArgument, Opener
+from armnn.workers import WorkersArgument, read_workers
 
 if TYPE_CHECKING:
     from armnn.formats import ModelSource
@@ -45,6 +46,8 @@ class Session:
         trust: The backends that run as their engines do when called directly, or `True` for all.
         fallback: Whether a step that fails is run again on the next backend that takes it.
         observers: Objects whose hooks hear of backends, steps and fallbacks.
+        workers: The backends that live in child processes, or a `Worker` for each id. By default
+            `ARMNN_WORKERS`.
     """
 
     _checks_symbols = True  # whether a symbolic dimension must have one size in all inputs
@@ -66,6 +69,7 @@ class Session:
         trust: bool | Iterable[str] | None = None,
         fallback: bool = False,
         observers: Iterable[object] = (),
+        workers: WorkersArgument = None,
     ) -> None:
         arguments = Arguments.read(
             backends,
@@ -82,7 +86,10 @@ class Session:
             "cache": Path(cache).expanduser().absolute() if cache and _is_path(cache) else cache,
             "fallback": fallback,
             "observers": list(observers) if isinstance(observers, Iterator) else observers,
+            "workers": read_workers(workers),
         }
+        if isinstance(model, OptimizedNetwork) and workers is None:
+            settings["workers"] = model._workers or None
         if isinstance(model, OptimizedNetwork) and registry is None:
             registry = model._registry
         opener = Opener(registry, checks_symbols=self._checks_symbols, **settings)
@@ -107,7 +114,7 @@ class Session:
         self.transfers: tuple[Transfer, ...] = network.transfers
         self.profile: Profile | None = network.profile
 
-        self._has_own_registry = opener.registry is not backend_registry()
+        self._has_own_registry = opener.registry._without_workers() is not backend_registry()
         source = Path(source).absolute() if _is_path(source) else source
         self._recipe = partial(type(self), source, **arguments._asdict(), **settings)
 

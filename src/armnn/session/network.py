@@ -16,6 +16,7 @@ from armnn.session.arguments import Arguments
 from armnn.session.compiling import compile_model
 from armnn.session.opening import Opened, Opener
 from armnn.session.restoring import find_difference, restore
+from armnn.workers import Worker, WorkersArgument, read_workers
 
 if TYPE_CHECKING:
     from armnn.formats import Model
@@ -35,6 +36,7 @@ class OptimizedNetwork:
         self.outputs: Mapping[str, TensorInfo] = MappingProxyType(plan.description.outputs)
         self._plan = plan
         self._registry = registry
+        self._workers: dict[str, Worker] = {} if registry is None else registry._workers
         self._strict = strict
         self._interface_faults = tuple(bound.backends.interface_faults) if bound else ()
         self._compile_failures = tuple(bound.backends.compile_failures) if bound else ()
@@ -50,7 +52,7 @@ class OptimizedNetwork:
         write_plan(self._with_bytes(), path)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (plan_to_bytes(self._with_bytes()), self._strict)
+        return _unpickle, (plan_to_bytes(self._with_bytes()), self._strict, self._workers)
 
     def _with_bytes(self) -> Plan:
         plan = self._plan
@@ -59,6 +61,7 @@ class OptimizedNetwork:
         ):
             backends = Opener(self._registry).list_backends(plan.request)
             plan = self._plan = restore(plan, backends, wants_bytes=True).plan
+            backends.stop_workers()
         return plan
 
     def _open(self, opener: Opener, arguments: Arguments) -> Opened:
@@ -79,8 +82,10 @@ class OptimizedNetwork:
         return opener.open_plan(self._plan, arguments, "The optimized network")
 
 
-def _unpickle(saved: bytes, strict: bool) -> OptimizedNetwork:
-    return OptimizedNetwork(read_plan(saved), strict=strict)
+def _unpickle(saved: bytes, strict: bool, workers: dict[str, Worker]) -> OptimizedNetwork:
+    network = OptimizedNetwork(read_plan(saved), strict=strict)
+    network._workers = workers
+    return network
 
 
 def needed_inputs(plan: Plan) -> Mapping[str, TensorInfo]:
@@ -101,6 +106,7 @@ def optimize(
     strict: bool = False,
     outputs: Iterable[str] | None = None,
     trust: bool | Iterable[str] | None = None,
+    workers: WorkersArgument = None,
 ) -> OptimizedNetwork:
     """Split a model over the backends, and let each compile its share. See `Session`."""
     arguments = Arguments.read(
@@ -112,7 +118,7 @@ def optimize(
         trust=trust,
         import_enabled=import_enabled,
     )
-    return optimize_with(model, arguments, registry, strict)
+    return optimize_with(model, arguments, registry, strict, workers=workers)
 
 
 def optimize_with(
@@ -122,6 +128,7 @@ def optimize_with(
     strict: bool = False,
     *,
     wants_bytes: bool = False,
+    workers: WorkersArgument = None,
 ) -> OptimizedNetwork:
     """`wants_bytes` spares an engine a second compile, when the network is going to be saved."""
     from armnn.formats import Model
@@ -130,7 +137,7 @@ def optimize_with(
         raise InvalidArgumentError(
             f"optimize() takes what load_model() returns, not {type(model).__name__}"
         )
-    opener = Opener(registry, strict=strict)
+    opener = Opener(registry, strict=strict, workers=read_workers(workers))
     backends = opener.list_backends(arguments.to_request(opener.registry, strict))
     bound = compile_model(model, backends, wants_bytes)
     return OptimizedNetwork(bound.plan, opener.registry, strict, bound)

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from armnn.errors import BackendUnavailableError, ExecutionError, InvalidArgumentError
@@ -16,6 +16,7 @@ from armnn.runtime.watching import Watcher
 from armnn.session.arguments import Arguments
 from armnn.session.compiling import compile_graph, compile_model, log_warnings
 from armnn.session.restoring import find_difference, restore
+from armnn.workers import Worker, with_workers
 
 if TYPE_CHECKING:
     from armnn.formats import ModelSource
@@ -47,6 +48,7 @@ class Opener:
         profile: bool = False,
         fallback: bool = False,
         observers: Iterable[object] = (),
+        workers: Mapping[str, Worker] | None = None,
         checks_symbols: bool = True,
         service: ProfilingService | None = None,
     ) -> None:
@@ -61,7 +63,7 @@ class Opener:
         if registry is None:
             ensure_loaded(observers)
             registry = backend_registry()
-        self.registry = registry
+        self.registry = with_workers(registry, workers)
         self.strict = strict
         self._excluded: dict[str, str] = {}
         service = service or registry.get_profiling_service()
@@ -100,6 +102,7 @@ class Opener:
             else:
                 log_warnings(bound.plan)
                 return opened
+        backends.stop_workers()
         backends = self.list_backends(request)
         bound = compile_model(slot.load_model(), backends, wants_bytes=True)
         if not backends.interface_faults:  # their warnings must go on until they are mended
@@ -130,6 +133,7 @@ class Opener:
                 request = request._replace(
                     backends=tuple(dict.fromkeys((*request.backends, *others)))
                 )
+        backends.stop_workers()
         _log.warning("%s is placed and compiled anew. %s", label, reason)
         from armnn.formats.model import model_of
 

@@ -41,6 +41,7 @@ class Runtime:
             profile=profile,
             fallback=fallback,
             observers=observers,
+            workers=network._workers or None,
             service=self._profiling_service,
         )
         loaded = network._open(opener, Arguments.read(network._plan.request.backends)).network

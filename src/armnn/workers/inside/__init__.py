@@ -1,0 +1,1 @@
+"""What runs in the worker process. The host imports none of it."""

@@ -1,0 +1,97 @@
+"""Finds the backend in the worker, and describes it to the host."""
+
+import logging
+import pickle
+import sys
+from collections.abc import Mapping, Set
+from importlib import import_module
+from typing import Any
+
+from armnn.backend import Backend, CompilerBackend
+from armnn.backend.kernels import PATTERN_ENTRY
+from armnn.backend.traits import traits_of
+from armnn.errors import BackendUnavailableError, InvalidArgumentError, describe
+from armnn.loader import find_rejection, load_dynamic_backends
+from armnn.loader.guard import GuardedFactory
+from armnn.plan.values import encode_value
+from armnn.registry import BackendRegistry, backend_registry, operation_registry
+from armnn.runtime.selection import create_backend
+from armnn.workers.messages import Description, Recipe
+
+
+def create(recipe: Recipe) -> Backend:
+    """Call the backend's factory, or raise `BackendUnavailableError`."""
+    id, registry = recipe.backend_id, BackendRegistry()
+    try:
+        if recipe.pickled_factory is None:
+            factory = _find_installed(id, recipe.distribution)
+        else:
+            factory = pickle.loads(recipe.pickled_factory)
+        for module in recipe.modules:
+            import_module(module)
+    except (ImportError, AttributeError) as error:
+        raise BackendUnavailableError(
+            f"its worker cannot import its factory or kernels ({describe(error)}). Define them at "
+            f"the top level of a module that {sys.executable} can import"
+        ) from error
+    # This process is itself the child that tries it.
+    registry.register(id, factory.unguarded if isinstance(factory, GuardedFactory) else factory)
+    return create_backend(registry, id)
+
+
+def _find_installed(backend_id: str, distribution: str | None) -> Any:
+    registry, log = backend_registry(), logging.getLogger("armnn")
+    if backend_id not in registry:
+        log.disabled = True  # what else is installed here is of no interest
+        try:
+            if distribution is None:
+                load_dynamic_backends()
+            else:  # the host has seen it survive
+                load_dynamic_backends(only=distribution, isolate="never")
+        finally:
+            log.disabled = False
+    if backend_id in registry:
+        return registry.get_factory(backend_id)
+    if record := find_rejection(registry, backend_id):
+        reason = f"the loader in {sys.executable} rejected it ({record.status}): {record.reason}"
+        raise BackendUnavailableError(reason)
+    raise BackendUnavailableError(
+        f"it is not installed for {sys.executable}, which has: "
+        f"{registry.get_backend_ids_as_string()}. Install it there"
+    )
+
+
+def describe_backend(backend: Backend) -> Description:
+    creators = ("create_backend_context", "create_backend_profiling_context")
+    return Description(
+        is_compiler=isinstance(backend, CompilerBackend) and not _has_pattern_kernels(backend),
+        has_contexts=any(
+            getattr(getattr(backend, name), "__func__", None) is not getattr(Backend, name)
+            for name in creators
+        ),
+        default_options=_encode(backend.default_options),
+        traits=_encode(traits_of(backend)._asdict()),
+    )
+
+
+def _has_pattern_kernels(backend: Backend) -> bool:
+    """Those are steps that no compiler makes bytes of."""
+    patterns: Any = operation_registry()._find_all(PATTERN_ENTRY, backend.id)
+    return any(pattern._kernel is not None for pattern, _ in patterns)
+
+
+def _encode(values: Mapping[str, Any]) -> Any:
+    """Return them as JSON, with its text in the place of a value that is no plain data."""
+
+    def refuse(array: object) -> None:
+        raise InvalidArgumentError
+
+    def plain(value: Any) -> Any:
+        value = tuple(value) if isinstance(value, Set) else value
+        try:
+            encode_value(value, refuse)
+        except InvalidArgumentError:
+            return repr(value)
+        return value
+
+    return encode_value({key: plain(value) for key, value in values.items()}, refuse)

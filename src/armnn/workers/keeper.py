@@ -1,0 +1,237 @@
+"""Keeps one backend's worker alive: starts it again after a death, but not for ever."""
+
+import logging
+import os
+import sys
+import threading
+import time
+import weakref
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from armnn.backend import Cancellation
+from armnn.errors import ArmNNError, BackendUnavailableError, ExecutionError, describe
+from armnn.processes import START_SECONDS
+from armnn.workers.memory import Store
+from armnn.workers.process import WorkerDiedError, WorkerProcess
+from armnn.workers.settings import Worker
+
+_T = TypeVar("_T")
+
+MOST_DEATHS = 5
+"""In a row, at the same step. Then the backend is given up."""
+CLOSING_SECONDS = 3.0
+"""The time that a step, and then the worker's own unloading, has once the network closes."""
+
+_POLL_SECONDS = 0.02
+_RESTART_SLACK = 10  # times as long as a call took the first time
+
+_log = logging.getLogger("armnn")
+_keepers: "weakref.WeakSet[Keeper]" = weakref.WeakSet()
+
+
+class _Call(NamedTuple):
+    """What a new worker has to be told again."""
+
+    method: str
+    arguments: Sequence[object]
+    store: Store | None
+    seconds: float
+
+
+class _Restart:
+    """It has a thread of its own, so that a run's time-out or Ctrl-C does not undo it."""
+
+    def __init__(self) -> None:
+        self.is_over = threading.Event()
+        self.process: WorkerProcess | None = None
+        self.error: Exception | None = None
+
+
+class Keeper:
+    """Gives a process that has been told all that its forerunners were."""
+
+    def __init__(
+        self,
+        backend_id: str,
+        worker: Worker,
+        spares: list[WorkerProcess],
+        heirs: list[WorkerProcess] | None,
+    ) -> None:
+        """A process is taken from `spares` if one is there. With `heirs`, it is left there."""
+        self.backend_id = backend_id
+        self.step_seconds = worker.timeout
+        self._worker = worker
+        self._spares = spares
+        self._heirs = heirs
+        self._history: list[_Call] = []
+        self._deaths: Counter[Hashable] = Counter()
+        self._given_up: str | None = None
+        self.is_closing = False
+        self._timer: threading.Timer | None = None
+        self._reset()
+        _keepers.add(self)
+
+    def __del__(self) -> None:
+        if self._heirs is not None and self._process:  # its network was never loaded
+            self._heirs.append(self._process)
+
+    def _reset(self) -> None:
+        self._lock = threading.RLock()
+        self._process: WorkerProcess | None = None
+        self._restart: _Restart | None = None
+
+    def call(
+        self,
+        method: str,
+        *arguments: object,
+        read: Callable[[Any], _T],
+        store: Store | None = None,
+        seconds: float | None = START_SECONDS,
+        is_lasting: bool = False,
+    ) -> _T:
+        """Call the worker outside any run. A lasting call is repeated in each later worker."""
+        process = self.get_process()
+        start = time.monotonic()
+        try:
+            result = process.call(method, arguments, _descriptors(store), read, seconds)
+        except WorkerDiedError as death:
+            self.count_death(process, method, death)
+            if is_lasting:  # the backend cannot be had without it
+                raise BackendUnavailableError(str(death)) from None
+            _log.warning("Backend %r could not %s: %s", self.backend_id, method, death)
+            raise
+        self.count_success(method)
+        if is_lasting:
+            self._history.append(_Call(method, arguments, store, time.monotonic() - start))
+        return result
+
+    def get_process(self, cancellation: Cancellation | None = None) -> WorkerProcess:
+        """Return the living worker, after waiting for a new one if need be."""
+        while (process := self._process) is None or not process.is_alive:
+            self._check_wanted(cancellation)
+            restart = self._begin_restart(process)
+            while restart and not restart.is_over.wait(_POLL_SECONDS):
+                self._check_wanted(cancellation)
+            if restart and restart.error:
+                raise type(restart.error)(*restart.error.args) from restart.error.__cause__
+        return process
+
+    def count_death(self, process: WorkerProcess, step: Hashable, death: Exception) -> None:
+        with self._lock:
+            if step in process.blamed:
+                return
+            process.blamed.add(step)
+            self._deaths[step] += 1
+            if self._deaths[step] >= MOST_DEATHS and self._given_up is None:
+                self._given_up = (
+                    f"it is given up, since its worker has died {MOST_DEATHS} times in a row. "
+                    f"The last time, {describe(death)}"
+                )
+                _log.warning("Backend %r is not started again: %s", self.backend_id, self._given_up)
+
+    def count_success(self, step: Hashable) -> None:
+        if self._deaths:
+            self._deaths.pop(step, None)
+
+    def hurry(self) -> None:
+        """Start no further worker, and give each step only a little more time."""
+        if not self.is_closing:
+            self.is_closing = True
+            self.step_seconds = min(self.step_seconds or CLOSING_SECONDS, CLOSING_SECONDS)
+            if process := self._process:
+                self._timer = process.kill_if_still_busy(CLOSING_SECONDS, "the network was closed")
+
+    def stop(self) -> None:
+        """Have the worker unload its network and exit. What its backend raises then is raised."""
+        with self._lock:
+            self.is_closing = True
+            process, restart, self._process, self._history = self._process, self._restart, None, []
+            if restart and restart.process:
+                restart.process.kill("the network was closed")
+        if self._timer:
+            self._timer.cancel()
+        if restart:
+            restart.is_over.wait(CLOSING_SECONDS)
+        if process is None:
+            return
+        if not process.is_alive:
+            process.end()
+            return
+        try:
+            try:
+                process.call("unload", (), (), bool, CLOSING_SECONDS)
+            finally:
+                if self._heirs is not None:
+                    self._heirs.append(process)
+                elif process.is_alive:
+                    process.exit(CLOSING_SECONDS)
+        except WorkerDiedError as death:
+            _log.warning("Backend %r did not end well: %s", self.backend_id, death)
+
+    def _check_wanted(self, cancellation: Cancellation | None) -> None:
+        if self._given_up:
+            raise BackendUnavailableError(self._given_up)
+        if self.is_closing:
+            raise ExecutionError("its worker has ended, and the network is closing")
+        if cancellation and cancellation.is_cancelled:
+            raise ExecutionError("the run was stopped")
+
+    def _begin_restart(self, dead: WorkerProcess | None) -> _Restart | None:
+        with self._lock:
+            if self._restart is None and self._process is dead and not self.is_closing:
+                restart = _Restart()
+                threading.Thread(target=self._start, args=(restart, dead), daemon=True).start()
+                self._restart = restart
+            return self._restart
+
+    def _start(self, restart: _Restart, dead: WorkerProcess | None) -> None:
+        process = None
+        try:
+            if dead and not (death := dead.end()).is_bystander and not dead.blamed:
+                _log.warning(
+                    "Backend %r is started again. Between runs, %s", self.backend_id, death
+                )
+            process = self._new_process()
+            with self._lock:
+                restart.process = process
+                self._check_wanted(None)
+            for method, arguments, store, seconds in self._history:
+                # With a time-out for steps, a start that hangs must not take much longer to show.
+                limit = (self._worker.timeout or START_SECONDS) + _RESTART_SLACK * seconds
+                process.call(method, arguments, _descriptors(store), bool, limit)
+            self.count_success("restart")
+        except Exception as error:
+            if process:
+                process.end()
+                self.count_death(process, "restart", error)
+            restart.error = (
+                error if isinstance(error, ArmNNError) else ExecutionError(describe(error))
+            )
+            process = None
+        with self._lock:
+            self._restart = restart.process = None
+            self._process = process
+            if process and self.is_closing:
+                process.end()
+        restart.is_over.set()
+
+    def _new_process(self) -> WorkerProcess:
+        while self._spares:
+            if (spare := self._spares.pop()).is_alive:
+                return spare
+        return WorkerProcess(None if self._worker.python is None else str(self._worker.python))
+
+
+def _descriptors(store: Store | None) -> list[int]:
+    return [] if store is None else [store.descriptor]
+
+
+def _forget_the_parents_workers() -> None:
+    for keeper in _keepers:
+        keeper._reset()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_forget_the_parents_workers)

@@ -1,0 +1,66 @@
+"""Which backends live in workers, and how."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import TypeAlias
+
+from armnn.errors import InvalidArgumentError
+from armnn.registry import BackendRegistry, environment_list
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Worker:
+    """How to run a backend in a child process."""
+
+    python: str | os.PathLike[str] | None = None
+    """Another interpreter, which has the backend and this version of armnn-core."""
+
+    timeout: float | None = None
+    """The seconds that each step may take."""
+
+    def __post_init__(self) -> None:
+        if self.timeout is not None and not (isinstance(self.timeout, Real) and self.timeout > 0):
+            raise InvalidArgumentError(f"timeout is a number of seconds, not {self.timeout!r}")
+        if self.python is not None:
+            if not isinstance(self.python, str | os.PathLike) or not os.fspath(self.python):
+                raise InvalidArgumentError(f"python is an interpreter's path, not {self.python!r}")
+            # Not resolved: a virtual environment's interpreter is a link out of it.
+            path = os.path.expanduser(self.python)
+            object.__setattr__(self, "python", os.path.abspath(path) if os.sep in path else path)
+
+
+WorkersArgument: TypeAlias = str | Iterable[str] | Mapping[str, Worker] | None
+
+
+def read_workers(workers: WorkersArgument) -> dict[str, Worker] | None:
+    """Return each worker by its backend's id, or `None` if the argument was left out."""
+    if workers is None:
+        return None
+    if isinstance(workers, str):
+        workers = workers.replace(",", " ").split()
+    if isinstance(workers, Iterable):
+        pairs = (
+            workers.items() if isinstance(workers, Mapping) else ((i, Worker()) for i in workers)
+        )
+        listed = list(pairs)
+        if all(isinstance(id, str) and isinstance(worker, Worker) for id, worker in listed):
+            return dict(listed)
+    raise InvalidArgumentError(
+        f"workers is a list of backend ids, or a dict from ids to armnn.Worker, not {workers!r}"
+    )
+
+
+def with_workers(
+    registry: BackendRegistry, workers: Mapping[str, Worker] | None
+) -> BackendRegistry:
+    """Return a registry whose factories start these workers, or those of `ARMNN_WORKERS`."""
+    if workers is None:
+        named = environment_list("ARMNN_WORKERS")
+        workers = {id: Worker() for id in named if id not in registry._workers}
+    if all(registry._workers.get(id) == worker for id, worker in workers.items()):
+        return registry
+    from armnn.workers.factory import replace_factories
+
+    return replace_factories(registry, workers)
