@@ -26,7 +26,7 @@ def _check_not_negative(ctx: click.Context, param: object, value: float | None) 
 
 @click.command()
 @model_options
-@session_flags("outputs", "trust", "cache")
+@session_flags("outputs", "trust", "cache", "workers")
 @click.option(
     "--runs",
     type=click.IntRange(min=1),

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from armnn.cli.progress import show_progress
-from armnn.cli.session_flags import option_value
+from armnn.cli.session_flags import option_value, session_flags
 from armnn.cli.terminal import print_table, printable
 
 _CASE_FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
@@ -46,6 +46,7 @@ def _parse_options(ctx: click.Context, param: object, entries: Iterable[str]) ->
 @click.option(
     "--factory", metavar="MODULE:NAME", help="The class of a backend that is not installed."
 )
+@session_flags("workers")
 @click.option("--rtol", default=0.0, help="The least relative tolerance for floats.")
 @click.option("--atol", default=0.0, help="The least absolute tolerance for floats.")
 @click.option("--seed", default=0, help="Another number gives other generated cases.")
@@ -71,6 +72,7 @@ def command(
     failures_dir: Path | None,
     as_json: bool,
     as_markdown: bool,
+    keywords: dict[str, Any],
     **settings: Any,
 ) -> None:
     """Check that a backend computes rightly all that it claims.
@@ -86,6 +88,10 @@ def command(
     chosen = None if operators is None else operators.replace(",", " ").split()
     if replay:
         case_folders, chosen, settings["jobs"] = (replay,), [], 1
+    workers = keywords.get("workers", {})
+    if others := workers.keys() - {backend_id}:
+        raise click.UsageError(f"--workers names {min(others)!r}, which is not being checked.")
+    settings["worker"] = workers.get(backend_id)
     if settings["factory"]:
         sys.path.append(str(Path.cwd()))
     if failures_dir:

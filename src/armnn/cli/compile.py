@@ -14,7 +14,7 @@ from armnn.cli.terminal import format_size, print_table, printable
 @click.command()
 @model_argument
 @click.option("-o", "--output", type=FILE_TO_WRITE, help="Default: MODEL with the suffix .armnn.")
-@session_flags("backends", "options", "dims", "outputs", "trust", "strict")
+@session_flags("backends", "options", "dims", "outputs", "trust", "workers", "strict")
 def command(model: Path, output: Path | None, keywords: dict[str, Any]) -> None:
     """Split and compile MODEL, and save the result as one file.
 
@@ -27,9 +27,11 @@ def command(model: Path, output: Path | None, keywords: dict[str, Any]) -> None:
     loaded = request.load_model()
     output = output or model.with_suffix(".armnn")
     arguments = dict(request.keywords)
-    strict = arguments.pop("strict", False)
+    strict, workers = arguments.pop("strict", False), arguments.pop("workers", None)
     with replacing(output, request.files_read()) as draft:
-        network = optimize_with(loaded, Arguments.read(**arguments), None, strict, wants_bytes=True)
+        network = optimize_with(
+            loaded, Arguments.read(**arguments), None, strict, wants_bytes=True, workers=workers
+        )
         network.save(draft)
         size = draft.stat().st_size
 

@@ -1,5 +1,6 @@
 """`armnn exec`: runs a program whose `onnxruntime` is `armnn.ort`."""
 
+import dataclasses
 import json
 import os
 import runpy
@@ -18,7 +19,7 @@ _INTERRUPTED = 130
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@session_flags("backends", "options", "trust", "cache", "fallback", "strict")
+@session_flags("backends", "options", "trust", "cache", "fallback", "workers", "strict")
 @click.option("--report", is_flag=True, help="Print what ran where when the program ends.")
 @click.option("-m", "is_module", is_flag=True, help="PROGRAM is a module, as for `python -m`.")
 @click.argument("program")
@@ -41,9 +42,13 @@ def command(
         folder, start = Path(program).resolve().parent, partial(runpy.run_path, program)
     sys.path[: 0 if sys.flags.safe_path else 1] = [str(folder), *for_children.__path__]
     sys.argv = [program, *arguments]
-    os.environ[KEYWORDS_VARIABLE] = json.dumps(keywords, default=os.path.abspath)
+    os.environ[KEYWORDS_VARIABLE] = json.dumps(keywords, default=_to_json)
     ort.install(report=report, **keywords)
     _run_as_main(start)
+
+
+def _to_json(value: Any) -> Any:
+    return str(value.absolute()) if isinstance(value, Path) else dataclasses.asdict(value)
 
 
 def _find_script(name: str) -> str:

@@ -25,7 +25,7 @@ _COSTS_SHOWN = 8
 
 @click.command()
 @model_options
-@session_flags("outputs", "trust", "cache", "fallback")
+@session_flags("outputs", "trust", "cache", "fallback", "workers")
 @click.option("--profile", is_flag=True, help="Run the model too, and show where the time goes.")
 @click.option("--html", type=FILE_TO_WRITE, help="Write a self-contained page with a picture.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with a record for each layer.")

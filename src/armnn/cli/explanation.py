@@ -14,7 +14,7 @@ from armnn.graph import Graph, Layer
 from armnn.graph.structure import with_inner_nodes
 from armnn.loader import LoadStatus, load_dynamic_backends
 from armnn.plan import CORE, Placement, Plan
-from armnn.registry import CPU_REF, backend_registry
+from armnn.registry import CPU_REF
 from armnn.runtime import Fallback, Transfer
 from armnn.runtime.selection import list_backends, start_alone
 from armnn.session import Session, optimize
@@ -135,7 +135,7 @@ class Explanation:
 def explain(request: ModelRequest, profile: bool) -> Explanation:
     """Split the model as a `Session` would. With `profile`, run it too."""
     report = load_dynamic_backends()
-    listed = list_backends(request.backends, backend_registry())
+    listed = list_backends(request.backends, request.registry)
     request.check_named_backends(listed)
     usable, skipped = _sift(listed, request)
     notes = [
@@ -143,7 +143,7 @@ def explain(request: ModelRequest, profile: bool) -> Explanation:
         for record in report
         if record.status is not LoadStatus.LOADED and record.name not in listed
     ]
-    if unlisted := sorted(set(backend_registry().get_backend_ids()) - set(listed)):
+    if unlisted := sorted(set(request.registry.get_backend_ids()) - set(listed)):
         notes.append(f"Not listed, and so never asked: {', '.join(unlisted)}.")
 
     transfers: Sequence[Transfer] = ()
@@ -196,7 +196,7 @@ def _sift(listed: Sequence[str], request: ModelRequest) -> tuple[list[str], dict
     skipped = {}
     for backend_id in listed:
         try:
-            start_alone(backend_id, backend_registry(), request.options)
+            start_alone(backend_id, request.registry, request.options)
         except BackendUnavailableError as error:
             skipped[backend_id] = str(error)
     if len(skipped) == len(listed):
@@ -220,7 +220,7 @@ class _StandIn(Backend):
 
 def _place_what_fits(usable: Sequence[str], request: ModelRequest) -> tuple[Plan, int]:
     """Return a plan, and how many of its layers without a backend `CpuRef` would run."""
-    registry = backend_registry().copy()
+    registry = request.registry.copy()
     registry.register(NO_BACKEND, _StandIn)
     keywords = request.keywords_for([*usable, CPU_REF, NO_BACKEND])
     arguments = {name: value for name, value in keywords.items() if name in Arguments._fields}

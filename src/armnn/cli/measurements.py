@@ -16,8 +16,7 @@ from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentErr
 from armnn.formats import load_model
 from armnn.graph import Graph
 from armnn.graph.structure import with_inner_nodes
-from armnn.loader import ensure_loaded
-from armnn.registry import CPU_REF, backend_registry
+from armnn.registry import CPU_REF
 from armnn.runtime.selection import list_backends, start_alone
 from armnn.session import Session
 from armnn.session.opening import is_caching
@@ -111,8 +110,7 @@ def survey_backends(
 
 def _backends_to_try(request: ModelRequest) -> list[str]:
     """Return CpuRef, so that it is the reference if it runs the model, and then the others."""
-    ensure_loaded()
-    listed = list_backends(request.flags.get("backends"), backend_registry())
+    listed = list_backends(request.flags.get("backends"), request.registry)
     ids = list(dict.fromkeys([CPU_REF, *listed]))
     request.check_named_backends(ids)
     return ids
@@ -121,7 +119,7 @@ def _backends_to_try(request: ModelRequest) -> list[str]:
 def _open_session(backend_id: str, request: ModelRequest) -> Session:
     """Start afresh, so that the time includes reading the file."""
     if backend_id == AS_SAVED:
-        return Session(request.path, strict=True)
+        return Session(request.path, registry=request.registry, strict=True)
     keywords = request.keywords_for([backend_id, CPU_REF])
     keywords.update(hints={}, strict=True)
     return Session(load_model(request.path) if request.saved else request.path, **keywords)
@@ -134,7 +132,7 @@ def _try(
     if backend_id == AS_SAVED or is_caching(request.flags.get("cache")):
         _open_session(backend_id, request).close()
     else:
-        start_alone(backend_id, backend_registry(), request.options)
+        start_alone(backend_id, request.registry, request.options)
     start = time.perf_counter()
     session = _open_session(backend_id, request)
     load_ms = 1e3 * (time.perf_counter() - start)

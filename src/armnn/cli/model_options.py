@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from armnn.formats import Model
     from armnn.graph import Graph
     from armnn.plan import Plan
+    from armnn.registry import BackendRegistry
     from armnn.session import Session
 
 model_argument = click.argument("model", type=click.Path(path_type=Path, readable=False))
@@ -32,6 +33,16 @@ class ModelRequest:
     flags: Mapping[str, Any]  # as keywords of `Session`
     input_entries: tuple[str, ...] = ()
     seed: int | None = None
+
+    @functools.cached_property
+    def registry(self) -> BackendRegistry:
+        """The installed backends, with those that the flags or the variable name in workers."""
+        from armnn.loader import ensure_loaded
+        from armnn.registry import backend_registry
+        from armnn.workers import with_workers
+
+        ensure_loaded()
+        return with_workers(backend_registry(), self.flags.get("workers"))
 
     @functools.cached_property
     def saved(self) -> Plan | None:

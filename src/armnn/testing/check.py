@@ -16,7 +16,7 @@ from onnx import defs
 
 from armnn.errors import InvalidArgumentError, describe
 from armnn.loader.guard import GuardedFactory
-from armnn.registry import CPU_REF, BackendFactory, backend_registry, did_you_mean
+from armnn.registry import CPU_REF, BackendFactory, backend_registry, did_you_mean, environment_list
 from armnn.testing.campaign import Campaign
 from armnn.testing.cases import Case
 from armnn.testing.entry_module import check_packaging
@@ -29,6 +29,7 @@ from armnn.testing.scheduler import Progress, Scheduler
 from armnn.testing.series import CaseRecord
 from armnn.testing.tally import add_failures, count_cases
 from armnn.testing.tolerance import Tolerance
+from armnn.workers import Worker
 
 _MOST_JOBS = 4
 _FAILING_SAVED_NETWORKS_TO_STOP = 3
@@ -50,6 +51,7 @@ class CheckSettings:
     jobs: int | None = None
     graphs: int | None = None
     budget: float | None = None
+    worker: Worker | None = None
 
     def __post_init__(self) -> None:
         for keyword in ("generated", "timeout", "jobs", "graphs", "budget"):
@@ -75,10 +77,12 @@ def check_backend(
     """Run the kit. Without a `failures_folder`, failures are saved in a new temporary one."""
     tolerance = Tolerance(settings.rtol, settings.atol)
     factory = _pickled_factory(backend_id, settings.factory)
+    is_named = backend_id in environment_list("ARMNN_WORKERS")
+    worker = settings.worker or (Worker() if is_named else None)
     report = Report(backend_id, settings.seed, settings.rtol, settings.atol)
     with tempfile.TemporaryDirectory(prefix="armnn-saved-") as scratch:
         options = dict(settings.options)
-        backend = BackendUnderTest(backend_id, options, tolerance, factory, Path(scratch))
+        backend = BackendUnderTest(backend_id, options, tolerance, factory, Path(scratch), worker)
         records = _run_cases(backend, settings, report, progress)
         records += _run_saved_networks(backend, records, settings.timeout, progress)
     count_cases(report, records)
@@ -178,6 +182,8 @@ def _replay_command(backend_id: str, settings: CheckSettings, folder: str) -> st
         factory = f"{factory.__module__}:{factory.__qualname__}"
     if isinstance(factory, str):
         words += ["--factory", factory]
+    if worker := settings.worker:
+        words += ["--workers", f"{backend_id}={worker.python}" if worker.python else backend_id]
     for key, value in settings.options.items():
         words += ["--option", f"{key}={json.dumps(value, default=str)}"]
     if settings.rtol or settings.atol:

@@ -23,6 +23,7 @@ from armnn.testing.generation.graphs import DeclaredPattern
 from armnn.testing.jobs import BackendUnderTest
 from armnn.testing.mock import MockImportBackend
 from armnn.testing.outcomes import Outcome
+from armnn.workers.factory import move_into_reused_workers
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ def serve(channel: Channel) -> None:
 
 def _load(tested: BackendUnderTest, registry: BackendRegistry) -> BackendSummary:
     id, factory = tested.id, tested.pickled_factory
+    is_elsewhere = tested.worker is not None and tested.worker.python is not None
     records = []
     try:
         if factory is not None:
@@ -68,9 +70,11 @@ def _load(tested: BackendUnderTest, registry: BackendRegistry) -> BackendSummary
             registry.register(id, imported)
         elif id == MockImportBackend.id:
             registry.register(id, MockImportBackend)
-        elif id not in registry:
+        elif id not in registry and not is_elsewhere:
             records = [r for r in load_dynamic_backends() if id in (r.backend_id, r.name)]
             _check_not_merely_named(id, records)
+        if tested.worker and (is_elsewhere or id in registry):
+            move_into_reused_workers(registry, id, tested.worker)
         backend = start_alone(id, registry, {id: tested.options})
         if create_backend(registry, id) is create_backend(registry, id):
             raise BackendUnavailableError(

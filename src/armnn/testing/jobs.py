@@ -12,6 +12,7 @@ from armnn.testing.generation import RandomLayer
 from armnn.testing.generation.graphs import RandomGraph, RandomGroup, RandomPattern
 from armnn.testing.node_cases import NodeCase
 from armnn.testing.tolerance import Tolerance, is_float
+from armnn.workers import Worker
 
 Values: TypeAlias = Mapping[str, Any]
 Generated: TypeAlias = RandomLayer | RandomGraph | RandomGroup | RandomPattern
@@ -25,6 +26,7 @@ class BackendUnderTest:
     tolerance: Tolerance
     pickled_factory: bytes | None  # if it is not installed
     scratch_folder: Path
+    worker: Worker | None = None
 
 
 @dataclass(frozen=True)

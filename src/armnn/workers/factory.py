@@ -97,3 +97,10 @@ def replace_factories(registry: BackendRegistry, workers: Mapping[str, Worker]) 
             guess = did_you_mean(id, original.get_backend_ids())
             _log.warning("A worker is wanted for %r, which is no backend.%s", id, guess)
     return replaced
+
+
+def move_into_reused_workers(registry: BackendRegistry, backend_id: str, worker: Worker) -> None:
+    """For the kit, whose thousands of networks cannot each wait for a new process."""
+    factory = WorkerFactory(backend_id, worker, registry.copy(), reuses_processes=True)
+    registry._replace_factory(backend_id, factory)
+    registry._workers[backend_id] = worker

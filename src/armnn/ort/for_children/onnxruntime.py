@@ -3,8 +3,11 @@
 import json
 import os
 
-from armnn import ort
+from armnn import Worker, ort
 from armnn.ort.installation import KEYWORDS_VARIABLE
 
 if __name__ == "onnxruntime":
-    ort.install(**json.loads(os.environ.get(KEYWORDS_VARIABLE, "{}")))
+    keywords = json.loads(os.environ.get(KEYWORDS_VARIABLE, "{}"))
+    if "workers" in keywords:
+        keywords["workers"] = {id: Worker(**each) for id, each in keywords["workers"].items()}
+    ort.install(**keywords)
