@@ -25,11 +25,16 @@ NEGATION = "(float[2] x) => (float[2] y) { y = Neg(x) }"
     ("text", "reason"),
     [
         ("(float[2] x) => (y) { y = Hardmax(x) }", "Hardmax is not among the operators"),
-        ("(double[2] x) => (y) { y = Sin(x) }", "exact here in float32, and 'x' is float64"),
+        ("(double[2] x) => (y) { y = Sin(x) }", "computes in float32, and 'x' is float64"),
+        ("(uint8[2] x) => (y) { y = Div(x, x) }", "float32, int32, int64, and 'x' is uint8"),
         ("(float[0] x) => (y) { y = Sin(x) }", "empty tensors, such as 'x'"),
         ("(float[] x) => (y) { y = Sin(x) }", "unknown rank, as 'x' is"),
         ("(int64[1] x) => (y) { y = Add(x, wide) }", "'wide' holds other values"),
         ("(float[2] x, int64[1] n) => (y) { y = Tile(x, n) }", "input 1 of Tile to be a constant"),
+        (
+            "(float[n, 2] x, float[2] g) => (y) { y = LayerNormalization<axis = 0>(x, g) }",
+            "does not broadcast the scale",
+        ),
         ("(float[2] x) => (y) { y = Pad(x, negative) }", "negative Pad"),
         (
             "(float[1, 1, 5] x) => (y) { y = MaxPool<kernel_shape = [2], ceil_mode = 1>(x) }",
@@ -46,7 +51,7 @@ NEGATION = "(float[2] x) => (float[2] y) { y = Neg(x) }"
 )
 def test_a_refusal_says_why(text, reason):
     weights = {"wide": np.int64([2**40]), "negative": np.int64([-1, 0])}
-    (placed,) = armnn.Session(model_from(text, weights=weights), BOTH).placement
+    placed, *_ = armnn.Session(model_from(text, weights=weights), BOTH).placement
     assert placed.backend == "CpuRef"
     assert reason in placed.declined["OpenVino"]
 
@@ -62,14 +67,14 @@ def test_only_the_layer_that_fails_to_compile_goes_to_the_next_backend():
         assert session.run({"x": np.full((1,) * 5, 4, np.float32)})["y"].ravel().tolist() == [4, 4]
     (failed,) = (placed for placed in session.placement if placed.backend == "CpuRef")
     assert failed.op == "Resize"
-    assert "OpenVINO failed to compile it" in failed.declined["OpenVino"]
+    assert "it failed to compile" in failed.declined["OpenVino"]
     assert "spatial dimensions" in failed.declined["OpenVino"]
     assert sum(event.backend == "OpenVino" for event in session.profile.events) == 2
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
 @pytest.mark.parametrize(("op", "gates"), [("GRU", 3), ("LSTM", 4)])
-def test_a_recurrent_layer_agrees_with_cpuref(op, gates, direction, caplog):
+def test_a_recurrent_layer_agrees_with_cpuref(op, gates, direction):
     draw = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
     ways = 2 if direction == "bidirectional" else 1
     weights = {
@@ -84,20 +89,21 @@ def test_a_recurrent_layer_agrees_with_cpuref(op, gates, direction, caplog):
         model_from(text, weights=weights),
         {"x": draw((5, 2, 3)), "h": draw((ways, 2, 4))},
     )
-    outputs = armnn.Session(model, ["OpenVino"]).run(inputs)
+    session = armnn.Session(model, ["OpenVino"])
+    outputs = session.run(inputs)
     for name, expected in armnn.Session(model, ["CpuRef"]).run(inputs).items():
         assert relative_error(outputs[name], expected) < 1e-5
-    assert not caplog.records
+    assert not session.fallbacks
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", REAL_MODELS)
-def test_a_real_model_is_one_call_that_never_needs_cpuref(name, caplog):
+def test_a_real_model_is_one_call_that_never_needs_cpuref(name):
     model = REAL_MODELS[name]
     with armnn.Session(model.path(), ["OpenVino"], profile=True) as session:
         session.run(model.inputs())
     assert len(session.profile.events) == 1
-    assert not caplog.records
+    assert not session.fallbacks
 
 
 @pytest.fixture
@@ -153,6 +159,7 @@ def test_an_npu_needs_reduced_precision_and_says_so(monkeypatch, caplog):
 
     monkeypatch.setattr(openvino.Core, "compile_model", on_the_cpu)
     monkeypatch.setattr(openvino.Core, "available_devices", ["CPU", "NPU"])
+    monkeypatch.setattr(openvino.Core, "get_property", lambda *_: "none")
     for precision, backend in [("float32", "CpuRef"), ("reduced", "OpenVino")]:
         options = {"OpenVino": {"device": "NPU", "precision": precision}}
         session = armnn.Session(model_from(NEGATION), BOTH, options=options)
@@ -181,13 +188,13 @@ def test_outputs_outlive_later_runs_and_the_session(size):
 
 def test_it_keeps_no_layer_and_so_no_weights_of_other_backends(monkeypatch):
     backend_class = type(armnn_backend_openvino.backend_factory())
-    compile_subgraph, seen = backend_class.optimize_subgraph_view, []
+    compile_subgraph, seen = backend_class.compile_and_load, []
 
     def watching(self, subgraph):
         seen.extend(map(weakref.ref, (subgraph, *subgraph)))
         return compile_subgraph(self, subgraph)
 
-    monkeypatch.setattr(backend_class, "optimize_subgraph_view", watching)
+    monkeypatch.setattr(backend_class, "compile_and_load", watching)
     session = armnn.Session(model_from(NEGATION), ["OpenVino"])
     gc.collect()
     assert [reference() for reference in seen] == [None, None]

@@ -1,6 +1,5 @@
 """What only shows in a run: OpenVINO alone is wrong, hangs or dies on each of these."""
 
-import logging
 import subprocess
 import sys
 
@@ -19,31 +18,25 @@ def ints(*values):
     return np.array(values, np.int64)
 
 
-@pytest.fixture
-def run(caplog):
+def run(session, **inputs):
     """Return the first output as a list, and whether OpenVINO computed it."""
-    caplog.set_level(logging.DEBUG, "armnn.openvino")
-
-    def run(session, **inputs):
-        caplog.clear()
-        output, *_ = session.run(inputs).values()
-        return output.tolist(), not any("CpuRef" in message for message in caplog.messages)
-
-    return run
+    declined = sum(fallback.count for fallback in session.fallbacks)
+    output, *_ = session.run(inputs).values()
+    return output.tolist(), declined == sum(fallback.count for fallback in session.fallbacks)
 
 
 def session_of(text, opset=18, **weights):
     return armnn.Session(model_from(text, opset=opset, weights=weights), ["OpenVino"])
 
 
-def test_a_wide_input_goes_to_cpuref_for_that_run_alone_with_one_warning(run, caplog):
+def test_a_wide_input_is_declined_for_that_run_alone():
     session = session_of("(int64[1] a) => (int64[1] y) { y = Add(a, a) }")
     assert run(session, a=ints(2**40)) == ([2**41], False)
-    assert [record.levelname for record in caplog.records] == ["WARNING"]
-    assert "'a' holds values other than -16777215 to 16777215" in caplog.text
     assert run(session, a=ints(21)) == ([42], True)
     assert run(session, a=ints(-(2**63))) == ([0], False)
-    assert [record.levelname for record in caplog.records] == ["DEBUG"]
+    (fallback,) = session.fallbacks
+    assert (fallback.backend, fallback.count) == ("OpenVino", 2)
+    assert "'a' holds values other than -16777215 to 16777215" in fallback.reason
 
 
 @pytest.mark.parametrize("size", ["2", "n"])
@@ -53,17 +46,17 @@ def test_a_layer_that_does_nothing_gives_its_input_and_writes_to_no_earlier_one(
     session = armnn.Session(model_from(text), ["OpenVino", "CpuRef"])
     inputs = [floats(number, -number) for number in range(4)]
     outputs = [session.run({"x": x})["y"] for x in inputs]
-    assert session.placement[0].backend == "OpenVino"
+    assert {placed.backend for placed in session.placement} == {"OpenVino"}
     for arrays in (inputs, outputs):
         assert [array.tolist() for array in arrays] == [[n, -n] for n in range(4)]
 
 
-def test_dynamic_quantization_rounds_a_tie_as_onnx_does(run):
+def test_dynamic_quantization_rounds_a_tie_as_onnx_does():
     text = "(float[3] x) => (uint8[3] y, float s, uint8 z) { y, s, z = DynamicQuantizeLinear(x) }"
     assert run(session_of(text), x=floats(2, -3, -2.5)) == ([255, 0, 26], True)
 
 
-def test_an_overflow_between_small_inputs_and_a_small_output_is_caught(run):
+def test_an_overflow_between_small_inputs_and_a_small_output_is_caught():
     session = session_of("(int64[1] a) => (int64[1] y) { s = Mul(a, a)  y = Div(s, a) }")
     assert run(session, a=ints(4000)) == ([4000], True)
     assert run(session, a=ints(2**16)) == ([2**16], False)  # the square wraps to 0
@@ -93,32 +86,32 @@ def test_integer_arithmetic_is_exact_at_every_magnitude():
     check()
 
 
-def test_a_product_of_sizes_that_the_caller_sees_is_checked(run):
+def test_a_product_of_sizes_that_the_caller_sees_is_checked():
     session = session_of("(float[n] x) => (int64[1] y) { n = Shape(x)  y = Mul(n, n) }")
     assert run(session, x=np.zeros(100, np.float32)) == ([10_000], True)
     assert run(session, x=np.zeros(2**16, np.float32)) == ([2**32], False)
 
 
-def test_narrow_integers_wrap(run):
+def test_narrow_integers_wrap():
     session = session_of("(uint8[1] a) => (uint8[1] y) { y = Add(a, a) }")
     assert run(session, a=np.uint8([100])) == ([200], True)
     assert run(session, a=np.uint8([200])) == ([144], False)
 
 
-def test_a_cast_to_integers_keeps_large_values(run):
+def test_a_cast_to_integers_keeps_large_values():
     session = session_of("(float[1] x) => (int64[1] y) { y = Cast<to = 7>(x) }")
     assert run(session, x=floats(-2.5)) == ([-2], True)
     assert run(session, x=floats(2**40)) == ([2**40], False)
 
 
-def test_a_slice_to_the_largest_integer_stays_on_the_engine(run):
+def test_a_slice_to_the_largest_integer_stays_on_the_engine():
     text = "(float[3] x, int64[1] end) => (float[?] y) { y = Slice(x, start, end) }"
     session = session_of(text, start=ints(1))
     assert run(session, x=floats(1, 2, 3), end=ints(2**63 - 1)) == ([2, 3], True)
 
 
 @pytest.mark.parametrize("size", ["3", "n"])
-def test_an_index_out_of_bounds_is_an_error_and_not_zeros(run, size):
+def test_an_index_out_of_bounds_is_an_error_and_not_zeros(size):
     session = session_of(f"(float[{size}] x, int64[2] i) => (float[2] y) {{ y = Gather(x, i) }}")
     assert run(session, x=floats(1, 2, 3), i=ints(-3, 2)) == ([1, 3], True)
     for index in (3, -4):
@@ -126,14 +119,14 @@ def test_an_index_out_of_bounds_is_an_error_and_not_zeros(run, size):
             session.run({"x": floats(1, 2, 3), "i": ints(0, index)})
 
 
-def test_a_range_that_points_away_from_its_limit_is_empty(run):
+def test_a_range_that_points_away_from_its_limit_is_empty():
     text = "(int64 a, int64 b) => (int64[?] y) { y = Range(a, b, step) }"
     session = session_of(text, step=np.int64(1))
     assert run(session, a=np.int64(2), b=np.int64(4)) == ([2, 3], True)
     assert run(session, a=np.int64(4), b=np.int64(2)) == ([], True)
 
 
-def test_a_quotient_is_exact_before_it_is_rounded(run):
+def test_a_quotient_is_exact_before_it_is_rounded():
     text = "(float[2] x) => (float[2] y) { q = Div(x, d)  y = Floor(q) }"
     assert run(session_of(text, d=np.float32(41)), x=floats(41, 82)) == ([1, 2], True)
 
@@ -145,20 +138,32 @@ def test_two_random_layers_differ_from_each_other_and_between_sessions():
     assert len(set(draws)) == 4
 
 
-def test_of_equal_values_top_k_gives_the_first(run):
+def test_random_layers_keep_their_distributions():
+    text = """(float[n] x) => (y, z) {
+        y = RandomNormalLike<mean = 3.0, scale = 2.0>(x)
+        z = RandomUniformLike<low = -1.0, high = 5.0>(x)
+    }"""
+    y, z = session_of(text).run({"x": np.zeros(200_000, np.float32)}).values()
+    quantiles = [0.025, 0.1587, 0.5, 0.8413, 0.975]
+    np.testing.assert_allclose(np.quantile(y, quantiles), [-0.92, 1, 3, 5, 6.92], atol=0.1)
+    np.testing.assert_allclose(np.quantile(z, [0, 0.25, 0.5, 1]), [-1, 0.5, 2, 5], atol=0.1)
+    assert abs(np.corrcoef(y, z)[0, 1]) < 0.02
+
+
+def test_of_equal_values_top_k_gives_the_first():
     text = "(float[40] x) => (int64[20] i) { v, i = TopK(x, k) }"
     x = np.arange(40, dtype=np.float32) % 2
     assert run(session_of(text, k=ints(20)), x=x) == (list(range(1, 40, 2)), True)
 
 
 @pytest.mark.parametrize(("layers", "x"), [("y = Relu(x)", NAN), ("r = Sqrt(x) y = Relu(r)", -1)])
-def test_nan_is_not_lost(run, layers, x):
+def test_nan_is_not_lost(layers, x):
     session = session_of(f"(float[1] x) => (float[1] y) {{ {layers} }}")
     assert run(session, x=floats(1)) == ([1], True)
     assert np.isnan(session.run({"x": floats(x)})["y"]).all()
 
 
-def test_masks_of_infinities_stay_on_the_engine(run):
+def test_masks_of_infinities_stay_on_the_engine():
     text = "(float[2] x, float[2] mask) => (float[2] y) { s = Add(x, mask)  y = Softmax(s) }"
     assert run(session_of(text), x=floats(1, 2), mask=floats(0, -INF)) == ([1, 0], True)
     text = "(float[2, 2] x) => (float[2] y) { y = ReduceMax<keepdims = 0>(x, axes) }"
@@ -166,12 +171,12 @@ def test_masks_of_infinities_stay_on_the_engine(run):
     assert run(session_of(text, axes=ints(1)), x=x) == ([-INF, 1], True)
 
 
-def test_an_empty_cache_is_joined_on_the_engine(run):
+def test_an_empty_cache_is_joined_on_the_engine():
     text = "(float[n] past, float[1] x) => (float[?] y) { y = Concat<axis = 0>(past, x) }"
     assert run(session_of(text), past=floats(), x=floats(7)) == ([7], True)
 
 
-def test_a_convolution_of_a_tensor_that_becomes_empty_gives_zeros(run):
+def test_a_convolution_of_a_tensor_that_becomes_empty_gives_zeros():
     text = """(float[1, 1, 2] x, int64[1] end) => (float[1, 1, ?] y) {
         part = Slice(x, start, end, axes)
         y = Conv<pads = [1, 1]>(part, w)
@@ -195,14 +200,14 @@ SQUARING_LOOP = """(int64 n, bool go, int64[1] a) => (int64[1] y) {
 }"""
 
 
-def test_an_overflow_in_a_branch_in_a_loop_is_caught(run):
+def test_an_overflow_in_a_branch_in_a_loop_is_caught():
     session = session_of(SQUARING_LOOP)
     assert run(session, n=np.int64(0), go=True, a=ints(2)) == ([2], True)
     assert run(session, n=np.int64(4), go=True, a=ints(2)) == ([2**16], True)
     assert run(session, n=np.int64(5), go=True, a=ints(2)) == ([2**32], False)
 
 
-def test_an_overflow_in_a_scan_is_caught(run):
+def test_an_overflow_in_a_scan_is_caught():
     text = """(int64[1] start, int64[n, 1] x) => (int64[1] y, int64[n, 1] steps) {
         y, steps = Scan(start, x) <
             num_scan_inputs = 1,

@@ -35,7 +35,7 @@ def model_of(layers, inputs, constants=(), *, outputs="y", fixed=True, opset=18)
 def on_the_engine(model, inputs):
     with armnn.Session(model, ["OpenVino"], options=ONE_THREAD) as session:
         outputs = session.run(inputs)
-        assert not getattr(session, "fallbacks", ())
+        assert not session.fallbacks
     return outputs
 
 
@@ -154,6 +154,33 @@ def test_sizes_that_clash_are_an_error(layers, draw):
         session.run({"q": draw(2, 1, 1, 2), "k": draw(2, 1, 2, 1), "v": draw(2, 1, 3, 2)})
 
 
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "d = Sub(x, large)  y = Mul(d, tenth)",
+        "d = Add(x, large)  e = Sub(d, large)  y = Sub(e, x)",
+        "q = Cast<to=3>(x)  d = DequantizeLinear(q, tenth, zero)  y = Sign(d)",
+        "q = Cast<to=3>(x)  d = DequantizeLinear<axis=0>(q, tenths, zeros)  y = Sign(d)",
+    ],
+)
+def test_an_offset_is_taken_before_the_next_constant(layers):
+    constants = {"large": 1e7, "tenth": 0.11, "zero": np.int8(-9)}
+    constants |= {"tenths": floats(0.11, 0.3), "zeros": np.int8([-9, 7])}
+    x = floats(1e7 + 1, 1e7 + 3) if "Mul" in layers else floats(-9.25, 7.25)
+    assert_right(layers, {"x": x}, constants)
+
+
+@pytest.mark.parametrize("trust", [False, True])
+def test_a_failed_run_leaves_no_shape_behind(trust, draw):
+    text = "(float[a, b] x, float[c, d] z) => (y, sum) { y = Neg(x)  sum = Add(x, z) }"
+    session = armnn.Session(model_from(text), ["OpenVino"], trust=trust)
+    for size in (6, 2, 9):
+        x = draw(4, 4)
+        np.testing.assert_equal(session.run({"x": x, "z": x}), {"y": -x, "sum": 2 * x})
+        with pytest.raises(armnn.ExecutionError):
+            session.run({"x": draw(4, size), "z": x})
+
+
 def test_a_stack_of_weights_may_be_read_transposed_too(draw):
     layers = "t = Transpose<perm=[0, 2, 1]>(w)  a = MatMul(x, t)  b = Tanh(a)  y = MatMul(b, w)"
     assert_right(layers, {"x": draw(2, 5, 3)}, {"w": draw(2, 3, 3)})
@@ -225,7 +252,7 @@ def test_a_loop_gives_its_states_after_any_number_of_steps(fixed, draw):
         for steps, go in [(0, True), (3, True), (2, False), (1, True), (-1, True), (2, True)]:
             inputs = {"steps": steps, "go": go, "x": draw(3), "z": draw(3)}
             np.testing.assert_equal(ours.run(inputs), reference.run(inputs), layers)
-        assert not getattr(ours, "fallbacks", ())
+        assert not ours.fallbacks
 
 
 def test_a_loop_may_return_a_state_as_it_came(draw):

@@ -4,11 +4,8 @@ It runs as a process of its own, so that a test outlives an engine that kills it
 """
 
 import json
-import logging
 import sys
-from contextlib import contextmanager
 from dataclasses import replace
-from logging.handlers import BufferingHandler
 
 import armnn
 from armnn.testing.node_cases import node_cases
@@ -17,29 +14,15 @@ from tests.support.node_suite import find_difference, find_failure
 LOOSE = {"rtol": 1e-2, "atol": 1e-3}
 
 
-@contextmanager
-def runs_handed_over():
-    """Collect OpenVino's warnings that it left a run to CpuRef, which no placement shows."""
-    logger, handler = logging.getLogger("armnn.openvino"), BufferingHandler(sys.maxsize)
-    logger.addHandler(handler)
-    try:
-        yield handler.buffer
-    finally:
-        logger.removeHandler(handler)
-
-
 def judge(case, engine):
     """Return whether the engine ran every layer, and how the case fails, strictly and loosely."""
     try:
-        with (
-            armnn.Session(case.model, [engine, "CpuRef"], strict=True) as session,
-            runs_handed_over() as handed_over,
-        ):
+        with armnn.Session(case.model, [engine, "CpuRef"], strict=True) as session:
             outputs = list(session.run(case.inputs).values())
     except armnn.ArmNNError as error:
         return False, str(error), str(error)
     return (
-        {placed.backend for placed in session.placement} == {engine} and not handed_over,
+        {placed.backend for placed in session.placement} == {engine} and not session.fallbacks,
         find_difference(outputs, case.expected, case.rtol, case.atol),
         find_difference(outputs, case.expected, **LOOSE),
     )

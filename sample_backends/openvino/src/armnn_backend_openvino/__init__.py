@@ -14,7 +14,7 @@ def get_backend_id() -> str:
 
 
 def get_version() -> tuple[int, int]:
-    return (1, 0)
+    return (1, 1)
 
 
 def backend_factory() -> "armnn.Backend":

@@ -1,25 +1,43 @@
-"""The backend, which ties the parts together."""
+"""The backend. Loading a saved part imports neither onnx nor the rules."""
 
 from functools import cached_property
 from types import MappingProxyType
 
 import armnn
 
-from .compiler import compile_subgraph
 from .engine import DEFAULT_OPTIONS, Engine
-from .support import OpenVinoLayerSupport
+from .executable import FORMAT, Executable
+from .workload import OpenVinoWorkload
 
 
-class OpenVinoBackend(armnn.Backend):
+class OpenVinoBackend(armnn.CompilerBackend, load_options=["threads"]):
     id = "OpenVino"
     default_options = MappingProxyType(DEFAULT_OPTIONS)
 
     def get_layer_support(self) -> armnn.LayerSupport:
-        self._engine.check_device()
-        return OpenVinoLayerSupport()
+        from .support import OpenVinoLayerSupport, TrustingLayerSupport
 
-    def optimize_subgraph_view(self, subgraph: armnn.SubgraphView) -> armnn.OptimizationViews:
-        return compile_subgraph(subgraph, self._engine)
+        self._engine.check_device()
+        return TrustingLayerSupport() if self.trusted else OpenVinoLayerSupport()
+
+    def get_target(self) -> str:
+        self._engine.check_device()
+        return f"{self._engine.describe_target()}, format {FORMAT}"
+
+    def compile(self, part: armnn.SubgraphView) -> memoryview:
+        return self._compile(part).to_bytes()
+
+    def load(self, compiled: armnn.CompiledPart) -> OpenVinoWorkload:
+        self._engine.check_device()
+        return OpenVinoWorkload(Executable.from_bytes(compiled.data, self._engine), self._engine)
+
+    def compile_and_load(self, part: armnn.SubgraphView) -> OpenVinoWorkload:
+        return OpenVinoWorkload(self._compile(part), self._engine)
+
+    def _compile(self, part: armnn.SubgraphView) -> Executable:
+        from .compiler import compile_part
+
+        return compile_part(part, self._engine, self.trusted)
 
     @cached_property
     def _engine(self) -> Engine:

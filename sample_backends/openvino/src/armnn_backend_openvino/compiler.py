@@ -1,61 +1,158 @@
-"""Compiles a subgraph as one, or if that fails, around the layers that cause the failure."""
+"""Turns a part into an OpenVINO model, edited unless the engine is trusted, and compiles it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import astuple
+from typing import Any
+
+import onnx
+import openvino as ov
+from numpy.typing import NDArray
+from onnx import helper
+from openvino import opset13
 
 import armnn
 
-from .engine import CompileError, Engine
-from .workload import OpenVinoWorkload
+from .analysis import float_demands
+from .editor import CHANCE, LOOP_SWITCH, read_names
+from .engine import Engine, EngineError, as_engine_error, shareable, shared_core
+from .executable import Contract, Executable, InputCheck, new_loop_switch
+from .ranges import EXACT_INTEGERS, is_wide_integer
+from .rewriting import rewrite
+from .rules import RULES
 
 
-@dataclass(frozen=True)
-class _Piece:
-    """Layers that follow each other, and so can never form a cycle with another piece."""
-
-    part: armnn.SubgraphView
-    outcome: OpenVinoWorkload | str  # the reason, if it failed
-
-
-def compile_subgraph(subgraph: armnn.SubgraphView, engine: Engine) -> armnn.OptimizationViews:
-    views = armnn.OptimizationViews()
-    pieces = _bisect(subgraph, engine)
-    for _, alike in groupby(pieces, lambda piece: isinstance(piece.outcome, str)):
-        for piece in _joined(list(alike), subgraph, engine):
-            if isinstance(piece.outcome, str):
-                views.fail(piece.part, piece.outcome)
-            else:
-                views.substitute(piece.part, piece.outcome)
-    return views
-
-
-def _bisect(part: armnn.SubgraphView, engine: Engine) -> Iterator[_Piece]:
-    piece = _attempt(part, engine)
-    if isinstance(piece.outcome, str) and len(part) > 1:
-        middle = len(part) // 2
-        yield from _bisect(part.select(part.layers[:middle]), engine)
-        yield from _bisect(part.select(part.layers[middle:]), engine)
-    else:
-        yield piece
+def compile_part(part: armnn.SubgraphView, engine: Engine, trusted: bool) -> Executable:
+    _check_borders(part)
+    model = part.to_onnx(weights="inputs")
+    weights = {v.name: part.constants[v.name] for v in model.graph.input[len(part.inputs) :]}
+    contract = Contract() if trusted else _edit(model, part, weights)
+    try:
+        converted = _convert(model, weights)
+        if not trusted:
+            _make_exact(converted)
+        contract = contract._replace(is_dynamic=_is_dynamic(converted))
+        compiled = engine.compile_model(converted)
+        if _hands_an_input_through(compiled):
+            _copy_outputs(converted)
+            compiled = engine.compile_model(converted)
+    except Exception as error:  # its front ends raise several types, with no common base
+        failure = as_engine_error(error)
+        if lacking := _layers_without_translation(part, str(failure)):
+            names = ", ".join(sorted({layer.op for layer in lacking}))
+            raise armnn.UnsupportedLayerError(f"OpenVINO lacks {names}", layers=lacking) from error
+        raise failure from None
+    return Executable(compiled, contract, weights.get(LOOP_SWITCH), weights, None)
 
 
-def _joined(
-    pieces: Sequence[_Piece], subgraph: armnn.SubgraphView, engine: Engine
-) -> Sequence[_Piece]:
-    """Undo the cuts that only the search needed."""
-    layers = [layer for piece in pieces for layer in piece.part]
-    if len(pieces) == 1 or len(layers) == len(subgraph) or isinstance(pieces[0].outcome, str):
-        return pieces
-    whole = _attempt(subgraph.select(layers), engine)
-    return pieces if isinstance(whole.outcome, str) else [whole]
-
-
-def _attempt(part: armnn.SubgraphView, engine: Engine) -> _Piece:
+def _check_borders(part: armnn.SubgraphView) -> None:
+    for tensor in (*part.inputs, *part.outputs):
+        if tensor.dtype is None or tensor.dtype.isbuiltin != 1 or tensor.dtype.kind not in "biuf":
+            raise EngineError(
+                f"OpenVINO exchanges tensors of NumPy's numbers, and {tensor.name!r} is {tensor}"
+            )
     for tensor in part.inputs:
         if tensor.shape is None:
-            return _Piece(part, f"OpenVINO takes no input of unknown rank, as {tensor.name!r} is")
-    try:
-        return _Piece(part, OpenVinoWorkload(part, engine))
-    except CompileError as error:
-        return _Piece(part, f"OpenVINO failed to compile it: {error}")
+            raise armnn.UnsupportedLayerError(
+                f"OpenVINO takes no input of unknown rank, as {tensor.name!r} is",
+                layers=[layer for layer in part if tensor in (*layer.inputs, *layer.captured)],
+            )
+
+
+def _edit(
+    model: onnx.ModelProto, part: armnn.SubgraphView, weights: dict[str, NDArray[Any]]
+) -> Contract:
+    has_verdict = rewrite(model, part)
+    read, inputs = read_names(model.graph), model.graph.input
+    if CHANCE in read:
+        inputs.append(helper.make_tensor_value_info(CHANCE, onnx.TensorProto.FLOAT, [2]))
+    if LOOP_SWITCH in read:
+        switch = weights[LOOP_SWITCH] = new_loop_switch()
+        inputs.append(
+            helper.make_tensor_value_info(LOOP_SWITCH, onnx.TensorProto.INT32, switch.shape)
+        )
+    return Contract(_input_checks(part), has_verdict, CHANCE in read, LOOP_SWITCH in read)
+
+
+def _input_checks(part: armnn.SubgraphView) -> list[InputCheck]:
+    demands = float_demands(part, None)
+    read_exactly, needing_values = set(), set()
+    for layer in part:
+        for index, tensor in enumerate((*layer.inputs, *layer.captured)):
+            if tensor and index not in RULES[layer.op].bounds:
+                read_exactly.add(tensor.name)
+            if tensor and not RULES[layer.op].takes_empty_at(index):
+                needing_values.add(tensor.name)
+    checks = []
+    for tensor in part.inputs:
+        limits = EXACT_INTEGERS if is_wide_integer(tensor.dtype) else demands.get(tensor.name)
+        checks.append(
+            InputCheck(
+                tensor.name,
+                limits=astuple(limits) if limits else None,
+                is_bound=tensor.name not in read_exactly,
+                may_be_empty=tensor.name not in needing_values,
+            )
+        )
+    return checks
+
+
+def _convert(model: onnx.ModelProto, weights: Mapping[str, NDArray[Any]]) -> ov.Model:
+    """Read a model some of whose inputs stand for `weights`, which are not copied."""
+    converted = shared_core().read_model(model.SerializeToString())
+    for value, parameter in zip(model.graph.input, converted.get_parameters(), strict=True):
+        if value.name in weights:
+            constant = ov.op.Constant(shareable(weights[value.name]), shared_memory=True)
+            parameter.output(0).replace(constant.output(0))
+            converted.remove_parameter(parameter)
+    converted.validate_nodes_and_infer_types()
+    return converted
+
+
+def _make_exact(model: ov.Model) -> None:
+    """Set the switches that an ONNX model has no way to set."""
+    for node in _all_nodes(model):
+        match node.get_type_name():
+            case "Divide":  # else it multiplies by the reciprocal, and 41 / 41 is less than 1
+                node.get_rt_info()["nonconvertable_divide_0"] = True
+            case "TopK":  # of equal values, ONNX wants the first
+                node.set_attribute("stable", True)
+
+
+def _is_dynamic(model: ov.Model) -> bool:
+    ports = (port for node in _all_nodes(model) for port in node.outputs())
+    return any(port.partial_shape.is_dynamic for port in ports)
+
+
+def _all_nodes(model: ov.Model) -> Iterator[ov.Node]:
+    for node in model.get_ops():
+        yield node
+        match node.get_type_name():
+            case "If":
+                yield from _all_nodes(node.get_then_body())
+                yield from _all_nodes(node.get_else_body())
+            case "Loop" | "TensorIterator":
+                yield from _all_nodes(node.get_function())
+
+
+def _hands_an_input_through(compiled: ov.CompiledModel) -> bool:
+    """Tell whether nothing is left between an input and an output, as after an idle Cast.
+
+    OpenVINO would leave such an output unset, or write it into the input of an earlier run.
+    """
+    sources = (result.input_value(0) for result in compiled.get_runtime_model().get_results())
+    return any(source.get_node().get_type_name() == "Parameter" for source in sources)
+
+
+def _copy_outputs(model: ov.Model) -> None:
+    for result in model.get_results():
+        value = result.input_value(0)
+        copy = opset13.logical_and if value.element_type == ov.Type.boolean else opset13.maximum
+        result.input(0).replace_source_output(copy(value, value).output(0))
+
+
+def _layers_without_translation(part: armnn.SubgraphView, cause: str) -> list[armnn.Layer]:
+    """Return the layers that OpenVINO's message names as unknown, which spares the search."""
+    listed = re.search(r"No conversion rule found for operations: ((?:\S+, )*\S+)", cause)
+    names = {re.sub(r"-\d+$", "", name) for name in listed[1].split(", ")} if listed else ()
+    return [layer for layer in part if f"{layer.domain}.{layer.op}".removeprefix(".") in names]

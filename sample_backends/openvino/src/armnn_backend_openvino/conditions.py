@@ -1,4 +1,4 @@
-"""The rules that are particular to an operator. Each returns why it declines, or `None`."""
+"""The rules that are particular to an operator. Each returns why it objects, or `None`."""
 
 from collections.abc import Callable, Sequence
 
@@ -7,6 +7,10 @@ import numpy as np
 import armnn
 
 from .ranges import EXACT_INTEGERS, is_integer, is_wide_integer
+
+
+def always(reason: str) -> Callable[[armnn.Layer], str]:
+    return lambda layer: reason
 
 
 def attributes_among(**allowed: Sequence[object]) -> Callable[[armnn.Layer], str | None]:
@@ -39,13 +43,6 @@ def _rank_objection(layer: armnn.Layer, *ranks: int) -> str | None:
 
 def has_axes(layer: armnn.Layer) -> str | None:
     return None if shape_of(layer, 0) else f"OpenVINO needs a known rank above 0 for {layer.op}"
-
-
-def cast(layer: armnn.Layer) -> str | None:
-    source, target = layer.inputs[0], layer.outputs[0]
-    if source and target and source.dtype == np.float16 and target.dtype != np.float32:
-        return "OpenVINO is known to be right for float16 only in a cast to float32"
-    return None
 
 
 def division(layer: armnn.Layer) -> str | None:
@@ -112,6 +109,13 @@ def reduction(layer: armnn.Layer) -> str | None:
     return None
 
 
+def quantization(layer: armnn.Layer) -> str | None:
+    result = layer.outputs[0]
+    if result and result.dtype not in (np.int8, np.uint8):
+        return "OpenVINO is known to quantize rightly only to int8 and uint8"
+    return _attribute_objection(layer, block_size=[0], output_dtype=[0])
+
+
 def integer_product(layer: armnn.Layer) -> str | None:
     weights, zero = layer.constant(1), layer.constant(3) if input_of(layer, 3) else np.array(0)
     if weights is None or zero is None or weights.ndim != 2:
@@ -128,9 +132,21 @@ def local_response(layer: armnn.Layer) -> str | None:
     return image(layer)
 
 
-def gemm(layer: armnn.Layer) -> str | None:
+def layer_normalization(layer: armnn.Layer) -> str | None:
+    axis, data = layer.attributes["axis"], shape_of(layer, 0) or ()
+    factors = {tensor.shape for tensor in layer.inputs[1:] if tensor}
+    if axis not in (-1, len(data) - 1) and factors != {data[axis:]}:
+        return "OpenVINO does not broadcast the scale and the bias of a norm over several axes"
+    return _attribute_objection(layer, stash_type=[1])
+
+
+def unused_addend(layer: armnn.Layer) -> str | None:
     if layer.attributes["beta"] == 0 and input_of(layer, 2):
-        return "OpenVINO reads C even where beta is 0"
+        return "OpenVINO reads C even where beta is 0, so that a NaN in it shows"
+    return None
+
+
+def matrix(layer: armnn.Layer) -> str | None:
     return _rank_objection(layer, 2)
 
 
@@ -152,11 +168,15 @@ def pooling(layer: armnn.Layer) -> str | None:
     return spatial(layer) or _attribute_objection(layer, ceil_mode=[0])
 
 
-def resize(layer: armnn.Layer) -> str | None:
+def nearest_neighbours(layer: armnn.Layer) -> str | None:
     scales = layer.constant(2)
     is_whole = input_of(layer, 3) or (scales is not None and not (scales % 1).any())
     if layer.attributes["mode"] == "nearest" and not is_whole:
-        return "OpenVINO picks other neighbours unless the scales are constant whole numbers"
+        return "OpenVINO may pick another neighbour unless the scales are constant whole numbers"
+    return None
+
+
+def resize(layer: armnn.Layer) -> str | None:
     return spatial(layer) or _attribute_objection(
         layer,
         antialias=[0],

@@ -10,6 +10,16 @@ from onnx import helper, numpy_helper
 
 from .ranges import Range
 
+# Inputs that a model gains if a node reads them. `Contract` describes them.
+CHANCE = "armnn.openvino/chance"
+LOOP_SWITCH = "armnn.openvino/loop_switch"
+
+
+def read_names(graph: onnx.GraphProto) -> set[str]:
+    """Return the names that the nodes read, in bodies too."""
+    bodies = (a.g for node in graph.node for a in node.attribute if a.HasField("g"))
+    return {name for node in graph.node for name in node.input}.union(*map(read_names, bodies))
+
 
 class Editor:
     """Collects the nodes of one graph, in running order."""
@@ -53,22 +63,13 @@ class Editor:
         # It prepares nodes in stretches, and ends one where a shape depends on values.
         return self.fence(self.add("Expand", name, self.fence(self.add("Shape", name))), dtype)
 
-    def choose(self, condition: str, name: str, otherwise: str) -> str:
-        """Return one of two values, whose shapes may differ."""
-        branches = {}
-        for key, value in {"then_branch": name, "else_branch": otherwise}.items():
-            result = helper.make_empty_tensor_value_info(next(self.names))
-            copy = helper.make_node("Identity", [value], [result.name])
-            branches[key] = helper.make_graph([copy], key, [], [result])
-        return self.add("If", condition, **branches)
-
     def constant(self, value: ArrayLike, dtype: DTypeLike = np.int64) -> str:
         return self.add("Constant", value=numpy_helper.from_array(np.asarray(value, dtype)))
 
     def number(self, value: float) -> str:
         return self.constant(value, np.float32)
 
-    def cast(self, name: str, dtype: DTypeLike) -> str:
+    def cast(self, name: str, dtype: DTypeLike | None) -> str:
         return self.add("Cast", name, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def flatten(self, name: str) -> str:

@@ -1,17 +1,18 @@
 """OpenVINO itself, set up from the user's options."""
 
+import traceback
 from collections.abc import Callable, Mapping
 from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any
 
-import onnx
+import numpy as np
 import openvino as ov
 from numpy.typing import NDArray
 
 import armnn
 
 from . import forks
-from .compiled import CompiledPart, shareable
 
 DEFAULT_OPTIONS = {"threads": 0, "device": "CPU", "precision": "float32"}
 
@@ -27,8 +28,8 @@ _CONFIG_BY_PRECISION = {
 _ON_THE_CALLING_THREAD = {"NUM_STREAMS": 0}
 
 
-class CompileError(Exception):
-    """OpenVINO does not take a model."""
+class EngineError(armnn.ArmNNError):
+    """OpenVINO failed, for the reason in the text."""
 
 
 @cache
@@ -37,7 +38,7 @@ def shared_core() -> ov.Core:
 
 
 class Engine:
-    """Compiles models for one device."""
+    """Compiles and loads models for one device."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         threads, device, precision = options["threads"], options["device"], options["precision"]
@@ -59,7 +60,7 @@ class Engine:
             self._config["INFERENCE_NUM_THREADS"] = threads
             # Pinned, the threads of all networks and processes would crowd the first cores.
             self._config["ENABLE_CPU_PINNING"] = False
-            if threads == 1 or forks.has_lost_threads():
+            if threads == 1:
                 self._config |= _ON_THE_CALLING_THREAD
 
     def check_device(self) -> None:
@@ -77,26 +78,26 @@ class Engine:
                 "'float32'. Set it to 'reduced', or choose another device"
             )
 
-    def compile(self, model: onnx.ModelProto, weights: Mapping[str, NDArray[Any]]) -> CompiledPart:
-        """Compile a model whose last inputs stand for `weights`, which are not copied."""
-        try:
-            converted = shared_core().read_model(model.SerializeToString())
-            parameters = converted.get_parameters()
-            for value, parameter in zip(model.graph.input, parameters, strict=True):
-                if value.name in weights:
-                    constant = ov.op.Constant(shareable(weights[value.name]), shared_memory=True)
-                    parameter.output(0).replace(constant.output(0))
-                    converted.remove_parameter(parameter)
-            converted.validate_nodes_and_infer_types()
-            _make_exact(converted)
-            compiled = self._start(partial(shared_core().compile_model, converted, self._device))
-            if not _hands_an_input_through(compiled):
-                return CompiledPart(compiled)
-        except Exception as error:  # its front ends raise several types, with no common base
-            raise CompileError(cause_of(error)) from error
-        raise CompileError("it changes nothing, and OpenVINO mishandles an output that is an input")
+    def describe_target(self) -> str:
+        """Return what an exported model depends on. It fits any CPU with the same instructions."""
+        chip = "DEVICE_ARCHITECTURE" if self._device == "CPU" else "FULL_DEVICE_NAME"
+        name, abilities = (
+            shared_core().get_property(self._device, key)
+            for key in (chip, "OPTIMIZATION_CAPABILITIES")
+        )
+        return f"OpenVINO {ov.get_version()} on {name} ({' '.join(abilities)})"
+
+    def compile_model(self, model: ov.Model) -> ov.CompiledModel:
+        return self._start(partial(shared_core().compile_model, model, self._device))
+
+    def import_model(self, exported: NDArray[Any]) -> ov.CompiledModel:
+        """The model reads its weights from `exported`, which must outlive it."""
+        tensor = ov.Tensor(shareable(exported), shared_memory=True)
+        return self._start(partial(shared_core().import_model, tensor, self._device))
 
     def _start(self, make: Callable[[dict[str, Any]], ov.CompiledModel]) -> ov.CompiledModel:
+        if self._device == "CPU" and forks.has_lost_threads():
+            self._config |= _ON_THE_CALLING_THREAD
         model = make(self._config)
         if self._device == "CPU" and model.get_property("INFERENCE_NUM_THREADS") == 1:
             self._config |= _ON_THE_CALLING_THREAD  # it has found one core only
@@ -106,34 +107,28 @@ class Engine:
         return model
 
 
-def _hands_an_input_through(compiled: ov.CompiledModel) -> bool:
-    """Tell whether nothing is left between an input and an output, as after an idle Cast.
+def shareable(array: NDArray[Any]) -> NDArray[Any]:
+    """Return the array in a form that OpenVINO reads in place. Only a strided one is copied."""
+    if array.flags.carray:
+        return array
+    array = np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
+    # Its bindings insist on the flag, also for memory that it never writes.
+    interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
 
-    OpenVINO would leave such an output unset, or write it into the input of an earlier run.
+
+def as_engine_error(error: Exception) -> EngineError:
+    """Return OpenVINO's message in one line, without the C++ call stack before it.
+
+    An error that came from other code, such as the application's signal handler, is raised again.
     """
-    sources = (result.input_value(0) for result in compiled.get_runtime_model().get_results())
-    return any(source.get_node().get_type_name() == "Parameter" for source in sources)
-
-
-def _make_exact(model: ov.Model) -> None:
-    """Set the switches that an ONNX model has no way to set."""
-    for node in model.get_ops():
-        match node.get_type_name():
-            case "Divide":  # else it multiplies by the reciprocal, and 41 / 41 is less than 1
-                node.get_rt_info()["nonconvertable_divide_0"] = True
-            case "TopK":  # of equal values, ONNX wants the first
-                node.set_attribute("stable", True)
-            case "If":
-                _make_exact(node.get_then_body())
-                _make_exact(node.get_else_body())
-            case "Loop" | "TensorIterator":
-                _make_exact(node.get_function())
-
-
-def cause_of(error: Exception) -> str:
-    """Return OpenVINO's message in one line, without the C++ call stack before it."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    if not frame.f_globals.get("__name__", "").startswith(("openvino", __package__)):
+        raise error
     lines = [line.strip() for line in str(error).splitlines()]
-    return " ".join(line for line in lines if line and not line.startswith("Exception from "))
+    return EngineError(
+        " ".join(line for line in lines if line and not line.startswith("Exception from "))
+    )
 
 
 def _bad_option(key: str, expected: str, value: object) -> armnn.InvalidArgumentError:

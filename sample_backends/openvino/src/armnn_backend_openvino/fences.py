@@ -67,6 +67,7 @@ class Fences:
                 (_is_widened(layer, index) and self._may_fuse_operands(layer, index))
                 or self._has_vector_across_channels(layer, index)
                 or _needs_true_division(layer, index)
+                or self._follows_an_offset(layer, index)
                 or _has_nearly_known_number(layer)
             )
         ]
@@ -109,6 +110,19 @@ class Fences:
         return self._channel_axes.get(layer.producers[index]) == -1 or any(
             other.name in self._weights or set(other.shape or [0]) == {1}
             for other in _others(layer, index)
+        )
+
+    def _follows_an_offset(self, layer: armnn.Layer, index: int) -> bool:
+        """OpenVINO turns (x - a) * b into x * b - a * b, which loses a small difference.
+
+        After a product or a convolution that is the usual folding of a bias, and no loss.
+        """
+        offset = layer.producers[index]
+        if offset is None or offset.op not in ("Add", "Sub") or self._channel_axes.get(offset):
+            return False
+        return all(
+            any(tensor and tensor.name in self._weights for tensor in each.inputs)
+            for each in (offset, layer)
         )
 
     def _has_vector_across_channels(self, layer: armnn.Layer, index: int) -> bool:

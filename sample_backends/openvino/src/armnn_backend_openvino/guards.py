@@ -51,17 +51,12 @@ class Guards:
         elif result and result.name in self._demands:
             demand = self._demands[result.name]
             if self._signs.may_leave_domain(layer) or not _brings_only(demand, layer):
-                editor.require(result.name, np.float32, demand)
+                editor.require(editor.cast(result.name, np.float32), np.float32, demand)
         match layer.op:
             case "Gather":
                 self._check_indices(layer, node)
             case "Reshape" if self._has_sizes_of_other_inputs(layer):
                 self._reshaped[editor.add("Shape", node.output[0])] = node.input[1]
-            case "Loop":  # with no iteration, stacked outputs lose their other sizes
-                for tensor in filter(None, layer.outputs[len(layer.inputs[2:]) :]):
-                    editor.require(
-                        editor.sizes(tensor.name, [0]), np.int64, _POSITIVE, is_flat=True
-                    )
 
     def after_all(self) -> None:
         """OpenVINO writes -1 for a size that it cannot foresee, and so accepts a wrong one."""

@@ -11,8 +11,9 @@ from onnx import helper
 import armnn
 
 from .analysis import magnified
-from .editor import Editor
-from .ranges import FINITE, Range, is_float
+from .conditions import input_of
+from .editor import CHANCE, Editor
+from .ranges import FINITE, Range
 from .signs import Signs
 
 
@@ -29,14 +30,21 @@ class Repairs:
         if layer.op == "DynamicQuantizeLinear":
             self._spell_out_quantization(node)
             return
+        if layer.op in ("RandomNormalLike", "RandomUniformLike"):
+            self._spell_out_draw(layer, node)
+            return
         self._mend_inputs(layer, node)
         editor, result = self._editor, node.output[0]
         editor.nodes.append(node)
+        if not _is_float32(layer.outputs[0]):  # other floats are claimed as inexact
+            return
         match layer.op:
-            case "ReduceMax" | "ReduceMin" if is_float(layer.outputs[0]):
+            case "ReduceMax" | "ReduceMin":
                 editor.redefine(result, partial(self._with_infinities, node))
             case "Softplus" | "Mish" if result in self._magnified:
                 editor.redefine(result, partial(self._with_exact_tail, node))
+            case "DequantizeLinear" if _has_offset_in_each_run(layer):
+                editor.redefine(result, partial(self._with_exact_zero, node))
             case "Erf" if result in self._magnified:
                 editor.redefine(result, partial(self._with_exact_centre, node))
 
@@ -48,12 +56,38 @@ class Repairs:
                 counts_up = is_rising and layer.constant(0) == 0
                 if not (counts_up and self._signs.is_never_negative(layer.inputs[1])):
                     node.input[1] = editor.add("Max" if is_rising else "Min", *node.input[:2])
-            case "Clip" if is_float(layer.inputs[0]):  # its own bounds are finite
+            case "Clip" if _is_float32(layer.inputs[0]):  # its own bounds are finite
                 node.input.extend([""] * (3 - len(node.input)))
                 node.input[1] = node.input[1] or editor.number(-np.inf)
                 node.input[2] = node.input[2] or editor.number(np.inf)
-            case "RandomNormalLike" | "RandomUniformLike":  # it merges two that look alike
-                node.attribute.append(helper.make_attribute("seed", SystemRandom().uniform(1, 1e9)))
+
+    def _spell_out_draw(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
+        """OpenVINO merges two draws unless their seeds differ, and a saved model keeps its seeds.
+
+        So each run shifts the numbers by a chance of its own.
+        """
+        editor, attributes = self._editor, layer.attributes
+
+        def uniform(index: int) -> str:
+            seed, dtype = SystemRandom().uniform(1, 1e9), onnx.TensorProto.FLOAT
+            draws = editor.add("RandomUniformLike", node.input[0], seed=seed, dtype=dtype)
+            shift = editor.add("Gather", CHANCE, editor.constant(index))
+            shifted = editor.add("Add", draws, shift)
+            return editor.add("Sub", shifted, editor.add("Floor", shifted))
+
+        if layer.op == "RandomUniformLike":
+            start, scale = attributes["low"], attributes["high"] - attributes["low"]
+            draws = uniform(0)
+        else:  # by Box and Muller's transform
+            start, scale = attributes["mean"], attributes["scale"] * math.sqrt(2)
+            logarithm = editor.add("Log", editor.add("Sub", editor.number(1), uniform(0)))
+            angle = editor.add("Mul", uniform(1), editor.number(math.tau))
+            radius = editor.add("Sqrt", editor.add("Abs", logarithm))
+            draws = editor.add("Mul", radius, editor.add("Cos", angle))
+        scaled = editor.add("Mul", draws, editor.number(scale))
+        (result,) = filter(None, layer.outputs)
+        value = editor.cast(editor.add("Add", scaled, editor.number(start)), result.dtype)
+        editor.nodes.append(helper.make_node("Identity", [value], node.output))
 
     def _spell_out_quantization(self, node: onnx.NodeProto) -> None:
         """OpenVINO's own does not divide by the scale, and so tips ties to the other side."""
@@ -95,6 +129,13 @@ class Repairs:
         is_near = editor.add("Less", editor.add("Abs", x), editor.number(0.06))
         return editor.add("Where", is_near, self._series(x, slope, 0, -slope / 3), result)
 
+    def _with_exact_zero(self, node: onnx.NodeProto, result: str) -> str:
+        """OpenVINO scales the zero point before it subtracts it, which leaves a remainder."""
+        editor, (x, scale, zero_point) = self._editor, node.input
+        ones = editor.add("Expand", editor.number(1), editor.add("Shape", scale))
+        is_zero = editor.add("Equal", editor.add_like(node, x, ones, zero_point), editor.number(0))
+        return editor.add("Where", is_zero, editor.number(0), result)
+
     def _series(self, x: str, *coefficients: float) -> str:
         """Return the polynomial with these coefficients of x, of its square, and so on."""
         editor = self._editor
@@ -102,3 +143,13 @@ class Repairs:
         for coefficient in reversed(coefficients[:-1]):
             value = editor.add("Mul", x, editor.add("Add", value, editor.number(coefficient)))
         return value
+
+
+def _has_offset_in_each_run(dequantize: armnn.Layer) -> bool:
+    zero_point = dequantize.constant(2)
+    has_offset = input_of(dequantize, 2) is not None and (zero_point is None or zero_point.any())
+    return bool(has_offset) and dequantize.constant(0) is None
+
+
+def _is_float32(tensor: armnn.TensorInfo | None) -> bool:
+    return tensor is not None and tensor.dtype == np.float32

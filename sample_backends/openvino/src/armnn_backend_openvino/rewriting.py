@@ -1,6 +1,6 @@
 """Rewrites a model so that OpenVINO computes it rightly, or tells that it has not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count
 
@@ -11,7 +11,7 @@ from onnx import helper
 import armnn
 
 from .conditions import input_of
-from .editor import Editor
+from .editor import LOOP_SWITCH, Editor
 from .fences import Fences
 from .guards import Guards
 from .ranges import FINITE, NUMBERS, Range
@@ -83,27 +83,47 @@ def _add_if(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> None:
 
 
 def _add_loop(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> None:
-    """After no step OpenVINO leaves the states unset, so their first values are chosen then."""
+    """OpenVINO must never take no step: it would leave the results unset, and misshapen."""
     node.input.extend([""] * (2 - len(node.input)))
     steps, goes = node.input[:2]
     conditions = []
     if steps and not _is_surely_positive(layer, 0):
-        node.input[0] = outer.add("Max", steps, outer.constant(0))  # to it, -1 means no limit
+        node.input[0] = outer.add("Max", steps, outer.constant(1))
         conditions.append(outer.add("Greater", steps, outer.constant(0)))
     if goes and not _is_surely_positive(layer, 1):
+        node.input[1] = outer.constant(True, np.bool_)
         conditions.append(goes)
     _add_iterations(layer, node, outer)
-    if conditions:
-        has_run = outer.add("And", *conditions) if len(conditions) > 1 else conditions[0]
-        for first, last in zip(layer.inputs[2:], layer.outputs, strict=False):
-            if first and last:
-                outer.redefine(last.name, partial(outer.hold, dtype=last.dtype))
-                outer.redefine(last.name, partial(outer.choose, has_run, otherwise=first.name))
+    if not conditions:
+        return
+    should_run = outer.add("And", *conditions) if len(conditions) > 1 else conditions[0]
+    if len(node.output) > len(node.input[2:]):  # only a step tells the shapes of stacked results
+        outer.require(outer.cast(should_run, np.float32), np.float32, Range(1, 1))
+        return
+    loop = outer.nodes.pop()
+    results = list(loop.output)
+    loop.output[:] = [next(outer.names) for _ in results]
+    copies = [helper.make_node("Identity", [name], [next(outer.names)]) for name in loop.input[2:]]
+    outer.nodes.append(
+        helper.make_node(
+            "If", [should_run], results, then_branch=_branch([loop]), else_branch=_branch(copies)
+        )
+    )
+
+
+def _branch(nodes: Sequence[onnx.NodeProto]) -> onnx.GraphProto:
+    outputs = [helper.make_empty_tensor_value_info(name) for node in nodes for name in node.output]
+    return helper.make_graph(nodes, "branch", [], outputs)
 
 
 def _is_surely_positive(layer: armnn.Layer, index: int) -> bool:
     value = layer.constant(index)
     return value is not None and bool((value > 0).all())
+
+
+def _may_take_long(loop: armnn.Layer) -> bool:
+    steps = loop.constant(0)
+    return steps is None or bool((steps > 100).any())
 
 
 def _add_iterations(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> None:
@@ -130,6 +150,11 @@ def _add_iterations(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> 
         body.input.insert(first_state, _verdict_info(so_far))
         body.output.insert(1 if is_loop else 0, _verdict_info(verdict))
         outer.require_verdict(final)
+    if layer.op == "Loop" and _may_take_long(layer):
+        # The index is always 0, but OpenVINO cannot foresee that, and so reads in each step.
+        index = editor.add("Min", body.input[0].name, editor.constant(0))
+        is_on = editor.cast(editor.fence(editor.add("Gather", LOOP_SWITCH, index)), np.bool_)
+        body.output[0].name = editor.add("And", body.output[0].name, is_on)
     editor.store(body)
     outer.nodes.append(node)
 

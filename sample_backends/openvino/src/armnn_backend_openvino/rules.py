@@ -23,6 +23,8 @@ BOOL = _types("bool")
 SIGNED = FLOAT | _types("int32 int64")
 NUMBER = SIGNED | _types("int8 int16 uint8 uint16 uint32 uint64")
 ANY = NUMBER | BOOL
+BYTES = _types("int8 uint8")
+INEXACT_FLOATS = _types("float16 float64")  # it computes both in float32
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,9 @@ class Rule:
 
     condition: Callable[[armnn.Layer], str | None] | None = None
     """Returns why a layer is declined."""
+
+    doubt: Callable[[armnn.Layer], str | None] | None = None
+    """Returns why a layer may be inexact, or wrong on rare values."""
 
     floats: Range | None = None
     """The float inputs that it is right for, unless it is right for all, NaN included."""
@@ -76,8 +81,12 @@ _RULES_BY_OPERATORS = {
     "And Not Or Xor": Rule(BOOL),
     "Where": Rule(BOOL, conditions.where),
     "BitwiseAnd BitwiseOr BitwiseXor": Rule(NUMBER),
-    "Cast CastLike": Rule(ANY | _types("float16"), conditions.cast),
-    "DequantizeLinear": Rule(_types("int8 uint8"), conditions.attributes_among(block_size=[0])),
+    "Cast CastLike": Rule(ANY),
+    "DequantizeLinear": Rule(BYTES, conditions.attributes_among(block_size=[0])),
+    "QuantizeLinear": Rule(
+        condition=conditions.quantization,
+        doubt=conditions.always("OpenVINO may quantize a value near a tie to the other side"),
+    ),
     "DynamicQuantizeLinear": Rule(floats=FINITE, all_outputs=True),
     # Shapes and movement
     "Concat Identity Shape Size": Rule(ANY, takes_empty=True),
@@ -100,7 +109,7 @@ _RULES_BY_OPERATORS = {
     "RandomNormalLike RandomUniformLike": Rule(condition=conditions.attributes_among(seed=[])),
     # Along axes
     "ReduceSum ReduceProd": Rule(SIGNED, conditions.reduction),
-    "ReduceMax ReduceMin": Rule(SIGNED, conditions.reduction, NUMBERS),
+    "ReduceMax ReduceMin": Rule(SIGNED, conditions.reduction, floats=NUMBERS),
     "ReduceL1 ReduceL2 ReduceLogSum ReduceMean ReduceSumSquare": Rule(
         condition=conditions.reduction
     ),
@@ -114,13 +123,13 @@ _RULES_BY_OPERATORS = {
     "BatchNormalization": Rule(condition=conditions.attributes_among(training_mode=[0])),
     "InstanceNormalization GroupNormalization": Rule(floats=FINITE),
     "LayerNormalization RMSNormalization": Rule(
-        condition=conditions.attributes_among(stash_type=[1]), floats=FINITE
+        condition=conditions.layer_normalization, floats=FINITE
     ),
     "LRN": Rule(condition=conditions.local_response, floats=FINITE),
     # Products and windows
     "MatMul": Rule(),
-    "MatMulInteger": Rule(_types("int8 uint8"), conditions.integer_product),
-    "Gemm": Rule(condition=conditions.gemm),
+    "MatMulInteger": Rule(BYTES, doubt=conditions.integer_product),
+    "Gemm": Rule(condition=conditions.matrix, doubt=conditions.unused_addend),
     "Einsum": Rule(floats=FINITE),
     "Conv": Rule(condition=conditions.spatial),
     "ConvTranspose": Rule(condition=conditions.transposed_convolution),
@@ -129,11 +138,16 @@ _RULES_BY_OPERATORS = {
     "GlobalAveragePool": Rule(condition=conditions.spatial),
     "GlobalMaxPool": Rule(condition=conditions.spatial, floats=FINITE),
     "GridSample": Rule(condition=conditions.image, floats=FINITE),
-    "Resize": Rule(condition=conditions.resize, floats=FINITE, empty_lists=(1, 2)),
+    "Resize": Rule(
+        condition=conditions.resize,
+        doubt=conditions.nearest_neighbours,
+        floats=FINITE,
+        empty_lists=(1, 2),
+    ),
     "GRU LSTM": Rule(condition=conditions.recurrent, floats=FINITE, all_outputs=True),
     # Control flow: each layer of a body must pass its own rule too.
     "If": Rule(BOOL, floats=FINITE, all_outputs=True),
-    "Loop": Rule(SIGNED, conditions.loop, FINITE, bounds=(0,), all_outputs=True),
-    "Scan": Rule(ANY, conditions.scan, FINITE, all_outputs=True),
+    "Loop": Rule(SIGNED, conditions.loop, floats=FINITE, bounds=(0,), all_outputs=True),
+    "Scan": Rule(ANY, conditions.scan, floats=FINITE, all_outputs=True),
 }
 RULES = {op: rule for operators, rule in _RULES_BY_OPERATORS.items() for op in operators.split()}

@@ -1,15 +1,45 @@
 """Holds each layer against the allow-list."""
 
+import numpy as np
+
 import armnn
 
 from .ranges import EXACT_INTEGERS, is_wide_integer
-from .rules import ANY, NEWEST_DEFINITION, OLDEST_OPSET, RULES, Rule
+from .rules import ANY, INEXACT_FLOATS, NEWEST_DEFINITION, OLDEST_OPSET, RULES, Rule
 
 
 class OpenVinoLayerSupport:
     def is_layer_supported(self, layer: armnn.Layer) -> armnn.Support:
-        objection = _find_objection(layer)
-        return armnn.Support.yes() if objection is None else armnn.Support.no(objection)
+        if objection := _find_objection(layer):
+            return armnn.Support.no(objection)
+        doubt = _find_doubt(layer)
+        return armnn.Support.doubtful(doubt) if doubt else armnn.Support.yes()
+
+
+class TrustingLayerSupport:
+    """Leaves it to OpenVINO's compiler to refuse a layer."""
+
+    def is_layer_supported(self, layer: armnn.Layer) -> armnn.Support:
+        return armnn.Support.yes()
+
+
+def _find_doubt(layer: armnn.Layer) -> str | None:
+    tensors = list(filter(None, (*layer.inputs, *layer.outputs, *layer.captured)))
+    if layer.op in ("Cast", "CastLike") and tensors[-1].dtype == np.float32:
+        tensors = [tensor for tensor in tensors if tensor.dtype != np.float16]  # that is exact
+    for tensor in tensors:
+        if tensor.dtype in INEXACT_FLOATS:
+            return f"OpenVINO computes in float32, and {tensor.name!r} is {tensor.dtype}"
+    for name, body in layer.bodies.items():
+        for inner in body:
+            if doubt := _find_doubt(inner):
+                return _within(name, inner, doubt)
+    find = RULES[layer.op].doubt
+    return find(layer) if find else None
+
+
+def _within(body: str, layer: armnn.Layer, reason: str) -> str:
+    return f"its {body} holds the layer {layer.name!r} ({layer.op}): {reason}"
 
 
 def _find_objection(layer: armnn.Layer) -> str | None:
@@ -40,7 +70,8 @@ def _type_objection(layer: armnn.Layer, rule: Rule) -> str | None:
         if tensor.dtype is None:
             return f"the type of {tensor.name!r} is unknown"
         allowed = rule.dtypes if tensor is first else ANY
-        if tensor.dtype not in allowed:
+        dtype = np.dtype(np.float32) if tensor.dtype in INEXACT_FLOATS else tensor.dtype
+        if dtype not in allowed:
             names = ", ".join(sorted(map(str, allowed)))
             return f"OpenVINO is exact here in {names}, and {tensor.name!r} is {tensor.dtype}"
         if tensor.shape and 0 in tensor.shape and not rule.takes_empty_at(index):
@@ -69,7 +100,7 @@ def _body_objection(layer: armnn.Layer) -> str | None:
     for name, body in layer.bodies.items():
         for inner in body:
             if objection := _find_objection(inner):
-                return f"its {name} holds the layer {inner.name!r} ({inner.op}): {objection}"
+                return _within(name, inner, objection)
         for tensor in body.outputs:
             value = body.constants.get(tensor.name)
             if (
