@@ -299,3 +299,11 @@ def test_the_engine_alone_runs_what_the_core_cannot_load(tmp_path):
         session = ort.InferenceSession(tmp_path / "model.ort")
     assert session.get_inputs()[0].name == "x"
     np.testing.assert_array_equal(session.run(["y"], {"x": X}, ort.RunOptions()), [X * [2, 3]])
+
+
+def test_repeated_runs_still_check_their_inputs(api):
+    session = open_session(api)
+    for x in (X, X + 1, X + 2, X + 3, X[:1], X):
+        np.testing.assert_array_equal(session.run(["z"], {"x": x}), [x * [-2, -3]])
+    with pytest.raises(errors.InvalidArgument):
+        session.run(None, {"x": X.astype(np.float64)})

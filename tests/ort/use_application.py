@@ -50,9 +50,11 @@ def piper():
 def fastembed():
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
-    from huggingface_hub import constants
+    from huggingface_hub import constants, hf_hub_download
 
     name = "Xenova/all-MiniLM-L6-v2"
+    for file in ("config", "special_tokens_map", "tokenizer", "tokenizer_config"):
+        hf_hub_download(name, f"{file}.json")  # it takes a cache that has the model for complete
     TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=name), dim=384)
     model = TextEmbedding(name, cache_dir=constants.HF_HUB_CACHE)
     vectors = np.array(list(model.embed(["A backend.", "Another, somewhat longer sentence."])))

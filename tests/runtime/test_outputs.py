@@ -107,7 +107,7 @@ def test_a_part_that_is_the_whole_model_is_checked_at_every_run(behaviours):
     text = "(float[2] x) => (float[2] y, float[2] z) { z = Abs(x)  y = Abs(x) }"
     backend = new_backend(Toy, load=lambda *_: run)
     session = armnn.Session(model_from(text), backend.id, registry=registry_with(backend))
-    for behaviour in ["fresh", *behaviours]:
+    for behaviour in ["fresh"] * 3 + behaviours:  # from the fourth on, runs may take the shortcut
         x = floats(1, 2)
         if behaviour == "short":
             with pytest.raises(armnn.ExecutionError, match=r"\[1\] for 'z'"):
@@ -116,3 +116,18 @@ def test_a_part_that_is_the_whole_model_is_checked_at_every_run(behaviours):
         y, z = session.run({"x": x}).values()
         assert y.tolist() == z.tolist() == session.run({"x": x}, outputs=["z"])["z"].tolist()
         assert not any(np.shares_memory(*pair) for pair in ((x, y), (x, z), (y, z)))
+
+
+def test_a_run_on_the_shortcut_that_closes_its_session_ends_it():
+    def run(x):
+        if x[0]:
+            session.close()
+        return -x
+
+    backend = new_backend(Toy, load=lambda *_: run)
+    model = model_from("(float[1] x) => (float[1] y) { y = Abs(x) }")
+    session = armnn.Session(model, backend.id, registry=registry_with(backend))
+    assert [session.run({"x": floats(x)})["y"] for x in (0, 0, 0, 0, 1)] == [0, 0, 0, 0, -1]
+    assert not session._network._teardowns
+    with pytest.raises(armnn.InvalidArgumentError, match="closed"):
+        session.run({"x": floats(0)})

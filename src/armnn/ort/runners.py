@@ -47,21 +47,26 @@ class BackendRunner:
         self, names: Sequence[str] | None, feed: Any, cancellation: Cancellation | None
     ) -> list[Any]:
         session = self.session
-        if type(feed) is dict and len(feed) == len(self._dtypes):
-            for name, dtype in self._dtypes:
-                value = feed.get(name)
-                if type(value) is not np.ndarray or value.dtype is not dtype:
-                    session, feed = self._read_unusual(feed)
-                    break
-        else:
-            session, feed = self._read_unusual(feed)
-        results = session.run(feed, cancellation=cancellation)
+        results = cancellation is None and session._network._shortcut(feed)
+        if not results:
+            if not self._is_usual(feed):
+                session, feed = self._read_unusual(feed)
+            results = session.run(feed, cancellation=cancellation)
         if not names:
-            return list(results.values())
+            return [*results.values()]
         try:
             return list(map(results.__getitem__, names))
         except KeyError as error:
             raise new_exception("InvalidArgument", f"Invalid output name: {error}") from None
+
+    def _is_usual(self, feed: Any) -> bool:
+        if type(feed) is not dict or len(feed) != len(self._dtypes):
+            return False
+        for name, dtype in self._dtypes:
+            value = feed.get(name)
+            if type(value) is not np.ndarray or value.dtype is not dtype:
+                return False
+        return True
 
     def _read_unusual(self, feed: Mapping[str, Any]) -> tuple[Session, dict[str, Any]]:
         inputs = self.session.inputs

@@ -31,7 +31,6 @@ from armnn.runtime.remote import RemoteWorkload
 from armnn.runtime.steps import LoadedStep, StepLoader
 from armnn.runtime.transfers import HOST, Router, Transfer
 from armnn.runtime.watching import Watcher
-from armnn.runtime.whole import WholeProgram
 
 _END_OF_RUN = 2**31 - 1
 _ON_HOST = Location(HOST)
@@ -105,9 +104,6 @@ class Assembler:
                 pool.learn(shapes, sizes)
             with program.leases(shapes):  # lays the memory out, and takes it, before the first run
                 pass
-        is_one_part = [step.kind for step in self._steps] == ["compiled"]
-        if is_one_part and not (self._is_body or self._pools or self._parts.watcher):
-            return WholeProgram.replacing(program)
         return program
 
     def _accepted_by(self, step: Step) -> Sequence[TensorHandleFactory]:

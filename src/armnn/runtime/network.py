@@ -27,6 +27,7 @@ from armnn.runtime.program import CancelledError, Program
 from armnn.runtime.recovery import LostRunError, Recovery
 from armnn.runtime.remote import RemoteBackend
 from armnn.runtime.selection import ListedBackends
+from armnn.runtime.shortcut import Shortcut, make_shortcut, no_shortcut
 from armnn.runtime.steps import StepLoader
 from armnn.runtime.transfers import Router, Transfer
 from armnn.runtime.watching import Watcher
@@ -84,6 +85,10 @@ class LoadedNetwork:
         self._watches_runs = self._contexts.watch_runs
         self._is_bare = not (self._watches_runs or computes_in_numpy)
         self._holds_resources = self._watches_runs or devices.hold_resources
+        self._shortcut: Shortcut = no_shortcut
+        program = self._program
+        if self._is_bare and program and not (program._pools or program._is_careful):
+            self._shortcut = self._make_shortcut_when_repeated
 
     def _assemble(self, bound: BoundPlan, settings: LoadSettings, devices: Devices) -> Program:
         plan, watcher = bound.plan, settings.watcher
@@ -145,7 +150,7 @@ class LoadedNetwork:
 
     def unload(self) -> None:
         """Wait for the runs under way, and give everything back. A second call does nothing."""
-        self._program, self._selections = None, {}
+        self._program, self._selections, self._shortcut = None, {}, no_shortcut
         self._hurry()
         if self._gate.is_in_run():  # called by a signal handler or a kernel: that run ends it
             return
@@ -164,6 +169,11 @@ class LoadedNetwork:
         for backend in self._remote_backends:
             backend.hurry()
         self._recovery.hurry()
+
+    def _make_shortcut_when_repeated(self, inputs: Any) -> None:
+        """The first run does not wait for it."""
+        if hasattr(self._gate.of_thread, "lock") and (program := self._program):
+            self._shortcut = make_shortcut(self, program)
 
     def _execute(
         self,

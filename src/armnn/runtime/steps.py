@@ -102,4 +102,5 @@ def _cancellable(workload: Workload) -> LoadedStep:
     def plain(cancellation: Cancellation | None, *inputs: Any) -> Any:
         return workload(*inputs, cancellation=cancellation)
 
+    plain.workload = workload  # type: ignore[attr-defined]  # for the shortcut
     return LoadedStep(plain, {}, is_cancellable=True)

@@ -152,7 +152,8 @@ class Session:
             timeout: The seconds after which the run is stopped with a `RunTimeoutError`.
             cancellation: Lets another thread stop the run, with an `ExecutionError`.
         """
-        return self._network.run(
+        is_plain = outputs is None and timeout is None and cancellation is None
+        return (is_plain and self._network._shortcut(inputs)) or self._network.run(
             inputs, outputs=outputs, timeout=timeout, cancellation=cancellation
         )
 

@@ -16,11 +16,13 @@ def make_workload(
 ) -> Callable[..., Any]:
     input_names = [tensor.name for tensor in inputs]
     output_names = [tensor.name for tensor in outputs]
+    only_name = input_names[0] if len(input_names) == 1 else None
     run_session = session.run
 
     def run(*values: Any, cancellation: "armnn.Cancellation | None" = None) -> Any:
         # Dense inputs are read in place, and the outputs are arrays on ONNX Runtime's memory.
-        feeds = dict(zip(input_names, values))  # noqa: B905 (a keyword makes zip much slower)
+        # A small model feels what zip costs, and more so with a keyword.
+        feeds = {only_name: values[0]} if only_name else dict(zip(input_names, values))  # noqa: B905
         try:
             if cancellation is None:
                 return tuple(run_session(output_names, feeds, None))
