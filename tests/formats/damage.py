@@ -64,7 +64,7 @@ def outcome(data):
         with armnn.Session(data, ["SampleDynamic", "CpuRef"]) as session:
             session.run({"x": np.ones((1, 2, 6, 6), np.float32)})
     except armnn.ArmNNError as error:
-        return type(error).__name__
+        return "not recognized" if "cannot be handled" in str(error) else type(error).__name__
     return "result"
 
 

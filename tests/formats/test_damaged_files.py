@@ -23,3 +23,4 @@ def test_seeded_damage(first_seed, count, pytestconfig):
     assert child.returncode == 0, child.stderr[-3000:]
     outcomes = json.loads(child.stdout)
     assert {"result", "ModelError", "ExecutionError"} <= set(outcomes)
+    assert "not recognized" not in outcomes

@@ -8,6 +8,7 @@ from onnx import helper, numpy_helper
 
 import armnn
 from tests.support.models import floats, model_from
+from tests.support.node_suite import find_difference
 from tests.support.one_layer import unoptimized_outputs
 
 X = floats(1, -2, 3, 5).reshape(2, 2)
@@ -101,7 +102,7 @@ def test_each_part_keeps_the_meaning_of_its_own_opset(layer, old, new):
         function_opset=new,
     )
     for model in (old_function, old_caller):
-        np.testing.assert_allclose(answer(model), expected, rtol=1e-6, strict=True)
+        assert find_difference(answer(model), expected, 1e-6, 0) is None
 
 
 def test_a_function_may_use_a_domain_that_the_model_does_not_name():

@@ -142,3 +142,11 @@ def test_a_refusal_names_the_layer_in_the_body(open_session):
 def test_a_failure_names_the_layer_in_the_body(run):
     with pytest.raises(armnn.ExecutionError, match=r"'inner' \(Gather\).*index 7"):
         run(branching("Gather(x, i)"), c=True, x=floats(1, 2), i=7)
+
+
+def test_a_scans_state_must_keep_its_shape(run):
+    text = """(float[N] first, float[T, K] rows) => (float[] last) {
+        last = Scan(first, rows) <num_scan_inputs = 1,
+            body = step (float[] old, float[] row) => (float[] new) { new = Add(old, row) }> }"""
+    with pytest.raises(armnn.ExecutionError, match=r"changes its shape from \(1,\) to \(3,\)"):
+        run(model_from(text), first=[1], rows=np.ones((2, 3)))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import onnx
 from google.protobuf.message import EncodeError
 
 from armnn.errors import ModelError, describe, reraise_signal_exception
@@ -34,8 +33,6 @@ def _complaint(error: Exception) -> str:
         )
     if isinstance(error, UnicodeDecodeError):
         return f"has a name or text that is not UTF-8 ({cause}). Export it again"
-    if isinstance(error, onnx.shape_inference.InferenceError | onnx.checker.ValidationError):
-        return f"is not valid ({cause}). Export it again"
     return (
         f"cannot be handled ({cause}). "
         "If onnx.checker.check_model accepts it, the fault is in armnn-core: please report it"

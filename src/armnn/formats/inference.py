@@ -4,21 +4,18 @@ import copy
 import sys
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import onnx
-from onnx import TensorProto, defs, helper, numpy_helper
+from onnx import defs, helper, numpy_helper
 
-from armnn.formats.propagation import infer_and_propagate
+from armnn.formats.propagation import Place, StandIns, find_unsound_propagation, infer_and_propagate
 from armnn.formats.walk import all_graphs, bodies_of, constant_tensors, opsets_of
 
 _POOLS = ("AveragePool", "LpPool", "MaxPool")
 _MISJUDGED = frozenset({"Attention", "ConvTranspose", "Squeeze", "STFT", *_POOLS})
 _RESIZES = ("Resize", "Upsample")
-
-_Place: TypeAlias = tuple[int, int]  # of a graph among all graphs, and of a node in it
-_StandIns: TypeAlias = dict[_Place, list[onnx.NodeProto]]
 
 
 def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -28,9 +25,9 @@ def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
     stand_ins = {
         place: nodes
         for place, node in _standard_nodes(graphs)
-        if node.op_type in _MISJUDGED and (nodes := stand_ins_for(node, opsets[""]))
+        if node.op_type in _MISJUDGED and (nodes := _stand_ins_for(node, opsets[""]))
     }
-    stand_ins |= _unsound_propagation(graphs)
+    stand_ins |= find_unsound_propagation(graphs)
     inferred = _infer_with(model, stand_ins)
     inferred_graphs = all_graphs(inferred.graph)
     found = _misjudged_resizes(inferred_graphs, opsets.get("", 0))
@@ -39,7 +36,7 @@ def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
     return _infer_with(model, stand_ins | found) if found else inferred
 
 
-def _infer_with(model: onnx.ModelProto, stand_ins: _StandIns) -> onnx.ModelProto:
+def _infer_with(model: onnx.ModelProto, stand_ins: StandIns) -> onnx.ModelProto:
     if not stand_ins:
         return infer_and_propagate(model)
     patched = copy.copy(model)
@@ -56,7 +53,7 @@ def _infer_with(model: onnx.ModelProto, stand_ins: _StandIns) -> onnx.ModelProto
     return inferred
 
 
-def stand_ins_for(node: onnx.NodeProto, opset: int) -> list[onnx.NodeProto]:
+def _stand_ins_for(node: onnx.NodeProto, opset: int) -> list[onnx.NodeProto]:
     """Return what inference should see instead, if it would misjudge this node's results."""
     op, other = node.op_type, copy.copy(node)
     attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
@@ -76,6 +73,8 @@ def stand_ins_for(node: onnx.NodeProto, opset: int) -> list[onnx.NodeProto]:
     elif op == "STFT":
         # Inference gives up on a signal without the last axis, which engines accept.
         other.input[0], shape = (f"{node.output[0]} ({part})" for part in ("signal", "shape"))
+        if "onesided" not in attributes:  # an older onnx infers with another default
+            other.attribute.append(helper.make_attribute("onesided", 1))
         widened = helper.make_node("Reshape", [node.input[0], shape], other.input[:1])
         return [helper.make_node("Constant", [], [shape], value_ints=[0, 0, -1]), widened, other]
     elif op in _POOLS and opset < 22 and attributes.pop("ceil_mode", 0):
@@ -103,63 +102,7 @@ def _rounding_down(attributes: dict[str, Any]) -> dict[str, Any]:
     return {**attributes, "auto_pad": "NOTSET", "pads": pads[:rank] + ends}
 
 
-def _unsound_propagation(graphs: list[onnx.GraphProto]) -> _StandIns:
-    """Return stand-ins that stop the values of shapes where inference would get them wrong.
-
-    It takes each value for a flat list of sizes: a `Cast` to bool changes nothing, a matrix is one
-    row, and a bound of a `Slice` that it does not know is 0.
-    """
-    stand_ins = {}
-    unsqueezed: set[str] = set()  # what may be a matrix, or comes from one
-    for number, graph in enumerate(graphs):
-        constants = set(constant_tensors([graph]))
-        bounds = {"", *constants}
-        for position, node in enumerate(graph.node):
-            op = node.op_type
-            if node.domain or not _propagates(op):
-                continue
-            inputs = list(node.input)
-            is_unsqueezed = not unsqueezed.isdisjoint(inputs)
-            match op:
-                case "Shape":
-                    continue
-                case "Unsqueeze":
-                    is_sound = is_unsqueezed = True
-                    if inputs[0] in constants:
-                        bounds.update(node.output)
-                case "Add" | "Sub" | "Mul" | "Concat":
-                    is_sound = True
-                case "Cast":
-                    types = (TensorProto.INT64, TensorProto.INT32)
-                    is_sound = any(a.name == "to" and a.i in types for a in node.attribute)
-                case "Slice":
-                    is_sound = bounds.issuperset(inputs[1:])
-                case "Gather" | "Squeeze" | "Size":
-                    is_sound = not is_unsqueezed
-                case _:
-                    is_sound = False
-            if not is_sound:
-                stand_ins[number, position] = _without_values(node, constants)
-            elif is_unsqueezed:
-                unsqueezed.update(node.output)
-    return stand_ins
-
-
-@lru_cache(maxsize=1024)
-def _propagates(op: str) -> bool:
-    return defs.has(op) and defs.get_schema(op).has_data_propagation_function
-
-
-def _without_values(node: onnx.NodeProto, constants: set[str]) -> list[onnx.NodeProto]:
-    """Return nodes whose result has the same type, and no values that inference knows."""
-    first = copy.copy(node)
-    first.output[0] += " (hidden)"
-    if node.op_type == "Slice" and not constants.issuperset(filter(None, node.input[3:])):
-        first.input[1] += " (unknown)"  # or it takes axes of an unknown shape for none
-    return [first, helper.make_node("Neg", first.output[:1], node.output[:1])]
-
-
-def _overlooked_inputs(graphs: list[onnx.GraphProto], opsets: Mapping[str, int]) -> _StandIns:
+def _overlooked_inputs(graphs: list[onnx.GraphProto], opsets: Mapping[str, int]) -> StandIns:
     """Return stand-ins that infer nothing, where an optional input has no known type.
 
     Inference takes such an input for an omitted one, so that a `Squeeze`, say, has no axes.
@@ -193,7 +136,7 @@ def _required_inputs(op: str, domain: str, opset: int) -> int:
     return next((index for index, p in enumerate(inputs) if p.option == optional), sys.maxsize)
 
 
-def _misjudged_resizes(graphs: list[onnx.GraphProto], opset: int) -> _StandIns:
+def _misjudged_resizes(graphs: list[onnx.GraphProto], opset: int) -> StandIns:
     """Return stand-ins that hide the scales, where rounding decides a size.
 
     Engines multiply in float32, where 10 * 0.7 is 7. Inference uses float64, and so finds 6.
@@ -216,7 +159,7 @@ def _misjudged_resizes(graphs: list[onnx.GraphProto], opset: int) -> _StandIns:
     return stand_ins
 
 
-def _broadcast_einsums(graphs: list[onnx.GraphProto]) -> _StandIns:
+def _broadcast_einsums(graphs: list[onnx.GraphProto]) -> StandIns:
     """Return stand-ins that give the rank only, where a size of 1 meets another.
 
     Inference takes each label's size from the first operand that has the label.
@@ -247,7 +190,7 @@ def _known_sizes(graphs: list[onnx.GraphProto]) -> dict[str, list[int]]:
     return sizes | {name: list(tensor.dims) for name, tensor in constant_tensors(graphs).items()}
 
 
-def _standard_nodes(graphs: list[onnx.GraphProto]) -> Iterator[tuple[_Place, onnx.NodeProto]]:
+def _standard_nodes(graphs: list[onnx.GraphProto]) -> Iterator[tuple[Place, onnx.NodeProto]]:
     for number, graph in enumerate(graphs):
         for position, node in enumerate(graph.node):
             if not node.domain:

@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from armnn.errors import ModelError, reraise_signal_exception
 from armnn.formats.export import value_info
 from armnn.formats.types import infer_types
 from armnn.formats.values import read_value, symbols_of
@@ -50,9 +51,14 @@ class Refiner:
         graph.input.extend(value_info(t) for t in node.reads if t.name not in values)
         graph.initializer.extend(numpy_helper.from_array(v, name) for name, v in values.items())
         graph.output.extend(onnx.ValueInfoProto(name=t.name) for t in node.outputs if t)
+        try:
+            inferred = infer_types(model, {})
+        except ModelError as error:  # the node does not fit these sizes, as a run of it will say
+            reraise_signal_exception(error.__cause__ or error)
+            inferred = model
         symbols = symbols_of(model)
         return {
             value.name: read_value(value, symbols)
-            for graph in all_graphs(infer_types(model, {}).graph)
+            for graph in all_graphs(inferred.graph)
             for value in (*graph.output, *graph.value_info, *graph.input)
         }

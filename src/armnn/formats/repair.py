@@ -25,9 +25,8 @@ def repair(model: onnx.ModelProto) -> None:
             _check_node(node, opsets, context)
     undefined = _sort(model.graph)
     if undefined:
-        raise ModelError(
-            f"reads {min(undefined)!r}, which is no input, weight or result. Export it again"
-        )
+        name = min(undefined, key=str)
+        raise ModelError(f"reads {name!r}, which is no input, weight or result. Export it again")
 
 
 def name_layers(graph: onnx.GraphProto) -> None:
@@ -91,6 +90,8 @@ def _check_node(
             body.CopyFrom(onnx.GraphProto(name="body"))
     try:
         onnx.checker.check_node(node, context)
+        if len(node.attribute) != 1 and is_constant(node):
+            raise onnx.checker.ValidationError("a Constant has one value")
     except onnx.checker.ValidationError as error:
         cause = str(error).splitlines()[0].rstrip(".")
         raise ModelError(

@@ -5,8 +5,9 @@ from functools import lru_cache
 from typing import Any
 
 import onnx
-from onnx import AttributeProto, defs, numpy_helper
+from onnx import AttributeProto, defs
 
+from armnn.formats.weights import read_tensor
 from armnn.graph.structure import EncodedAttribute, Schema
 
 BASELINE_OPSET = 17
@@ -93,9 +94,7 @@ def _plain(value: Any) -> Any:
         # Custom operators keep binary data in string attributes; this loses none of it.
         return value.decode(errors="surrogateescape")
     if isinstance(value, onnx.TensorProto):
-        array = numpy_helper.to_array(value)
-        array.flags.writeable = False
-        return array
+        return read_tensor(value)
     return value
 
 

@@ -5,6 +5,7 @@ from collections.abc import Container
 import onnx
 from onnx import helper
 
+from armnn.errors import ModelError
 from armnn.graph import TensorInfo
 
 # What exporters write for "any size". Unlike real names, these do not promise equal sizes.
@@ -27,7 +28,13 @@ def read_value(value: onnx.ValueInfoProto, symbols: Container[str] | None = None
             ),
         )
     tensor = value.type.tensor_type
-    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
+    try:
+        dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None
+    except KeyError as error:
+        raise ModelError(
+            f"gives {value.name!r} the type {tensor.elem_type}, which the installed onnx does not "
+            "know. Upgrade onnx, or export the model again"
+        ) from error
     if not tensor.HasField("shape"):
         return TensorInfo(value.name, dtype)
     return TensorInfo(value.name, dtype, tuple([read_size(d, symbols) for d in tensor.shape.dim]))

@@ -6,9 +6,13 @@ from functools import lru_cache
 import onnx
 from onnx import AttributeProto, defs
 
+from armnn.errors import ModelError
+
 
 @lru_cache(maxsize=4096)
 def _may_have_bodies(op: str, domain: str) -> bool:
+    if isinstance(op, bytes) or isinstance(domain, bytes):  # protobuf could not decode it
+        raise ModelError(f"has an operator that is not UTF-8 ({op!r}). Export it again")
     if not defs.has(op, domain):
         return True
     attributes = defs.get_schema(op, domain).attributes.values()

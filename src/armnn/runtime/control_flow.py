@@ -159,6 +159,9 @@ def _walk(
         results = body(
             cancellation, *state, *[sequence[position, ...] for sequence in sequences], *captured
         )
+        for old, new in zip(state, results, strict=False):
+            if old.shape != new.shape:
+                raise ValueError(f"its state changes its shape from {old.shape} to {new.shape}")
         state = results[:state_count]
         steps.append(results[state_count:])
     scanned = body.outputs[state_count:]
