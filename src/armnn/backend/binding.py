@@ -2,9 +2,8 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,8 +15,7 @@ from armnn.graph import Layer, Schema, TensorInfo
 _SUPPLIED = frozenset({"backend", "layer", "allocate"})
 
 
-@dataclass(frozen=True, slots=True)
-class Constraints:
+class Constraints(NamedTuple):
     """The arguments of `@operation` that limit a kernel."""
 
     dtypes: tuple[str, ...] | None = None
@@ -41,8 +39,7 @@ def read_opsets(opsets: object) -> range | None:
     return opsets
 
 
-@dataclass(frozen=True, slots=True)
-class Parameters:
+class Parameters(NamedTuple):
     """A kernel's signature."""
 
     positional: tuple[str, ...]

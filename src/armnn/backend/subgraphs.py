@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
 from armnn.backend.workloads import Workload
 from armnn.graph import Array, Layer, SubgraphView
@@ -27,8 +27,7 @@ class Rewrite:
 Optimization: TypeAlias = Callable[[SubgraphView], Iterable[Rewrite]]
 
 
-@dataclass(frozen=True, slots=True)
-class Substitution:
+class Substitution(NamedTuple):
     part: SubgraphView
     workload: Workload
     constants: tuple[Array, ...]

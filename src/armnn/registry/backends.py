@@ -172,12 +172,15 @@ class BackendRegistry:
             with self._lock:
                 _temporary, self._contents = self._contents, self._put_aside.pop()
 
+    def _is_built_in(self, id: str) -> bool:
+        return self._contents.factories.get(id, (None,))[0] is _create_cpu_ref
+
     def _fingerprint(self, id: str) -> str | None:
         """Return a text that changes with the backend's code, or None if that cannot be known."""
         from armnn.registry.fingerprint import fingerprint
 
         factory: Any = self._contents.factories.get(id, (None,))[0]
-        if factory is _create_cpu_ref:
+        if self._is_built_in(id):
             return fingerprint(id, "armnn", CORE_LOADED_AT)
         if hasattr(factory, "_armnn_fingerprint"):  # a worker's
             return factory._armnn_fingerprint()  # type: ignore[no-any-return]

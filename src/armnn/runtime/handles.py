@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import count
 from typing import Any, NamedTuple, TypeAlias
 
@@ -32,13 +31,13 @@ class Location(NamedTuple):
         return self.factory.create_handle(shape, dtype, buffer, offset)
 
 
-@dataclass(frozen=True, slots=True)
 class AllocatingWorkload:
     """Gives a workload its `allocate`, and holds it to what that returned."""
 
-    workload: Workload
-    outputs: Sequence[Location]
-    scratch: Location
+    def __init__(self, workload: Workload, outputs: Sequence[Location], scratch: Location) -> None:
+        self.workload = workload
+        self.outputs = outputs
+        self.scratch = scratch
 
     def __call__(self, leases: Leases, *inputs: Any) -> Any:
         given: dict[int, Any] = {}
@@ -71,13 +70,13 @@ class AllocatingWorkload:
         return result
 
 
-@dataclass(frozen=True, slots=True)
 class Crossing:
     """Brings a tensor into another factory: in place if it may and can, else by a copy."""
 
-    source: Location
-    destination: Location
-    may_import: bool
+    def __init__(self, source: Location, destination: Location, may_import: bool) -> None:
+        self.source = source
+        self.destination = destination
+        self.may_import = may_import
 
     def __call__(self, leases: Leases, handle: Any) -> Any:
         if self.may_import and (shared := self._export(leases, handle)) is not None:

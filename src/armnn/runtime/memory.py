@@ -11,8 +11,7 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from armnn.backend import Allocator, MemoryBlock, MemoryManager, MemoryOptimizerStrategy
 from armnn.runtime.layout import lay_out
@@ -23,15 +22,14 @@ Key: TypeAlias = tuple[int, int]
 _LAYOUTS_KEPT = 16
 
 
-@dataclass
 class _Layout:
-    sizes: Mapping[Key, int] = field(default_factory=dict)
-    offsets: Mapping[Key, int] | None = None  # worked out when these shapes come a second time
-    total: int = 0
+    def __init__(self, sizes: Mapping[Key, int] | None = None) -> None:
+        self.sizes = sizes or {}
+        self.offsets: Mapping[Key, int] | None = None  # worked out when these shapes come again
+        self.total = 0
 
 
-@dataclass(frozen=True)
-class _Arena:
+class _Arena(NamedTuple):
     buffer: Any
     size: int
 

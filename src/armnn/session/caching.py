@@ -50,7 +50,8 @@ class CacheSlot:
         request, registry = backends.request, backends.registry
         cache = NetworkCache(folder)
         code = {id: registry._fingerprint(id) for id in request.backends if id in registry}
-        code["armnn-core"] = core_fingerprint()
+        if CPU_REF not in code or not registry._is_built_in(CPU_REF):  # else that has covered it
+            code["armnn-core"] = core_fingerprint()
         try:
             for name in (name for name, fingerprint in code.items() if fingerprint is None):
                 raise InvalidArgumentError(

@@ -66,6 +66,8 @@ def load(data: Any, settings: Settings) -> Session:
         threads=settings.threads if header["needs_threads"] else 1,
         optimization_level=header["optimization_level"],
         disabled_optimizers=frozenset(header["disabled_optimizers"]),
+        # Repacking the weights is most of what is left to do.
+        session_options={"session.prepack.enable_parallel": 1, **settings.session_options},
     )
     if not weights:
         return create_session(message, settings)
