@@ -176,6 +176,23 @@ def test_an_empty_cache_is_joined_on_the_engine():
     assert run(session_of(text), past=floats(), x=floats(7)) == ([7], True)
 
 
+def test_empty_inputs_that_are_joined_for_another_layer_are_declined_before_the_run():
+    text = """(float[n, 1, 1] a, float[k, 1, 1] b) => (y) {
+        joined = Concat<axis = 0>(a, b)  y = AveragePool<kernel_shape = [1]>(joined)
+    }"""
+    session, one = session_of(text), np.ones((1, 1, 1), np.float32)
+    assert run(session, a=one[:0], b=one) == ([[[1]]], True)
+    assert run(session, a=one[:0], b=one[:0]) == ([], False)
+    assert session.fallbacks[0].reason == "'a' is empty"
+
+
+def test_a_division_by_zero_keeps_its_sign():
+    text = "(float[n] x) => (y) { m = Mul(x, minus)  y = Reciprocal(m) }"
+    session = session_of(text, minus=np.float32(-2))
+    assert run(session, x=floats(1, -2)) == ([-0.5, 0.25], True)
+    assert run(session, x=floats(1, 0))[0] == [-0.5, -INF]
+
+
 def test_a_convolution_of_a_tensor_that_becomes_empty_gives_zeros():
     text = """(float[1, 1, 2] x, int64[1] end) => (float[1, 1, ?] y) {
         part = Slice(x, start, end, axes)

@@ -181,6 +181,29 @@ def test_a_failed_run_leaves_no_shape_behind(trust, draw):
             session.run({"x": draw(4, size), "z": x})
 
 
+@pytest.mark.parametrize(
+    "layers",
+    [
+        "p = Pad(a, border)  y = Conv<strides=[2, 2]>(p, w)",
+        "y = Conv<strides=[2, 2], pads=[1, 2, 0, 2]>(a, w)",
+    ],
+)
+def test_a_pointwise_convolution_pads_before_it_strides(layers, draw):
+    inputs = {"x": draw(2, 2, 8, 8)}
+    constants = {"border": [0, 0, 1, 2, 0, 0, 0, 2], "w": draw(2, 2, 1, 1)}
+    model = model_of(f"a = Add(x, x)  {layers}", inputs, constants)
+    ours, reference = (armnn.Session(model, ids) for ids in ("OpenVino,CpuRef", "CpuRef"))
+    np.testing.assert_allclose(ours.run(inputs)["y"], reference.run(inputs)["y"], atol=1e-5)
+
+
+@pytest.mark.parametrize("between", ["Identity(m)", "Unsqueeze(m, axes)"])
+@pytest.mark.parametrize("activation", [ERF_GELU, "y = HardSwish(x)"], ids=["gelu", "hard swish"])
+def test_an_activation_stays_behind_a_maximum(activation, between, draw):
+    layers = f"c = Conv(image, w)  m = MaxPool<kernel_shape=[2, 2]>(c)  x = {between}  {activation}"
+    constants = GELU_NUMBERS | {"w": draw(8, 4, 1, 1), "axes": [0]}
+    assert_right(layers, {"image": draw(1, 4, 6, 6)}, constants)
+
+
 def test_a_stack_of_weights_may_be_read_transposed_too(draw):
     layers = "t = Transpose<perm=[0, 2, 1]>(w)  a = MatMul(x, t)  b = Tanh(a)  y = MatMul(b, w)"
     assert_right(layers, {"x": draw(2, 5, 3)}, {"w": draw(2, 3, 3)})

@@ -35,6 +35,29 @@ def float_demands(graph: armnn.SubgraphView, at_outputs: Range | None) -> dict[s
     return demands
 
 
+def inputs_that_must_hold_values(graph: armnn.SubgraphView) -> list[tuple[int, ...]]:
+    """Return the groups of inputs which, if all are empty, leave a layer without needed values."""
+    sources = {tensor.name: {place} for place, tensor in enumerate(graph.inputs)}
+    groups = set()
+    for layer in graph:
+        for index, tensor in enumerate((*layer.inputs, *layer.captured)):
+            if tensor and tensor.name in sources and not RULES[layer.op].takes_empty_at(index):
+                groups.add(tuple(sorted(sources[tensor.name])))
+        match layer.op:
+            case "Concat":
+                joined = _names(layer.inputs)
+            case "Identity" | "Slice":
+                joined = _names(layer.inputs[:1])
+            case "ConstantOfShape" if (shape := layer.producers[0]) and shape.op == "Shape":
+                joined = _names(shape.inputs)
+            case _:
+                continue
+        if joined <= sources.keys():
+            places = {place for name in joined for place in sources[name]}
+            sources |= dict.fromkeys(_names(layer.outputs), places)
+    return sorted(groups)
+
+
 def shape_arithmetic(graph: armnn.SubgraphView) -> set[str]:
     """Return the integers that come from shapes, and serve only as shapes or indices.
 

@@ -13,7 +13,7 @@ from openvino import opset13
 
 import armnn
 
-from .analysis import float_demands
+from .analysis import float_demands, inputs_that_must_hold_values
 from .editor import CHANCE, LOOP_SWITCH, read_names
 from .engine import Engine, EngineError, as_engine_error, shareable, shared_core
 from .executable import Contract, Executable, InputCheck, new_loop_switch
@@ -71,29 +71,28 @@ def _edit(
         inputs.append(
             helper.make_tensor_value_info(LOOP_SWITCH, onnx.TensorProto.INT32, switch.shape)
         )
-    return Contract(_input_checks(part), has_verdict, CHANCE in read, LOOP_SWITCH in read)
+    return Contract(
+        _input_checks(part),
+        inputs_that_must_hold_values(part),
+        has_verdict=has_verdict,
+        takes_chance=CHANCE in read,
+        has_loop_switch=LOOP_SWITCH in read,
+    )
 
 
 def _input_checks(part: armnn.SubgraphView) -> list[InputCheck]:
     demands = float_demands(part, None)
-    read_exactly, needing_values = set(), set()
-    for layer in part:
-        for index, tensor in enumerate((*layer.inputs, *layer.captured)):
-            if tensor and index not in RULES[layer.op].bounds:
-                read_exactly.add(tensor.name)
-            if tensor and not RULES[layer.op].takes_empty_at(index):
-                needing_values.add(tensor.name)
+    read_exactly = {
+        tensor.name
+        for layer in part
+        for index, tensor in enumerate((*layer.inputs, *layer.captured))
+        if tensor and index not in RULES[layer.op].bounds
+    }
     checks = []
     for tensor in part.inputs:
         limits = EXACT_INTEGERS if is_wide_integer(tensor.dtype) else demands.get(tensor.name)
-        checks.append(
-            InputCheck(
-                tensor.name,
-                limits=astuple(limits) if limits else None,
-                is_bound=tensor.name not in read_exactly,
-                may_be_empty=tensor.name not in needing_values,
-            )
-        )
+        is_bound = tensor.name not in read_exactly
+        checks.append(InputCheck(tensor.name, astuple(limits) if limits else None, is_bound))
     return checks
 
 

@@ -158,6 +158,20 @@ def spatial(layer: armnn.Layer) -> str | None:
     return _rank_objection(layer, 3, 4, 5)
 
 
+def convolution(layer: armnn.Layer) -> str | None:
+    attributes = layer.attributes
+    is_strided = any(stride > 1 for stride in attributes.get("strides", ()))
+    if is_pointwise(layer) and is_strided and any(attributes.get("pads", ())):
+        return "OpenVINO takes the strides of a 1 by 1 convolution before its padding"
+    return spatial(layer)
+
+
+def is_pointwise(convolution: armnn.Layer) -> bool:
+    """Tell whether its kernel may be of size 1 along all axes."""
+    kernel = (shape_of(convolution, 1) or ())[2:]
+    return not any(isinstance(size, int) and size > 1 for size in kernel)
+
+
 def transposed_convolution(layer: armnn.Layer) -> str | None:
     return spatial(layer) or _attribute_objection(
         layer, output_shape=[], auto_pad=["NOTSET", "VALID"]

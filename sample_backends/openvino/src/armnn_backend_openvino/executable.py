@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -26,13 +27,15 @@ class InputCheck(NamedTuple):
     name: str
     limits: tuple[float, float] | None
     is_bound: bool
-    may_be_empty: bool
 
 
 class Contract(NamedTuple):
     """How a model is called. Its defaults are those of a model that was not edited."""
 
     checks: list[InputCheck] | None = None
+
+    never_all_empty: Sequence[Sequence[int]] = ()
+    """Groups of inputs, by their places. One of each group must have elements."""
 
     has_verdict: bool = False
     """Whether a last output tells if the results can be trusted."""

@@ -9,7 +9,7 @@ import numpy as np
 import armnn
 
 from .analysis import open_sizes
-from .conditions import shape_of
+from .conditions import is_pointwise, shape_of
 from .ranges import is_float
 
 _ARITHMETIC = {
@@ -76,6 +76,10 @@ class Fences:
         if layer.op == "Softmax":
             is_last = _is_last_axis(layer, layer.attributes["axis"])
             return not is_last or any(map(self._may_clash, layer.consumers))
+        if layer.op == "MaxPool":  # it would take a GELU before the maximum, though GELU can fall
+            return any(c.op not in ("Add", "Concat", "Conv", "MaxPool") for c in layer.consumers)
+        if layer.op == "Pad":  # only a wider kernel takes it rightly for padding of its own
+            return not all(c.op == "Conv" and not is_pointwise(c) for c in layer.consumers)
         if layer.op == "Transpose" and (data := layer.inputs[0]):
             # It packs a stack of matrices once, for the products with them and with the transposed.
             return data.name in self._weights and len(data.shape or ()) > 2

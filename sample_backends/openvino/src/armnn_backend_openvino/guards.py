@@ -8,11 +8,12 @@ import armnn
 from .analysis import float_demands, makes_something_of_nothing, open_sizes, shape_arithmetic
 from .conditions import shape_of
 from .editor import Editor
-from .ranges import EXACT_INTEGERS, INT32, Range, exact_range, is_integer
+from .ranges import EXACT_INTEGERS, INT32, Range, exact_range, is_float, is_integer
 from .signs import Signs
 
 _POSITIVE = Range(1, INT32.high)
 _NOT_NEGATIVE = Range(0, INT32.high)
+_NOT_ZERO = Range(1e-37, np.inf)
 
 
 class Guards:
@@ -40,6 +41,10 @@ class Guards:
                 editor.require(editor.cast(is_usable, np.int64), np.int64, _POSITIVE)
                 one = editor.add("CastLike", editor.constant(1), divisor)
                 node.input[1] = editor.add("Where", is_usable, divisor, one)
+            case "Div" | "Reciprocal" if is_float(data) and self._may_divide_by_minus_zero(layer):
+                # OpenVINO often makes 0 of -0, and with that gives the other infinity.
+                size = editor.cast(editor.add("Abs", node.input[-1]), np.float32)
+                editor.require(size, np.float32, _NOT_ZERO)
             case "Pad" if not self._signs.is_never_negative(layer.inputs[1]):
                 editor.require(node.input[1], np.int64, _NOT_NEGATIVE, is_flat=True)
                 node.input[1] = editor.add("Max", node.input[1], editor.constant(0))
@@ -67,6 +72,10 @@ class Guards:
             is_stated = editor.add("Sign", editor.add("Max", asked, editor.constant(0)))
             excess = editor.add("Mul", editor.add("Sub", actual, asked), is_stated)
             editor.require(excess, np.int64, Range(0, 0), is_flat=True)
+
+    def _may_divide_by_minus_zero(self, layer: armnn.Layer) -> bool:
+        may_be_negative = not self._signs.is_never_negative(layer.inputs[-1])
+        return may_be_negative and self._signs.may_leave_domain(layer)
 
     def _has_sizes_of_other_inputs(self, reshape: armnn.Layer) -> bool:
         data, sizes = (self._open_sizes.get(t.name) for t in filter(None, reshape.inputs))

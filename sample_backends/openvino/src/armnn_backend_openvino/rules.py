@@ -131,7 +131,7 @@ _RULES_BY_OPERATORS = {
     "MatMulInteger": Rule(BYTES, doubt=conditions.integer_product),
     "Gemm": Rule(condition=conditions.matrix, doubt=conditions.unused_addend),
     "Einsum": Rule(floats=FINITE),
-    "Conv": Rule(condition=conditions.spatial),
+    "Conv": Rule(condition=conditions.convolution),
     "ConvTranspose": Rule(condition=conditions.transposed_convolution),
     "MaxPool": Rule(condition=conditions.pooling, floats=FINITE),
     "AveragePool": Rule(condition=conditions.pooling),

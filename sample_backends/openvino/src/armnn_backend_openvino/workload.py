@@ -25,6 +25,9 @@ class OpenVinoWorkload:
         contract = self._contract
         if contract.checks is None:
             return tuple(self._inference.run(arrays, cancellation))
+        for group in contract.never_all_empty:
+            if not (arrays[group[0]].size or any(arrays[index].size for index in group)):
+                raise armnn.RunDeclinedError(f"{contract.checks[group[0]].name!r} is empty")
         inputs = [_checked(*pair) for pair in zip(arrays, contract.checks, strict=True)]
         if contract.takes_chance:
             inputs.append(np.frombuffer(os.urandom(4), np.uint16) / np.float32(2**16))
@@ -38,14 +41,13 @@ class OpenVinoWorkload:
         if contract.has_verdict and not results.pop()[0]:
             raise armnn.RunDeclinedError(
                 f"the layers met an integer outside {EXACT_INTEGERS}, an index out of bounds, a "
-                "negative pad, an empty tensor, sizes that clash or a result that is not finite"
+                "negative pad, a division by 0, an empty tensor, sizes that clash or a result that "
+                "is not finite"
             )
         return tuple(results)
 
 
 def _checked(array: Array, check: InputCheck) -> Array:
-    if not array.size and not check.may_be_empty:
-        raise armnn.RunDeclinedError(f"{check.name!r} is empty")
     if check.is_bound:
         return np.asarray(array.clip(int(INT32.low), int(INT32.high)))
     if check.limits and not (limits := Range(*check.limits)).holds(array):
