@@ -8,6 +8,7 @@ NAMES = (
     "engines",
     "first_answer",
     "applications",
+    "workers",
     "trusted",
     "reference",
     "opencl",

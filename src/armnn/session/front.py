@@ -18,10 +18,10 @@ from armnn.runtime import Fallback, Profile, Transfer
 from armnn.session.arguments import Arguments
 from armnn.session.network import OptimizedNetwork, needed_inputs
 from armnn.session.opening import CacheArgument, Opener
-from armnn.workers import WorkersArgument, read_workers
 
 if TYPE_CHECKING:
     from armnn.formats import ModelSource
+    from armnn.workers import WorkersArgument
 
 
 class Session:
@@ -69,7 +69,7 @@ class Session:
         trust: bool | Iterable[str] | None = None,
         fallback: bool = False,
         observers: Iterable[object] = (),
-        workers: WorkersArgument = None,
+        workers: "WorkersArgument" = None,
     ) -> None:
         arguments = Arguments.read(
             backends,
@@ -86,7 +86,7 @@ class Session:
             "cache": Path(cache).expanduser().absolute() if cache and _is_path(cache) else cache,
             "fallback": fallback,
             "observers": list(observers) if isinstance(observers, Iterator) else observers,
-            "workers": read_workers(workers),
+            "workers": list(workers) if isinstance(workers, Iterator) else workers,
         }
         if isinstance(model, OptimizedNetwork) and workers is None:
             settings["workers"] = model._workers or None

@@ -16,10 +16,10 @@ from armnn.session.arguments import Arguments
 from armnn.session.compiling import compile_model
 from armnn.session.opening import Opened, Opener
 from armnn.session.restoring import find_difference, restore
-from armnn.workers import Worker, WorkersArgument, read_workers
 
 if TYPE_CHECKING:
     from armnn.formats import Model
+    from armnn.workers import Worker, WorkersArgument
 
 
 class OptimizedNetwork:
@@ -82,7 +82,7 @@ class OptimizedNetwork:
         return opener.open_plan(self._plan, arguments, "The optimized network")
 
 
-def _unpickle(saved: bytes, strict: bool, workers: dict[str, Worker]) -> OptimizedNetwork:
+def _unpickle(saved: bytes, strict: bool, workers: "dict[str, Worker]") -> OptimizedNetwork:
     network = OptimizedNetwork(read_plan(saved), strict=strict)
     network._workers = workers
     return network
@@ -106,7 +106,7 @@ def optimize(
     strict: bool = False,
     outputs: Iterable[str] | None = None,
     trust: bool | Iterable[str] | None = None,
-    workers: WorkersArgument = None,
+    workers: "WorkersArgument" = None,
 ) -> OptimizedNetwork:
     """Split a model over the backends, and let each compile its share. See `Session`."""
     arguments = Arguments.read(
@@ -128,7 +128,7 @@ def optimize_with(
     strict: bool = False,
     *,
     wants_bytes: bool = False,
-    workers: WorkersArgument = None,
+    workers: "WorkersArgument" = None,
 ) -> OptimizedNetwork:
     """`wants_bytes` spares an engine a second compile, when the network is going to be saved."""
     from armnn.formats import Model
@@ -137,7 +137,7 @@ def optimize_with(
         raise InvalidArgumentError(
             f"optimize() takes what load_model() returns, not {type(model).__name__}"
         )
-    opener = Opener(registry, strict=strict, workers=read_workers(workers))
+    opener = Opener(registry, strict=strict, workers=workers)
     backends = opener.list_backends(arguments.to_request(opener.registry, strict))
     bound = compile_model(model, backends, wants_bytes)
     return OptimizedNetwork(bound.plan, opener.registry, strict, bound)

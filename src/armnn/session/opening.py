@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from armnn.errors import BackendUnavailableError, ExecutionError, InvalidArgumentError
@@ -16,11 +16,11 @@ from armnn.runtime.watching import Watcher
 from armnn.session.arguments import Arguments
 from armnn.session.compiling import compile_graph, compile_model, log_warnings
 from armnn.session.restoring import find_difference, restore
-from armnn.workers import Worker, with_workers
 
 if TYPE_CHECKING:
     from armnn.formats import ModelSource
     from armnn.session.caching import CacheSlot
+    from armnn.workers import WorkersArgument
 
 _log = logging.getLogger("armnn")
 
@@ -48,7 +48,7 @@ class Opener:
         profile: bool = False,
         fallback: bool = False,
         observers: Iterable[object] = (),
-        workers: Mapping[str, Worker] | None = None,
+        workers: "WorkersArgument" = None,
         checks_symbols: bool = True,
         service: ProfilingService | None = None,
     ) -> None:
@@ -63,7 +63,11 @@ class Opener:
         if registry is None:
             ensure_loaded(observers)
             registry = backend_registry()
-        self.registry = with_workers(registry, workers)
+        if workers is not None or os.environ.get("ARMNN_WORKERS"):
+            from armnn.workers import with_workers
+
+            registry = with_workers(registry, workers)
+        self.registry = registry
         self.strict = strict
         self._excluded: dict[str, str] = {}
         service = service or registry.get_profiling_service()

@@ -4,6 +4,6 @@
 `process` again when it has died. Steps cross to it in `lanes`, and `inside/` answers there.
 """
 
-from armnn.workers.settings import Worker, WorkersArgument, read_workers, with_workers
+from armnn.workers.settings import Worker, WorkersArgument, with_workers
 
-__all__ = ["Worker", "WorkersArgument", "read_workers", "with_workers"]
+__all__ = ["Worker", "WorkersArgument", "with_workers"]

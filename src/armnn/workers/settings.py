@@ -34,10 +34,7 @@ class Worker:
 WorkersArgument: TypeAlias = str | Iterable[str] | Mapping[str, Worker] | None
 
 
-def read_workers(workers: WorkersArgument) -> dict[str, Worker] | None:
-    """Return each worker by its backend's id, or `None` if the argument was left out."""
-    if workers is None:
-        return None
+def _read_workers(workers: WorkersArgument) -> dict[str, Worker]:
     if isinstance(workers, str):
         workers = workers.replace(",", " ").split()
     if isinstance(workers, Iterable):
@@ -52,13 +49,12 @@ def read_workers(workers: WorkersArgument) -> dict[str, Worker] | None:
     )
 
 
-def with_workers(
-    registry: BackendRegistry, workers: Mapping[str, Worker] | None
-) -> BackendRegistry:
+def with_workers(registry: BackendRegistry, workers: WorkersArgument) -> BackendRegistry:
     """Return a registry whose factories start these workers, or those of `ARMNN_WORKERS`."""
     if workers is None:
         named = environment_list("ARMNN_WORKERS")
-        workers = {id: Worker() for id in named if id not in registry._workers}
+        workers = [id for id in named if id not in registry._workers]
+    workers = _read_workers(workers)
     if all(registry._workers.get(id) == worker for id, worker in workers.items()):
         return registry
     from armnn.workers.factory import replace_factories
