@@ -151,7 +151,11 @@ CLAIMED = {
     "an image resized": resize(normal(1, 2, 4, 4), [1, 1, 2, 1.5], mode="cubic"),
     "a Scan": scan("(float[2] t, float[2] u)", "u = Identity(e)"),
     "constant int8": one_layer(
-        "MatMulInteger", np.full((2, 16), 255, np.uint8), np.full((16, 2), 127, np.int8)
+        "MatMulInteger",
+        np.full((2, 16), 255, np.uint8),
+        np.full((16, 2), 127, np.int8),
+        np.uint8(0),
+        np.int8(0),
     ),
     "Gemm as it always was": one_layer("Gemm", normal(2, 3), normal(3, 2), opset=29),
     "an unchanged operator": one_layer("Relu", normal(2), opset=29),

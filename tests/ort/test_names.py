@@ -56,6 +56,7 @@ def test_a_class_has_all_members_but_the_listed_ones(name):
     assert not members & ROWS.get(name, set())
 
 
+@pytest.mark.skipif(onnxruntime.__version__ < "1.32", reason="it has renamed one since")
 @pytest.mark.parametrize("name", ["InferenceSession", "IOBinding", "OrtValue"])
 def test_methods_take_the_same_keywords(name):
     real, ours = getattr(onnxruntime, name), getattr(ort, name)

@@ -15,7 +15,7 @@ import armnn
 
 from . import saved
 from .errors import RefusedError
-from .native import OrtValue
+from .native import VERSION, OrtValue
 from .optimizers import faulty_optimizers
 from .providers import CPU
 from .sessions import Session, create_session, trial_session
@@ -64,23 +64,12 @@ class Compiler:
     def compile_to_bytes(self, part: armnn.SubgraphView) -> bytearray:
         """On the CPU, return the optimized graph. Other providers compile at each load."""
         model, settings = self._prepare(part)
-        if not settings.is_cpu_only:
-            pieces = _lay_out_weights(model, part)
-            return saved.pack(model.SerializeToString(), pieces, settings, _needs_threads(part))
-        with TemporaryDirectory(prefix="armnn-") as folder:
-            path = Path(folder, "part.onnx")
-            saving = {
-                **settings.session_options,
-                "optimized_model_filepath": str(path),
-                "session.optimized_model_external_initializers_file_name": saved.WEIGHTS_FILE,
-                "session.disable_prepacking": 1,
-            }
-            _create_session(model, part, settings._replace(threads=1, session_options=saving))
-            weights = _read_in_pieces(path.with_name(saved.WEIGHTS_FILE))
-            loading = settings._replace(optimization_level=0)
-            has_bodies = any(layer.bodies for layer in part)
-            message = _with_weights_of_bodies(path) if has_bodies else path.read_bytes()
-            return saved.pack(message, weights, loading, _needs_threads(part))
+        if settings.is_cpu_only:
+            optimized = _save_optimized(model, part, settings)
+            if VERSION >= (1, 32) or not _has_bodies(part) or _loads(optimized, settings):
+                return optimized
+        pieces = _lay_out_weights(model, part)
+        return saved.pack(model.SerializeToString(), pieces, settings, _needs_threads(part))
 
     def _prepare(self, part: armnn.SubgraphView) -> tuple[onnx.ModelProto, Settings]:
         settings = self._settings
@@ -144,6 +133,35 @@ def _create_session(
     return create_session(model.SerializeToString(), settings, add_weights if names else None)
 
 
+def _save_optimized(
+    model: onnx.ModelProto, part: armnn.SubgraphView, settings: Settings
+) -> bytearray:
+    with TemporaryDirectory(prefix="armnn-") as folder:
+        path = Path(folder, "part.onnx")
+        saving = {
+            **settings.session_options,
+            "optimized_model_filepath": str(path),
+            "session.optimized_model_external_initializers_file_name": saved.WEIGHTS_FILE,
+            "session.disable_prepacking": 1,
+        }
+        _create_session(model, part, settings._replace(threads=1, session_options=saving))
+        return saved.pack(
+            _with_weights_of_bodies(path) if _has_bodies(part) else path.read_bytes(),
+            _read_in_pieces(path.with_name(saved.WEIGHTS_FILE)),
+            settings._replace(optimization_level=0),
+            _needs_threads(part),
+        )
+
+
+def _loads(data: bytearray, settings: Settings) -> bool:
+    """Older versions may write a body that they then refuse."""
+    try:
+        saved.load(data, settings)
+    except RefusedError:
+        return False
+    return True
+
+
 def _lay_out_weights(model: onnx.ModelProto, part: armnn.SubgraphView) -> list[Any]:
     """Point the model's large weights at their places in one file, and return its pieces."""
     pieces: list[Any] = []
@@ -180,6 +198,10 @@ def _read_in_pieces(path: Path) -> Iterator[bytes]:
     if path.exists():
         with path.open("rb") as file:
             yield from iter(partial(file.read, _COPIED_AT_ONCE), b"")
+
+
+def _has_bodies(part: armnn.SubgraphView) -> bool:
+    return any(layer.bodies for layer in part)
 
 
 def _needs_threads(part: armnn.SubgraphView) -> bool:

@@ -1,8 +1,10 @@
-"""Tells the integers that count elements from those that may be anything."""
+"""Tells which integers ONNX Runtime handles safely."""
 
 import numpy as np
 
 import armnn
+
+from .native import VERSION
 
 _LARGEST = 2**31 - 1
 _MOST_LAYERS_TRACED = 64
@@ -38,6 +40,14 @@ def is_small(layer: armnn.Layer, index: int) -> bool:
         elif maker.op not in _SIZE_MAKERS:
             return False
     return not waiting
+
+
+def survives_conversion_to_uint8(layer: armnn.Layer) -> bool:
+    """Up to 1.28 it aborts on int8 weights without a zero point, to dequantize or multiply."""
+    index = int(layer.op == "MatMulInteger")
+    weights = layer.constant(index)
+    is_int8 = weights is not None and weights.dtype == np.int8
+    return VERSION >= (1, 29) or not is_int8 or any(layer.inputs[index + 2 :])
 
 
 def _is_narrow_integer(tensor: armnn.TensorInfo) -> bool:

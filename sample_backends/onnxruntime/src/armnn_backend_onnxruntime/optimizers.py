@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import armnn
 
-from .native import VERSION
+from .integers import survives_conversion_to_uint8
 from .norms import is_plain_layer_norm, mean_is_safe_to_fuse
 from .patterns import has_rank, last_size, makers_of, may_sum_nothing, readers_of, shape_of
 
@@ -98,15 +98,6 @@ def _has_no_risky_integer_kernel(product: armnn.Layer) -> bool:
     return True
 
 
-def _survives_conversion_to_uint8(dequantize: armnn.Layer) -> bool:
-    """Up to 1.28 it aborts on int8 weights that have no zero point."""
-    weights = dequantize.constant(0)
-    lacks_zero_point = (
-        weights is not None and weights.dtype == "int8" and not any(dequantize.inputs[2:])
-    )
-    return VERSION >= (1, 29) or not lacks_zero_point
-
-
 class _Guard(NamedTuple):
     ops: str
     is_safe: Callable[[armnn.Layer], bool]
@@ -121,8 +112,8 @@ _GUARDS = (
     ),
     _Guard("Conv Gemm MatMul", _has_no_risky_integer_kernel, "QDQSelectorActionTransformer"),
     _Guard(
-        "DequantizeLinear",
-        _survives_conversion_to_uint8,
+        "DequantizeLinear MatMulInteger",
+        survives_conversion_to_uint8,
         "Avx2WeightS8ToU8Transformer QDQS8ToU8Transformer QDQSelectorActionTransformer",
     ),
     _Guard("LayerNormalization", is_plain_layer_norm, "EmbedLayerNormFusion SkipLayerNormFusion"),

@@ -4,7 +4,7 @@ import numpy as np
 
 import armnn
 
-from .integers import is_small
+from .integers import is_small, survives_conversion_to_uint8
 from .patterns import may_sum_nothing
 from .resize import resize_fault
 from .rulebook import DTypes, known_doubt, known_fault
@@ -234,7 +234,9 @@ _INDEX_OF_WEIGHTS = {"ConvInteger": 1, "MatMulInteger": 1, "QLinearConv": 3, "QL
 @known_doubt.add(*_INDEX_OF_WEIGHTS)
 def _integer_product_of_two_activations(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     index = _INDEX_OF_WEIGHTS[layer.op]
-    if (weights := layer.constant(index)) is not None and weights.size:
+    weights = layer.constant(index)
+    is_converted = layer.op != "MatMulInteger" or survives_conversion_to_uint8(layer)
+    if weights is not None and weights.size and is_converted:
         return None
     if layer.op != "ConvInteger" and (str(dtypes[0]), str(dtypes[index])) == ("uint8", "int8"):
         return "without VNNI, its products of uint8 and int8 saturate unless the int8 are constant"
