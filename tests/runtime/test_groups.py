@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from onnx.helper import make_node
 
 import armnn
 from tests.support.models import floats, model_from, new_backend, registry_with
@@ -218,6 +219,42 @@ def test_groups_stay_whole_in_a_saved_network(tmp_path):
         assert session.run(Q)["y"].tolist() == [-3, -2]
 
 
+def test_a_backend_that_substitutes_sees_whole_groups_again_at_each_load(tmp_path):
+    seen = []
+
+    def optimize_subgraph_view(self, subgraph):
+        seen.append(is_whole(subgraph))
+        engine = armnn.Session(subgraph.to_onnx(), "CpuRef")
+        (x,), (y,) = ([t.name for t in each] for each in (subgraph.inputs, subgraph.outputs))
+        return armnn.OptimizationViews().substitute(subgraph, lambda q: engine.run({x: q})[y])
+
+    npu = new_backend(
+        get_layer_support=lambda self: self,
+        is_layer_supported=staticmethod(quantized("Mul", "Sub")),
+        optimize_subgraph_view=optimize_subgraph_view,
+    )
+    registry, path = registry_with(npu), tmp_path / "model.armnn"
+    armnn.optimize(armnn.load_model(two_groups()), [npu.id, "CpuRef"], registry=registry).save(path)
+    with armnn.Session(path, registry=registry, strict=True) as session:
+        assert session.run(Q)["y"].tolist() == [-3, -2]
+    assert seen == [True] * 4
+
+
+def test_a_rewritten_group_is_not_split_either():
+    def add_as_sum(subgraph):
+        for layer in subgraph:
+            if layer.op == "Add":
+                *inputs, y = (tensor.name for tensor in layer.inputs + layer.outputs)
+                yield armnn.Rewrite([layer], [make_node("Sum", inputs, [y], f"new {layer.name}")])
+
+    model, inputs = chain_of_groups(5)
+    npu = compiler(quantized("Add"), breaks_on={"new op3"})
+    npu.get_optimizations = lambda self: [add_as_sum]
+    placement = place(model, npu, inputs=inputs)
+    assert all(map(is_whole, npu.parts))
+    assert (len(on(npu, placement)), placement["op3"].backend) == (16, "CpuRef")
+
+
 def test_groups_in_a_body():
     then = "a () => (int8[2] r) { t = Add(x, x)  r = QuantizeLinear(t, s, z) }"
     otherwise = """b () => (int8[2] o) { d = DequantizeLinear(q, s)
@@ -270,6 +307,18 @@ def test_claims_that_overlap_or_form_a_cycle(claims, expected, declined, reason)
     placement = place(CHAIN, backend, inputs=X)
     assert on(backend, placement) == set(expected)
     assert not declined or reason in placement[declined].declined[backend.id]
+
+
+def test_the_layers_of_an_impossible_group_keep_their_own_claims():
+    model = model_from(
+        """(int8[2] q) => (a, d) { [a] a = DequantizeLinear(q, s)
+            [b] b = Neg(a)  [c] c = Exp(b)  [d] d = Add(b, c) }""",
+        weights=SCALES,
+    )
+    group = by_name({"d": "ab"})
+    npu = compiler(lambda layer: group(layer) or armnn.Support.yes())
+    placement = place(model, npu)
+    assert set(placement) - on(npu, placement) == {"d"}
 
 
 def test_a_claim_on_what_is_no_layer_of_the_model_is_a_refusal():

@@ -4,6 +4,7 @@ A try looks at no more layers than the pattern can reach, however many readers t
 So a whole graph is searched in linear time.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -12,6 +13,8 @@ import numpy as np
 
 from armnn.backend.pattern_syntax import COMMUTATIVE, Call, Expression, Literal, Term, Variable
 from armnn.graph import Array, Layer, TensorInfo
+
+_HALF_A_STEP_OF_BFLOAT16 = 2**-8
 
 # The layer of each call, and the tensor or attribute of each variable.
 _Bindings: TypeAlias = Mapping[Call | Variable, Any]
@@ -146,11 +149,15 @@ class _Matcher:
         wanted = np.asarray(stated)
         if found.shape != wanted.shape:
             return False
-        if "float" not in found.dtype.name or wanted.dtype.kind not in "iuf":
-            return bool(found.tolist() == wanted.tolist())
-        # A narrow type's nearest number counts too, but not one that has run out of range.
+        if found.tolist() == wanted.tolist():
+            return True
+        if wanted.dtype.kind not in "iuf" or "float" not in found.dtype.name:
+            return False
         with np.errstate(over="ignore"):
-            rounded = wanted.astype(found.dtype).astype(np.float64)
-        exact = found.astype(np.float64)
-        is_rounded = (exact == rounded) & np.isclose(exact, wanted, 2**-8, 0)
-        return bool(np.all(is_rounded | np.isclose(exact, wanted, self.rtol, 0)))
+            nearest = wanted.astype(found.dtype)
+        for value, rounded, number in zip(found.flat, nearest.flat, wanted.flat, strict=True):
+            # A narrow type's nearest number counts too, unless the type has run out of range.
+            rtol = max(self.rtol, _HALF_A_STEP_OF_BFLOAT16) if value == rounded else self.rtol
+            if not math.isclose(float(value), float(number), rel_tol=rtol):
+                return False
+        return True

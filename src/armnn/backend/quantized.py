@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from armnn.graph import Array, Layer, TensorInfo
+from armnn.graph.views import layer_of
 
 _MOVES_VALUES = frozenset(
     """Compress Concat DepthToSpace Expand Flatten Gather GatherElements GatherND GlobalMaxPool
@@ -171,10 +172,13 @@ def _read_output(layer: Layer, index: int, members: list[Layer]) -> QuantizedTen
 def _only_reader(layer: Layer, index: int) -> Layer:
     """Return the layer that alone needs an output, and takes it as its first input."""
     tensor = layer.outputs[index]
-    readers = [reader for reader in layer.consumers if tensor in reader.inputs + reader.captured]
-    if layer.is_model_output(index) or len(readers) != 1 or readers[0].inputs[:1] != (tensor,):
+    readers = layer._graph.consumers.get(tensor.name, ()) if tensor else ()
+    if tensor is None or layer.is_model_output(index) or len(readers) != 1:
         raise _NoGroupError
-    return readers[0]
+    reader = layer_of(layer._graph, readers[0])
+    if reader.producers[:1] != (layer,):
+        raise _NoGroupError
+    return reader
 
 
 def _read_bounds(activation: Layer) -> tuple[float, float]:

@@ -157,8 +157,9 @@ class Placer:
                 choice.answers[claim.asked] = answer_alone(claim.answer, reason)
             else:
                 self._place_group(backend_id, group, claim.answer._has_kernel)
-        renewed = {copied.renewed.get(node, node): each for node, each in choice.answers.items()}
-        return {node: answer for node, answer in renewed.items() if node in self._unplaced}
+        alone = {copied.renewed.get(node, node): each for node, each in choice.answers.items()}
+        alone |= {copy: alone[node] for copy, node in copied.copies.items() if node in alone}
+        return {node: answer for node, answer in alone.items() if node in self._unplaced}
 
     def _find_obstacle(self, backend_id: str, node: Node, is_copyable: bool) -> str | None:
         """Return, as a clause, what keeps a layer out of one of this backend's groups."""

@@ -218,13 +218,13 @@ def _pair(w: _GroupWriter, op: str, x: _Quantized) -> _Quantized:
     return w.quantize(w.activate(g.layer(op, *operands)), size)
 
 
-@_group("MaxPool AveragePool GlobalAveragePool ReduceMean", 4, 4, 3)
+@_group("MaxPool AveragePool GlobalAveragePool GlobalMaxPool ReduceMean", 4, 4, 3)
 def _pool(w: _GroupWriter, op: str, x: _Quantized) -> _Quantized:
     g = w.g
     attributes: dict[str, Any] = {}
     if op == "ReduceMean":
         attributes = {"axes": list(range(2, x.integers.rank)), "keepdims": g.optional(0)}
-    elif op != "GlobalAveragePool":
+    elif not op.startswith("Global"):
         attributes = w.window(x, dilates=op == "MaxPool")
     if op == "AveragePool":
         attributes["count_include_pad"] = g.optional(1)
