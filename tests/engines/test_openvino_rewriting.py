@@ -204,6 +204,13 @@ def test_an_activation_stays_behind_a_maximum(activation, between, draw):
     assert_right(layers, {"image": draw(1, 4, 6, 6)}, constants)
 
 
+@pytest.mark.parametrize("back", ["Identity(b)", "Cast<to=1>(b)"])
+def test_a_size_that_is_cast_to_bool_is_1(back, draw):
+    layers = f"""s = Shape(x)  b = Cast<to=9>(s)  c = {back}  i = Cast<to=7>(c)
+        y = ConstantOfShape(i)"""
+    assert_right(layers, {"x": draw(4, 1)}, fixed=False)
+
+
 def test_a_stack_of_weights_may_be_read_transposed_too(draw):
     layers = "t = Transpose<perm=[0, 2, 1]>(w)  a = MatMul(x, t)  b = Tanh(a)  y = MatMul(b, w)"
     assert_right(layers, {"x": draw(2, 5, 3)}, {"w": draw(2, 3, 3)})

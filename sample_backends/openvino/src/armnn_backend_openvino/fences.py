@@ -78,6 +78,8 @@ class Fences:
             return not is_last or any(map(self._may_clash, layer.consumers))
         if layer.op == "MaxPool":  # it would take a GELU before the maximum, though GELU can fall
             return any(c.op not in ("Add", "Concat", "Conv", "MaxPool") for c in layer.consumers)
+        if layer.op in ("Cast", "CastLike"):  # it takes a size to be the same after any cast
+            return any(tensor and tensor.dtype == np.bool_ for tensor in layer.outputs)
         if layer.op == "Pad":  # only a wider kernel takes it rightly for padding of its own
             return not all(c.op == "Conv" and not is_pointwise(c) for c in layer.consumers)
         if layer.op == "Transpose" and (data := layer.inputs[0]):
