@@ -124,6 +124,37 @@ def test_integers_wrap_as_in_onnxruntime(op, dtype, run):
     np.testing.assert_equal(run(model, **inputs), expected_outputs(model, inputs))
 
 
+POOLS = [
+    f"{op}<kernel_shape=[{taps}, 2], strides=[3, 2], pads=[{pad},1,{pad},0], ceil_mode=1{more}>(x)"
+    for op, more in [("MaxPool", ""), ("AveragePool", ""), ("AveragePool", ", count_include_pad=1")]
+    for taps, pad in [(1, 0), (2, 1), (3, 2)]
+]
+
+
+@pytest.mark.parametrize(
+    ("layer", "dtype", "opset"),
+    [
+        *((f"{op}<axes=[-1]>(x)", "int32", 13) for op in ("ReduceMean", "ReduceL2")),
+        *(
+            (f"Reduce{kind}<noop_with_empty_axes=1>(x)", "float", 18)
+            for kind in ("L1", "L2", "LogSum", "LogSumExp", "SumSquare")
+        ),
+        *((pool, "float", opset) for pool in POOLS for opset in (10, 19)),
+        *(
+            (f'Resize<nearest_mode="{mode}">(x, "", scales)', "float", 13)
+            for mode in ("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
+        ),
+    ],
+)
+def test_what_onnx_leaves_open_is_as_in_onnxruntime(layer, dtype, opset, run):
+    weights = {"scales": np.float32([1, 1, 1.5, 0.75])}
+    text = f"({dtype}[1, 2, 6, 7] x) => (y) {{ y = {layer} }}"
+    model = model_from(text, opset=opset, weights=weights)
+    x = np.random.default_rng(0).uniform(1, 9, (1, 2, 6, 7)).astype(dtype.replace("float", "f"))
+    expected = expected_outputs(model, {"x": x})
+    assert Judge([layer.partition("<")[0]], [x]).find_difference(run(model, x=x), expected) is None
+
+
 def test_each_kernel_that_is_not_random_has_a_recipe():
     operators = {schema.name for schema in defs.get_all_schemas() if not schema.domain}
     with_kernel = {op for op in operators if armnn.operation_registry().contains(op, "CpuRef")}

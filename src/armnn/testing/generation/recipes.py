@@ -28,14 +28,14 @@ _ORDINARY = f"{NUMBERS} bool string"
 
 
 @dataclass(frozen=True)
-class Recipe:
+class LayerRecipe:
     write: Write
     since: int
     types: str
     typed_input: int
 
 
-RECIPES: dict[str, Recipe] = {}
+RECIPES: dict[str, LayerRecipe] = {}
 
 
 def recipe(
@@ -47,7 +47,7 @@ def recipe(
     """
 
     def register(write: Write) -> Write:
-        entry = Recipe(write, since, types, typed_input)
+        entry = LayerRecipe(write, since, types, typed_input)
         # An older onnx lacks the newest operators.
         RECIPES.update({op: entry for op in operators.split() if defs.has(op)})
         return write

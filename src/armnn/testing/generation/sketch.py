@@ -14,7 +14,7 @@ from armnn.testing.generation.draw import Draw
 
 
 @dataclass(frozen=True)
-class Operand:
+class GivenTensor:
     """A value that comes from outside the layers."""
 
     value: Array
@@ -42,7 +42,7 @@ class Sketch(Draw):
     ) -> None:
         super().__init__(seed, turn, replayed, values_seed)
         self.op = ""
-        self.operands: dict[str, Operand] = {}
+        self.operands: dict[str, GivenTensor] = {}
         self.outputs: list[str] = []
         self._nodes: list[onnx.NodeProto] = []
         # Backends claim by both of these.
@@ -88,7 +88,7 @@ class Sketch(Draw):
         else:
             is_constant = self._constants != "none" and bool(self.operands)
         name = f"x{len(self.operands)}"
-        self.operands[name] = Operand(value, is_constant, is_data)
+        self.operands[name] = GivenTensor(value, is_constant, is_data)
         return name
 
     @property
@@ -99,7 +99,7 @@ class Sketch(Draw):
     def is_symbolic(self) -> bool:
         return self._symbolic_axes > 0
 
-    def take_weights(self, others: Mapping[str, Operand]) -> None:
+    def take_weights(self, others: Mapping[str, GivenTensor]) -> None:
         """Use another sketch's constant data, where it has the same shape."""
         for name, operand in self.operands.items():
             other = others.get(name, operand)

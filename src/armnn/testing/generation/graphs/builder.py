@@ -63,7 +63,7 @@ class Value:
         return helper.make_tensor_value_info(self.name, element_type, shape or [None] * self.rank)
 
 
-Operand: TypeAlias = Value | Array | float | None
+LayerInput: TypeAlias = Value | Array | float | None
 Block: TypeAlias = Callable[["GraphBuilder", Value], Value]
 """Writes a few layers on a float32 value, and returns their float32 result."""
 
@@ -165,14 +165,14 @@ class GraphBuilder(Draw):
             return self.input([self.tensor(tuple(shape), low, high) for _ in range(RUNS)])
         return self.constant(self.tensor(tuple(shape), low, high))
 
-    def layer(self, op: str, *inputs: Operand, **parameters: Any) -> Value:
+    def layer(self, op: str, *inputs: LayerInput, **parameters: Any) -> Value:
         """Add a layer and return its first result. See `layers`."""
         return self.layers(op, *inputs, **parameters)[0]
 
     def layers(
         self,
         op: str,
-        *inputs: Operand,
+        *inputs: LayerInput,
         outputs: int = 1,
         result: Shapes | None = None,
         **parameters: Any,
@@ -240,7 +240,7 @@ class GraphBuilder(Draw):
                 self.layer_count = layer_count
         raise MisfitError
 
-    def _as_value(self, operand: Operand | list[int]) -> Value | None:
+    def _as_value(self, operand: LayerInput | list[int]) -> Value | None:
         if operand is None or isinstance(operand, Value):
             return operand
         if isinstance(operand, np.ndarray):
