@@ -12,10 +12,16 @@ import pytest
 
 import armnn
 from armnn.workers import keeper
+from tests.support.models import model_from
 from tests.support.processes import is_alive, wait_until
 from tests.support.unreliable import causing
+from tests.workers.conftest import CHAIN
 
 SOUND = {"x": [1, -2]}
+
+
+def slow(*values):
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
 
 
 def is_right(outputs, inputs=SOUND):
@@ -70,7 +76,7 @@ def test_one_that_keeps_dying_is_given_up(open_session, caplog, monkeypatch):
     assert open_session.workers() == []
 
 
-@pytest.mark.parametrize("method", ["get_layer_support", "load", "second"])
+@pytest.mark.parametrize("method", ["load", *slow("get_layer_support", "second")])
 def test_a_crash_before_the_first_run_passes_the_layers_on(open_session, caplog, method):
     session = open_session("Compiler", options={"Compiler": {"crash_in": method}})
     first = "Compiler" if method == "second" else "CpuRef"  # the layer that kills its compiler
@@ -80,7 +86,7 @@ def test_a_crash_before_the_first_run_passes_the_layers_on(open_session, caplog,
 
 
 @pytest.mark.parametrize(
-    "fault", ["no json", "no outputs", "deep", "huge", "outside", "before", "pointers"]
+    "fault", ["no json", "outside", "pointers", *slow("no outputs", "deep", "huge", "before")]
 )
 def test_nonsense_ends_the_worker_and_not_the_host(open_session, fault):
     with pytest.raises(armnn.ExecutionError, match=r"damaged message|request for shared memory"):
@@ -155,9 +161,6 @@ def test_a_fork_gets_a_worker_of_its_own(open_session, backend):
 
 
 def test_a_session_that_is_dropped_ends_its_worker(open_session):
-    from tests.support.models import model_from
-    from tests.workers.conftest import CHAIN
-
     armnn.Session(model_from(CHAIN), ["CpuRef"], workers=["CpuRef"]).run(SOUND)
     assert open_session.workers() == []
 
@@ -190,7 +193,7 @@ def test_where_no_worker_can_be_had_it_says_why(open_session, monkeypatch, tmp_p
     (tmp_path / "armnn.py").write_text("__version__ = '0.9.0'")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     assert "It has armnn-core 0.9.0" in reason(python=sys.executable)
-    (tmp_path / "armnn.py").write_text("import no_such_module")
+    (tmp_path / "armnn.py").write_text("import absent")
     assert "armnn-core cannot be imported there" in reason(python=sys.executable)
     monkeypatch.setattr(sys, "frozen", True, raising=False)
     assert "cannot start: this application is frozen" in reason()

@@ -1,6 +1,8 @@
 """A backend in a worker does what it does in the host."""
 
+import importlib
 import pickle
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,9 +12,12 @@ import numpy as np
 import pytest
 
 import armnn
+from armnn.workers.lanes import HostLane
+from tests.compatibility.test_frozen_backends_1_1 import MODELS, WEIGHTS
 from tests.support import unreliable
 from tests.support.distributions import Site
 from tests.support.models import floats, model_from
+from tests.support.processes import wait_until
 from tests.workers.conftest import CHAIN
 
 SPLIT = "(float[2] x) => (float[2] y) { a = Neg(x)  b = Abs(a)  c = Sqrt(b)  y = Neg(c) }"
@@ -39,8 +44,6 @@ def test_placement_profile_and_observers_are_as_in_the_host(open_session, backen
 
 
 def test_steps_that_follow_each_other_are_one_round_trip(open_session, monkeypatch):
-    from armnn.workers.lanes import HostLane
-
     session, questions, ask = open_session("Kernels"), [], HostLane.ask
     monkeypatch.setattr(HostLane, "ask", lambda *given: questions.append(1) or ask(*given))
     assert session.run({"x": [1, -2]})["y"].tolist() == [1, 2]
@@ -144,14 +147,15 @@ def test_a_pickled_session_and_network_keep_their_workers(open_session):
         assert len(open_session.workers()) == before - 1
 
 
-FROZEN = sorted((Path(__file__).parents[1] / "compatibility" / "api_1_0").glob("*.py"))
+FROZEN = Path(__file__).parents[1] / "compatibility" / "api_1_0"
+SLOW_FORMS = [pytest.param(form, marks=pytest.mark.slow) for form in ("kernels", "compiler")]
 
 
-@pytest.mark.parametrize("source", FROZEN, ids=lambda path: path.stem)
-def test_an_installed_backend_of_api_1_0_by_the_variable(source, tmp_path):
+@pytest.mark.parametrize("form", ["own_memory", *SLOW_FORMS])
+def test_an_installed_backend_of_api_1_0_by_the_variable(form, tmp_path):
     site = Site(tmp_path)
     forbid = "\nimport os\nif os.environ['HOST'] == str(os.getpid()): backend_factory = os.abort"
-    site.install("Frozen", source.read_text() + forbid)
+    site.install("Frozen", (FROZEN / f"{form}.py").read_text() + forbid)
     text = """(float[2] x) => (float[2] y, float[2] t) {
         leaked = LeakyRelu <alpha=-0.5> (x)  t = frozen.Twice(leaked)  y = Relu(t) }"""
     (tmp_path / "model.onnx").write_bytes(model_from(text, domains=["frozen"]).SerializeToString())
@@ -175,3 +179,31 @@ def test_a_bad_argument_is_named(workers):
 def test_a_bad_setting_is_named(keywords):
     with pytest.raises(armnn.InvalidArgumentError, match=next(iter(keywords))):
         armnn.Worker(**keywords)
+
+
+@pytest.mark.parametrize("form", ["groups", "patterns"])
+def test_groups_and_patterns_stay_whole_also_in_the_next_worker(open_session, form):
+    frozen = importlib.import_module(f"tests.compatibility.api_1_1.{form}")
+    text = f"(float[2] x) => (float[2] y) {{ {MODELS[form]} }}"
+    model, registry = model_from(text, weights=WEIGHTS), unreliable.registry()
+    registry.register("Frozen", frozen.backend_factory)
+    keywords = {"registry": registry, "options": {"Frozen": {"calls": []}}, "profile": True}
+    with armnn.Session(model, ["Frozen", "CpuRef"], workers=["Frozen"], **keywords) as session:
+        for _ in range(2):
+            session.profile.clear()
+            assert session.run({"x": [-4, 3]})["y"].tolist() == [4, 6]
+            (event,) = [each for each in session.profile.events if each.backend == "Frozen"]
+            assert len(event.layers) == {"groups": 5, "patterns": 3}[form]
+            (worker,) = open_session.workers()
+            worker.kill()
+            wait_until(lambda worker=worker: not worker.is_running())
+            time.sleep(0.1)
+
+
+def test_the_layers_of_a_loop_run_in_the_worker(open_session):
+    text = """(float[2] x, int64 n) => (float[2] y) { y = Loop(n, , x) <body = b(
+        int64 i, bool c, float[2] v) => (bool d, float[2] w) {
+        d = Identity(c)  t = Neg(v)  s = Add(t, t)  w = Add(s, x) }> }"""
+    session = open_session("Kernels", text)
+    assert session.run({"x": [1, 2], "n": 3})["y"].tolist() == [-5, -10]
+    assert [each.backend for each in session.placement].count("Kernels") == 3

@@ -89,6 +89,7 @@ class ChildProcess:
         self._status: int | None = None
         self._ended = threading.Event()
         self._resources = ExitStack()
+        self._closing = threading.RLock()  # a closed socket's number may be another's at once
         try:
             with ExitStack() as on_failure:
                 on_failure.push(self._resources)
@@ -220,7 +221,8 @@ class ChildProcess:
             self._ended.wait(_DYING_SECONDS)
             self._reader.join(_GRACE_SECONDS)  # a daemon that left the group may hold the pipe
             _open_children.discard(self)
-            self._resources.close()
+            with self._closing:
+                self._resources.close()
 
     def end(self, timed_out: bool = False, ending: str = "") -> ChildEndedError:
         """Close it, and return the error that tells how it ended."""
@@ -275,7 +277,7 @@ class ChildProcess:
 
     def _hang_up(self) -> None:
         """End the channel behind its last message, whoever else has inherited it."""
-        with suppress(OSError):
+        with self._closing, suppress(OSError):
             self._their_end.shutdown(socket.SHUT_RDWR)
 
     def _release_popen(self) -> None:

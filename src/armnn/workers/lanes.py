@@ -8,9 +8,10 @@ import mmap
 import os
 import re
 import socket
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -131,11 +132,16 @@ class HostLane(Lane):
     def __init__(self, connection: socket.socket) -> None:
         super().__init__(Channel(connection))
         self._connection = connection
+        self._closing = threading.Lock()  # a closed socket's number may be another's at once
 
     def ask(self, head: Head, values: Sequence[Any], deadline: float | None) -> Message:
         """Return the answer, whose values are the caller's own."""
         self._deadline = deadline
-        question = self._write(head, values)
+        try:
+            question = self._write(head, values)
+        except TimeoutError as error:
+            reraise_signal_exception(error)
+            raise BrokenLaneError from error
         try:
             self._channel.send(question, deadline)
             while (answer := self._read(self._channel.receive(deadline)))[0][0] == "grow":
@@ -148,11 +154,13 @@ class HostLane(Lane):
 
     def hang_up(self) -> None:
         """Wake the thread that waits for an answer. Any thread may call this."""
-        with suppress(OSError):
+        with self._closing, suppress(OSError):
             self._connection.shutdown(socket.SHUT_RDWR)
 
-    def close(self) -> None:
-        self._channel.close()
+    def close(self, is_fork: bool = False) -> None:
+        """Only the thread that has the lane may call this."""
+        with nullcontext() if is_fork else self._closing:
+            self._channel.close()
         self._forget_memory()
 
     def _grow(self, size: int) -> None:

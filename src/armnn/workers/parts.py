@@ -44,9 +44,12 @@ class Runs:
 
     def end(self, error: BaseException | None) -> None:
         held = self._threads.held.pop()
-        if held is None or not held[0].is_alive:
+        if held is None:
             return
         process, lane = held
+        if not process.is_alive:
+            lane.close()
+            return
         head = ("end", error and describe(error))
         try:
             answer = process.ask(lane, head, (), self.keeper.step_seconds, None)
@@ -91,6 +94,8 @@ class Runs:
     def _hold_lane(self, process: WorkerProcess) -> HostLane:
         held = self._threads.held[-1]
         if held is None or held[0] is not process:
+            if held:
+                held[1].close()
             held = self._threads.held[-1] = (process, process.take_lane())
         return held[1]
 

@@ -49,11 +49,11 @@ class WorkerProcess:
         self.blamed: set[Hashable] = set()
         """Those that have counted its death."""
         self._sending = threading.Lock()
-        self._lanes: list[HostLane] = []
+        self._lanes: set[HostLane] = set()
         self._idle: list[HostLane] = []
         self._questions: set[object] = set()  # a token for each that waits for its answer
         self._killed_for: str | None = None
-        self._finalizer = weakref.finalize(self, _give_back, self._child, self._lanes)
+        self._finalizer = weakref.finalize(self, _release, self._child, self._lanes, self._idle)
         self._finalizer.atexit = False  # a session's own finalizer may still need it
         _processes.add(self)
 
@@ -101,12 +101,14 @@ class WorkerProcess:
             return self._idle.pop()
         ours, theirs = socket.socketpair()
         with theirs, self._sending:
-            self._lanes.append(lane := HostLane(ours))
+            self._lanes.add(lane := HostLane(ours))
             self._child.send(pickle.dumps(("open_lane", ())), None, [theirs.fileno()])
         return lane
 
     def give_back(self, lane: HostLane) -> None:
         self._idle.append(lane)
+        if not self._finalizer.alive:
+            _close_all(self._idle)
 
     def ask(
         self,
@@ -125,8 +127,10 @@ class WorkerProcess:
                 return lane.ask(head, values, deadline)
         except BrokenLaneError as broken:
             cause = broken.__cause__
+            lane.close()
         except BaseException:  # as at Ctrl-C. The step may hang, and the lane is of no more use.
             self.kill("a run was interrupted")
+            lane.close()
             raise
         finally:
             self._questions.discard(token)
@@ -196,19 +200,26 @@ class WorkerProcess:
         return WorkerDiedError(text)
 
 
-def _give_back(child: ChildProcess, lanes: list[HostLane]) -> None:
+def _release(child: ChildProcess, lanes: set[HostLane], idle: list[HostLane]) -> None:
+    """A lane that is in use is closed by its own thread, once that has woken."""
     child.close()
-    while lanes:
-        lane = lanes.pop()
+    for lane in lanes.copy():
         lane.hang_up()
-        lane.close()
+    _close_all(idle)
+
+
+def _close_all(lanes: list[HostLane]) -> None:
+    with suppress(IndexError):
+        while True:
+            lanes.pop().close()
 
 
 def _leave_to_the_parent() -> None:
     for process in _processes:
         process._killed_for = "the application forked"
+        process._idle.clear()
         while process._lanes:
-            process._lanes.pop().close()
+            process._lanes.pop().close(is_fork=True)
 
 
 if sys.platform != "win32":
