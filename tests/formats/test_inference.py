@@ -99,6 +99,17 @@ def test_a_carried_value_keeps_only_the_sizes_that_no_step_changes(declared, ste
     assert (shapes["old"], shapes["y"]) == (expected, expected)
 
 
+def test_the_declared_shapes_of_a_sequences_tensors_are_not_believed():
+    text = """(float[N] x, float[3] z) => (float[] y, float[] only) <seq(float[1]) start> {
+        start = SequenceConstruct(x)  only = SequenceAt(start, first)
+        all = Loop(two, yes, start) <body = step (int64 i, bool go, seq(float[1]) old)
+            => (bool on, seq(float[1]) new) { on = Identity(go)  new = SequenceInsert(old, z) }>
+        y = SequenceAt(all, second) }"""
+    shapes = told(model_from(text, weights=NUMBERS))
+    assert shapes["only"] == ("N",)
+    assert shape_fits((3,), shapes["y"])
+
+
 def test_a_scans_stale_declarations_are_not_believed():
     text = """(float[5, N] x) => (float[] y) {
         y = Scan(x) <num_scan_inputs = 1,

@@ -11,7 +11,7 @@ import onnx
 from onnx import helper
 
 from armnn.formats.inference import infer_shapes
-from armnn.formats.values import read_value, symbols_of
+from armnn.formats.values import forget_shape, read_value, symbols_of
 from armnn.formats.walk import all_graphs, bodies_of
 from armnn.graph.tensor import Shape, common_shape
 
@@ -54,8 +54,11 @@ class _Carried:
         if self.last and shape is not None and all(value.name != self.last for value in outer):
             outer.append(self.graph.value_info.add(name=self.last))
         for value in (*self.body.input, *self.body.output, *outer):
-            is_tensor = shape is not None or value.type.HasField("tensor_type")
-            if value.name in (self.old, self.last) and is_tensor:
+            if value.name not in (self.old, self.last):
+                continue
+            if shape is None:
+                forget_shape(value.type)
+            else:
                 element_type = value.type.tensor_type.elem_type
                 value.type.CopyFrom(helper.make_tensor_type_proto(element_type, shape))
 

@@ -7,7 +7,7 @@ from onnx import helper
 
 from armnn.formats.loop_shapes import infer_with_loops
 from armnn.formats.schemas import find_schema
-from armnn.formats.values import read_size
+from armnn.formats.values import forget_shape, read_size
 from armnn.formats.walk import all_graphs, bodies_of
 
 
@@ -44,8 +44,8 @@ def forget_doubtful_shapes(model: onnx.ModelProto) -> None:
         graph.ClearField("value_info")
         graph.value_info.extend(kept)
         for value in (*graph.value_info, *graph.output):
-            if value.name not in settled and value.type.HasField("tensor_type"):
-                value.type.tensor_type.ClearField("shape")
+            if value.name not in settled:
+                forget_shape(value.type)
         for value in (*graph.input, *graph.value_info, *graph.output):
             for dimension in value.type.tensor_type.shape.dim:
                 if value.name in scanned or read_size(dimension, None) is None:

@@ -1,4 +1,4 @@
-"""Reads the type and shape that ONNX declares for a value."""
+"""Reads and edits the type and shape that ONNX declares for a value."""
 
 from collections.abc import Container
 
@@ -61,3 +61,12 @@ def symbols_of(model: onnx.ModelProto) -> set[str]:
     """Return the symbolic dimensions of the model's inputs. Only these have a meaning."""
     shapes = (read_value(value).shape or () for value in model.graph.input)
     return {size for shape in shapes for size in shape if isinstance(size, str)}
+
+
+def forget_shape(declared: onnx.TypeProto) -> None:
+    """Drop the shape of a tensor, or of the tensors in a sequence or an optional."""
+    kind = declared.WhichOneof("value")
+    if kind == "tensor_type":
+        declared.tensor_type.ClearField("shape")
+    elif kind in ("sequence_type", "optional_type"):
+        forget_shape(getattr(declared, kind).elem_type)
