@@ -5,7 +5,9 @@ returns it. What the file declares is ignored.
 """
 
 import copy
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, repeat
 
 import onnx
 from onnx import helper
@@ -20,42 +22,46 @@ _MOST_ROUNDS = 8
 
 def infer_with_loops(model: onnx.ModelProto) -> onnx.ModelProto:
     """Return a copy with the inferred types, in which each carried value's shape is certain."""
-    if not _carried_values(model):
+    if not any(map(_loops_in, all_graphs(model.graph))):
         return infer_shapes(model)
     model = copy.copy(model)
-    _forget_guesses(model)
-    guessed: set[str] = set()
+    values = [carried for graph in all_graphs(model.graph) for carried in _carried_in(graph)]
+    for carried in values:
+        carried.declare(None)
     for _ in range(_MOST_ROUNDS):
         inferred = infer_shapes(model)
-        if not _revise_guesses(model, _shapes_in(inferred), guessed):
+        shapes = _shapes_in(inferred)
+        if not sum(carried.revise(shapes) for carried in values):
             return inferred
-    _forget_guesses(model)
+    for carried in values:
+        carried.declare(None)
     return infer_shapes(model)
 
 
-def _forget_guesses(model: onnx.ModelProto) -> None:
-    for carried in _carried_values(model):
-        carried.declare(None)
-
-
-@dataclass(frozen=True)
+@dataclass
 class _Carried:
-    """A carried value's names: before the loop, before and after a step, and after the loop."""
+    """A carried value, by its names before the loop, and before and after a step."""
 
-    graph: onnx.GraphProto
-    body: onnx.GraphProto
     first: str
     old: str
     new: str
-    last: str
+    declarations: list[onnx.ValueInfoProto]  # of `old`, and of the loop's result
+    was_guessed: bool = False
+
+    def revise(self, shapes: dict[str, Shape]) -> bool:
+        """Widen a guess that fails, or make one if there was none. Tell whether it changed."""
+        guess, first = shapes[self.old], shapes.get(self.first)
+        if guess is not None:
+            revised = common_shape([guess, first, shapes.get(self.new)])
+        else:
+            revised = None if self.was_guessed else first
+        if revised != guess:
+            self.was_guessed = True
+            self.declare(revised)
+        return revised != guess
 
     def declare(self, shape: Shape) -> None:
-        outer = [*self.graph.output, *self.graph.value_info]
-        if self.last and shape is not None and all(value.name != self.last for value in outer):
-            outer.append(self.graph.value_info.add(name=self.last))
-        for value in (*self.body.input, *self.body.output, *outer):
-            if value.name not in (self.old, self.last):
-                continue
+        for value in self.declarations:
             if shape is None:
                 forget_shape(value.type)
             else:
@@ -63,21 +69,23 @@ class _Carried:
                 value.type.CopyFrom(helper.make_tensor_type_proto(element_type, shape))
 
 
-def _carried_values(model: onnx.ModelProto) -> list[_Carried]:
-    return [
-        _Carried(graph, body, first, old.name, new.name, last)
-        for graph in all_graphs(model.graph)
-        for loop in graph.node
-        if loop.op_type == "Loop" and not loop.domain
-        for _, body in bodies_of(loop)
-        for first, old, new, last in zip(
-            loop.input[2:],
-            body.input[2:],
-            body.output[1:],
-            [*loop.output, *[""] * len(loop.input)],
-            strict=False,
-        )
-    ]
+def _loops_in(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    return [node for node in graph.node if node.op_type == "Loop" and not node.domain]
+
+
+def _carried_in(graph: onnx.GraphProto) -> Iterator[_Carried]:
+    declared: dict[str, list[onnx.ValueInfoProto]] = {}
+    for value in (*graph.output, *graph.value_info):
+        declared.setdefault(value.name, []).append(value)
+    for loop in _loops_in(graph):
+        ((_, body),) = bodies_of(loop)
+        results = chain(loop.output, repeat(""))
+        ends = zip(loop.input[2:], body.input[2:], body.output[1:], results, strict=False)
+        for first, old, new, result in ends:
+            declarations = [old, *(value for value in body.output if value.name == old.name)]
+            if result:
+                declarations += declared.get(result) or [graph.value_info.add(name=result)]
+            yield _Carried(first, old.name, new.name, declarations)
 
 
 def _shapes_in(model: onnx.ModelProto) -> dict[str, Shape]:
@@ -88,19 +96,3 @@ def _shapes_in(model: onnx.ModelProto) -> dict[str, Shape]:
         shapes |= {value.name: read_value(value, symbols).shape for value in values}
         shapes |= {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
     return shapes
-
-
-def _revise_guesses(model: onnx.ModelProto, shapes: dict[str, Shape], guessed: set[str]) -> bool:
-    """Widen each guess that fails, and make one where there was none. Tell if any changed."""
-    has_changed = False
-    for carried in _carried_values(model):
-        guess = shapes[carried.old]
-        if guess is not None:
-            revised = common_shape([guess, shapes.get(carried.first), shapes.get(carried.new)])
-        elif carried.old in guessed or (revised := shapes.get(carried.first)) is None:
-            continue
-        if revised != guess:
-            guessed.add(carried.old)
-            carried.declare(revised)
-            has_changed = True
-    return has_changed
