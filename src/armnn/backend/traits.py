@@ -4,7 +4,8 @@ They are keywords, and not attributes, so that none can take over a name that an
 uses for its own ends.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -19,6 +20,12 @@ class Traits(NamedTuple):
 
     load_options: Collection[str] = ()
     """The options on which neither the claims nor the compiled parts depend."""
+
+    tuning_options: Mapping[str, Sequence[Any]] = MappingProxyType({})
+    """For some options, the values that `armnn.tune` tries beside the default."""
+
+    low_precision_options: Mapping[str, Sequence[Any]] = MappingProxyType({})
+    """Likewise, those that give up precision. They are tried only if the user gives a tolerance."""
 
     folding_limit: int = 0
     """Before it is asked, layers of constants are folded if their results fit in these bytes."""
