@@ -34,7 +34,7 @@ from armnn.testing.behaviour import Run
 from armnn.testing.conditioning import RoundingSpread, UndefinedResultError, add_noise
 from armnn.testing.generation.graphs import GraphCase, RandomGraph
 from armnn.testing.reproduction import model_as_text
-from armnn.testing.tolerance import Judge, Tolerance
+from armnn.verification.tolerance import Judge, Tolerance
 from tests.support.oracle import open_oracle
 
 FAULTS = ("wrong", "error", "crash")

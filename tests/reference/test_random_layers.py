@@ -7,7 +7,7 @@ from onnx import defs, helper
 import armnn.reference
 from armnn.testing.generation import RECIPES, RandomLayer
 from armnn.testing.generation.recipes import defining_opsets
-from armnn.testing.tolerance import Judge, Tolerance
+from armnn.verification.tolerance import Judge, Tolerance
 from tests.reference.test_other_layers import Draw
 from tests.support.models import model_from
 from tests.support.oracle import open_oracle

@@ -27,7 +27,7 @@ def command(request: ModelRequest, rtol: float | None, atol: float | None) -> No
     Each is judged on the inputs that it really got. The exit status is 1 if one is off.
     """
     from armnn.testing.comparison import compare_model
-    from armnn.testing.tolerance import stated_tolerance
+    from armnn.verification.tolerance import stated_tolerance
 
     tolerance = stated_tolerance(rtol, atol)
     model = request.load_model()

@@ -20,7 +20,7 @@ from armnn.registry import CPU_REF
 from armnn.runtime.selection import list_backends, start_alone
 from armnn.session import Session
 from armnn.session.opening import is_caching
-from armnn.testing.tolerance import is_float
+from armnn.verification.tolerance import is_float
 
 AS_SAVED = "(as saved)"  # stands for a backend's id in the row of a saved network itself
 

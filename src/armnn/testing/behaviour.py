@@ -19,7 +19,7 @@ from armnn.session import Session
 from armnn.testing.conditioning import RoundingSpread
 from armnn.testing.jobs import Values
 from armnn.testing.outcomes import BrokenRuleError, KitRule
-from armnn.testing.tolerance import Judge
+from armnn.verification.tolerance import Judge
 
 _THREADS = 4
 _RUNS_IN_A_THREAD = 6

@@ -28,7 +28,7 @@ from armnn.testing.runner import CaseRunner
 from armnn.testing.scheduler import Progress, Scheduler
 from armnn.testing.series import CaseRecord
 from armnn.testing.tally import add_failures, count_cases
-from armnn.testing.tolerance import Tolerance
+from armnn.verification.tolerance import Tolerance
 from armnn.workers import Worker
 
 _MOST_JOBS = 4

@@ -15,7 +15,7 @@ from armnn.runtime.selection import list_backends
 from armnn.session import optimize
 from armnn.testing.networks import loaded
 from armnn.testing.stepwise import Comparison, compare_steps
-from armnn.testing.tolerance import Judge, Tolerance, is_float
+from armnn.verification.tolerance import Judge, Tolerance, is_float
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ import onnx.inliner
 from onnx import TensorProto, helper, numpy_helper
 
 from armnn.graph import Array
-from armnn.testing.tolerance import APPROXIMATED, EXACT, Tolerance
+from armnn.verification.tolerance import APPROXIMATED, EXACT, Tolerance
 
 Values = Mapping[str, Any]
 

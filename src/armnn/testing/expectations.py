@@ -20,7 +20,7 @@ from armnn.testing.cases import LongCase
 from armnn.testing.conditioning import RoundingSpread, add_noise
 from armnn.testing.jobs import Generated, Job, Values
 from armnn.testing.node_cases import RANDOM_OPERATORS, NodeCase
-from armnn.testing.tolerance import Judge, Tolerance, stated_tolerance
+from armnn.verification.tolerance import Judge, Tolerance, stated_tolerance
 
 
 class UnusableCaseError(Exception):

@@ -24,7 +24,7 @@ from armnn.session import OptimizedNetwork
 from armnn.session.compiling import compile_graph
 from armnn.testing.networks import loaded
 from armnn.testing.node_cases import RANDOM_OPERATORS
-from armnn.testing.tolerance import Judge, Tolerance
+from armnn.verification.tolerance import Judge, Tolerance
 
 
 @dataclass(frozen=True)

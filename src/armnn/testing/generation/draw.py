@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from armnn.graph import Array
-from armnn.testing.tolerance import float_limits, is_float
+from armnn.verification.tolerance import float_limits, is_float
 
 _T = TypeVar("_T")
 Shape: TypeAlias = tuple[int, ...]

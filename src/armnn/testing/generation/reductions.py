@@ -8,7 +8,7 @@ from armnn.graph import Array
 from armnn.testing.generation.draw import Shape
 from armnn.testing.generation.recipes import FLOATS, WIDE_FLOATS, recipe
 from armnn.testing.generation.sketch import Sketch
-from armnn.testing.tolerance import is_float
+from armnn.verification.tolerance import is_float
 
 
 @recipe("ReduceSum ReduceSumSquare ReduceL1 ReduceMax ReduceMin ReduceProd")
