@@ -140,6 +140,14 @@ def test_one_symbol_may_have_two_sizes(api):
     assert (y.tolist(), s.tolist()) == ([1, 2, 3], [2])
 
 
+def test_a_scalar_takes_any_shape_and_a_string_any_object(api):
+    text = "(int64 x, string[2] s) => (int64 y, string[2] t) { y = Neg(x) t = Identity(s) }"
+    session, objects = open_session(api, model_from(text)), np.array(["a", np.nan], object)
+    for x, y in [(np.array(1), -1), (np.array([1]), [-1]), ([[2.5]], [[-2]])]:
+        results = session.run(None, {"x": x, "s": objects})
+        assert [result.tolist() for result in results] == [y, ["a", "nan"]]
+
+
 def test_an_optional_input_may_be_left_out(api):
     model = model_from("(optional(float[1]) x) => (bool y) { y = OptionalHasElement(x) }", opset=18)
     session = open_session(api, model)

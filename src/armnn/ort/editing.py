@@ -12,9 +12,9 @@ from armnn.ort.options import WEIGHTS_FOLDER_KEY, SessionOptions
 
 
 def edited_model(
-    source: Path | bytes, options: SessionOptions, fed: Collection[str]
+    source: Path | bytes, options: SessionOptions, fed: Collection[str], unshaped: Collection[str]
 ) -> onnx.ModelProto:
-    """Return the model with the options applied, and with the initializers in `fed` as inputs."""
+    """Apply the options. The initializers in `fed` become inputs; `unshaped` take any shape."""
     model = onnx.load_model_from_string(
         source if isinstance(source, bytes) else source.read_bytes()
     )
@@ -29,6 +29,8 @@ def edited_model(
     if folder := options._config.get(WEIGHTS_FOLDER_KEY) or getattr(source, "parent", None):
         onnx.load_external_data_for_model(model, str(folder))
     for value in graph.input:
+        if value.name in unshaped:
+            value.type.tensor_type.ClearField("shape")
         for size in value.type.tensor_type.shape.dim:
             by_denotation = options._sizes_by_denotation.get(size.denotation.lower())
             fixed = options._sizes_by_name.get(size.dim_param, by_denotation)

@@ -88,7 +88,9 @@ def session_keywords(
     }
     if options.intra_op_num_threads > 0:
         for threaded in (ENGINE_ID, "OpenVino"):
-            by_backend.setdefault(threaded, {}).setdefault("threads", options.intra_op_num_threads)
+            by_backend.setdefault(threaded, {}).setdefault(
+                "threads", int(options.intra_op_num_threads)
+            )
     for name, given in (configured.get("options") or {}).items():
         by_backend.setdefault(name, {}).update(given)
     return {

@@ -5,11 +5,12 @@ import threading
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from armnn.backend import Cancellation
+from armnn.graph import TensorInfo
 from armnn.ort.engine import real_package
 from armnn.ort.exceptions import new_exception
 from armnn.ort.keywords import Providers, is_engine_provider
@@ -23,13 +24,20 @@ class _LenientSession(Session):
     _checks_symbols = False
 
 
+class _Changes(NamedTuple):
+    """The inputs for which a run needs another model than the file declares."""
+
+    fed: frozenset[str] = frozenset()  # initializers
+    unshaped: frozenset[str] = frozenset()  # scalars, for which the engine takes any shape
+
+
 class BackendRunner:
-    """Runs the model in a `Session`, and in another for each set of initializers that is fed."""
+    """Runs the model in a `Session`, and in another for each set of changes that a run needs."""
 
     def __init__(self, source: Path | bytes, options: SessionOptions, keywords: dict[str, Any]):
         self._source, self._options, self._keywords = source, options, keywords
-        self.session = self._open(frozenset())
-        self._sessions_by_fed = {frozenset[str](): self.session}
+        self.session = self._open(_Changes())
+        self._sessions = {_Changes(): self.session}
         self._opening = threading.Lock()
 
         description = self.session._description
@@ -41,7 +49,9 @@ class BackendRunner:
         self.metadata = ModelMetadata._of(description)
 
         self._tensors = {**self.session.inputs, **description.overridable}
-        self._dtypes = [(name, tensor.dtype) for name, tensor in self.session.inputs.items()]
+        self._usual: list[tuple[str, Any, bool]] = [
+            (t.name, t.dtype, t.shape == ()) for t in self.session.inputs.values()
+        ]
 
     def run(
         self, names: Sequence[str] | None, feed: Any, cancellation: Cancellation | None
@@ -60,36 +70,44 @@ class BackendRunner:
             raise new_exception("InvalidArgument", f"Invalid output name: {error}") from None
 
     def _is_usual(self, feed: Any) -> bool:
-        if type(feed) is not dict or len(feed) != len(self._dtypes):
+        if type(feed) is not dict or len(feed) != len(self._usual):
             return False
-        for name, dtype in self._dtypes:
+        for name, dtype, is_scalar in self._usual:
             value = feed.get(name)
             if type(value) is not np.ndarray or value.dtype is not dtype:
+                return False
+            if dtype.hasobject or (is_scalar and value.ndim):
                 return False
         return True
 
     def _read_unusual(self, feed: Mapping[str, Any]) -> tuple[Session, dict[str, Any]]:
         inputs = self.session.inputs
         check_required_inputs(self.inputs, feed)
-        optional = {name: None for name, tensor in inputs.items() if tensor.kind == "optional"}
-        values = optional | {name: unwrap(value) for name, value in feed.items()}
-        for name, value in values.items():
+        values: dict[str, Any] = dict.fromkeys(name for name, t in inputs.items() if t.kind == "optional")
+        for name, value in feed.items():
             if name not in self._tensors:
                 raise new_exception("InvalidArgument", f"Invalid input name: {name}")
-            if isinstance(value, np.ndarray):
-                _check_element_type(name, value, self._tensors[name].dtype)
-        fed = frozenset(values.keys() - inputs.keys())
+            values[name] = _as_the_engine_reads(unwrap(value), self._tensors[name])
+        changes = _Changes(
+            fed=frozenset(values.keys() - inputs.keys()),
+            unshaped=frozenset(
+                name
+                for name, value in values.items()
+                if self._tensors[name].shape == () and np.ndim(value)
+            ),
+        )
         with self._opening:
-            if fed not in self._sessions_by_fed:
-                self._sessions_by_fed[fed] = self._open(fed)
-        return self._sessions_by_fed[fed], values
+            if changes not in self._sessions:
+                self._sessions[changes] = self._open(changes)
+        return self._sessions[changes], values
 
-    def _open(self, fed: frozenset[str]) -> Session:
-        if not fed and not self._options._changes_the_model():
+    def _open(self, changes: _Changes) -> Session:
+        if not any(changes) and not self._options._changes_the_model():
             return _LenientSession(self._source, **self._keywords)
         from armnn.ort.editing import edited_model
 
-        return _LenientSession(edited_model(self._source, self._options, fed), **self._keywords)
+        model = edited_model(self._source, self._options, *changes)
+        return _LenientSession(model, **self._keywords)
 
 
 def check_required_inputs(inputs: Sequence[NodeArg], feed: Mapping[str, Any]) -> None:
@@ -98,15 +116,25 @@ def check_required_inputs(inputs: Sequence[NodeArg], feed: Mapping[str, Any]) ->
         raise ValueError(f"Required inputs ({missing}) are missing from input feed ({list(feed)}).")
 
 
-def _check_element_type(name: str, value: np.ndarray, expected: np.dtype[Any] | None) -> None:
-    """A `Session` would convert it, but applications count on the engine's refusal."""
-    is_text = value.dtype.kind in "OSUT"
-    if expected is not None and not (expected.hasobject if is_text else value.dtype == expected):
+def _as_the_engine_reads(value: Any, tensor: TensorInfo) -> Any:
+    """Unlike a `Session`, it converts any list and any object, and no array of numbers."""
+    expected = tensor.dtype
+    if expected is None:
+        return value
+    if isinstance(value, list):
+        value = np.array(value, expected)
+    if not isinstance(value, np.ndarray):
+        return value
+    if expected.hasobject and value.dtype.kind in "OSUT":
+        texts = value.astype(str) if value.dtype.kind == "S" else value
+        return np.array(list(map(str, texts.flat)), object).reshape(value.shape)
+    if value.dtype.name != expected.name:
         raise new_exception(
             "InvalidArgument",
-            f"Unexpected input data type for {name!r}. Actual: "
+            f"Unexpected input data type for {tensor.name!r}. Actual: "
             f"(tensor({element_name(value.dtype)})) , expected: (tensor({element_name(expected)}))",
         )
+    return value
 
 
 class EngineRunner:

@@ -29,7 +29,8 @@ from armnn.ort.runners import BackendRunner, EngineRunner, check_required_inputs
 from armnn.ort.values import OrtValue
 
 # Config entries with these words are about time, memory or logs, and leave the answers alone.
-_HARMLESS_WORDS = ("alloc", "_op", "log_", "mem", "prepack", "profil", "spin", "thread", "model_")
+_HARMLESS_WORDS = ("alloc", "log_", "mem", "model_", "prepack", "profil", "spin", "thread")
+_CONFIG_VARIABLE = "ORT_LOAD_CONFIG_FROM_MODEL"
 
 
 def _terminated() -> Exception:
@@ -49,23 +50,16 @@ class InferenceSession:
     ) -> None:
         if not isinstance(path_or_bytes, str | bytes | os.PathLike):
             raise TypeError(f"Unable to load from type '{type(path_or_bytes)}'")
-        self._source: Path | bytes
-        if isinstance(path_or_bytes, bytes):
-            self._model_path, self._source = None, path_or_bytes
-        else:
-            self._model_path, self._source = (
-                os.fspath(path_or_bytes),
-                Path(path_or_bytes).absolute(),
-            )
-        self._model_bytes = None if self._model_path is not None else path_or_bytes
+        given = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
+        self._model_path = given if isinstance(given, str) else None
+        self._model_bytes = given if isinstance(given, bytes) else None
+        self._source = Path(given).absolute() if isinstance(given, str) else given
         if sess_options is not None and not isinstance(sess_options, SessionOptions):
             sess_options = SessionOptions._from_the_engines(sess_options)
         self._sess_options = (sess_options or SessionOptions())._copy()
         self._disabled_optimizers = list(kwargs.get("disabled_optimizers") or ())
-        if kwargs.get("read_config_from_model", os.environ.get("ORT_LOAD_CONFIG_FROM_MODEL")) in (
-            1,
-            "1",
-        ):
+        wants_config = kwargs.get("read_config_from_model", os.environ.get(_CONFIG_VARIABLE))
+        if wants_config in (1, "1"):
             warnings.warn(
                 "armnn.ort does not read a session's config from its model.", stacklevel=2
             )
