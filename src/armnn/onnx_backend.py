@@ -43,13 +43,8 @@ def prepare(model: ModelSource, device: str = "CPU", **kwargs: Any) -> BackendRe
         )
     # ONNX's test runner passes a case's tolerances along.
     arguments = {name: value for name, value in kwargs.items() if name not in ("rtol", "atol")}
-    loaded = load_model(model)
-    session = Session(loaded, **arguments)
-    # A session's outputs go by name, and so lack the repeats of one that the model lists twice.
-    listed = [value.name for value in loaded._skeleton.graph.output]
-    return _PreparedModel(
-        session, listed if {*listed} == {*session.outputs} else [*session.outputs]
-    )
+    session = Session(load_model(model), **arguments)
+    return _PreparedModel(session, session._description.output_names)
 
 
 def is_compatible(model: ModelSource, device: str = "CPU", **kwargs: Any) -> bool:

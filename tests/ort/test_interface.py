@@ -148,6 +148,12 @@ def test_a_scalar_takes_any_shape_and_a_string_any_object(api):
         assert [result.tolist() for result in results] == [y, ["a", "nan"]]
 
 
+def test_an_output_that_is_listed_twice_is_returned_twice(api):
+    session = open_session(api, model_from("(float[1] x) => (y, x, y) { y = Neg(x) }"))
+    assert [output.name for output in session.get_outputs()] == ["y", "x", "y"]
+    assert session.run(None, {"x": floats(1)}) == [-1, 1, -1]
+
+
 def test_an_optional_input_may_be_left_out(api):
     model = model_from("(optional(float[1]) x) => (bool y) { y = OptionalHasElement(x) }", opset=18)
     session = open_session(api, model)

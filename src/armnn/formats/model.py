@@ -120,6 +120,7 @@ def _describe(
         doc_string=_text(model.doc_string),
         graph_name=_text(model.graph.name),
         graph_doc_string=_text(model.graph.doc_string),
+        listed_outputs=[_text(value.name) for value in skeleton.graph.output],
     )
 
 

@@ -1,6 +1,6 @@
 """What a model file says about itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from armnn.graph.tensor import TensorInfo
@@ -19,3 +19,10 @@ class ModelDescription(NamedTuple):
     doc_string: str = ""
     graph_name: str = ""
     graph_doc_string: str = ""
+    listed_outputs: Sequence[str] = ()  # with the repeats of one that the file lists twice
+
+    @property
+    def output_names(self) -> list[str]:
+        """The outputs by position, for the interfaces that return a list."""
+        is_current = {*self.listed_outputs} == {*self.outputs}  # the session may have chosen others
+        return [*(self.listed_outputs if is_current else self.outputs)]

@@ -42,9 +42,12 @@ class BackendRunner:
 
         description = self.session._description
         self.inputs = list(map(NodeArg._of, self.session.inputs.values()))
-        self.outputs = list(
-            map(NodeArg._of_output, self.session.outputs.values(), self.session._inferred_outputs)
-        )
+        inferred = {tensor.name: tensor for tensor in self.session._inferred_outputs}
+        self._output_names = description.output_names
+        self.outputs = [
+            NodeArg._of_output(description.outputs[name], inferred[name])
+            for name in self._output_names
+        ]
         self.overridable = list(map(NodeArg._of, description.overridable.values()))
         self.metadata = ModelMetadata._of(description)
 
@@ -63,7 +66,9 @@ class BackendRunner:
                 session, feed = self._read_unusual(feed)
             results = session.run(feed, cancellation=cancellation)
         if not names:
-            return [*results.values()]
+            if len(results) == len(self._output_names):
+                return [*results.values()]
+            names = self._output_names
         try:
             return list(map(results.__getitem__, names))
         except KeyError as error:
