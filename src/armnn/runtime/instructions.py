@@ -74,7 +74,17 @@ class Operand(NamedTuple):
 class Instruction:
     """One call: a workload or a crossing."""
 
-    __slots__ = ("backend", "call", "doing", "frees", "reads", "recover", "results", "watch")
+    __slots__ = (
+        "backend",
+        "call",
+        "doing",
+        "frees",
+        "passed",
+        "reads",
+        "recover",
+        "results",
+        "watch",
+    )
 
     def __init__(
         self,
@@ -90,17 +100,29 @@ class Instruction:
         self.reads = tuple(reads)
         self.results = results
         self.frees: list[int] = []
+        # By slot, the type and shape of the last array, since its like needs no second look.
+        self.passed: dict[int, tuple[object, object]] = {}
         # Given the error, what the call returned and the slots, it fills the results or raises.
         self.recover: Callable[[Instruction, Exception, Any, list[Any]], None] | None = None
         self.watch: Callable[[list[Any]], None] | None = None  # shows the slots to the observers
 
     def store(self, result: Any, values: list[Any]) -> None:
-        results = self.results
+        results, passed = self.results, self.passed
+        if type(result) is np.ndarray:
+            result = (result,)
         if type(result) is not tuple or len(result) != len(results):
             result = self.unpack(result)
         for operand, value in zip(results, result):  # noqa: B905  (checked above, and quicker)
-            if operand:
-                values[operand.slot] = operand.checked(value)
+            if operand is None:
+                continue
+            slot = operand.slot
+            look = (value.dtype, value.shape) if type(value) is np.ndarray else ()
+            if passed.get(slot) == look:
+                values[slot] = value
+            else:
+                values[slot] = checked = operand.checked(value)
+                if look and checked is value:
+                    passed[slot] = look
 
     def unpack(self, result: Any) -> Sequence[Any]:
         """Return what the call returned as one value for each result."""
