@@ -88,7 +88,9 @@ class BackendRunner:
     def _read_unusual(self, feed: Mapping[str, Any]) -> tuple[Session, dict[str, Any]]:
         inputs = self.session.inputs
         check_required_inputs(self.inputs, feed)
-        values: dict[str, Any] = dict.fromkeys(name for name, t in inputs.items() if t.kind == "optional")
+        values: dict[str, Any] = dict.fromkeys(
+            name for name, t in inputs.items() if t.kind == "optional"
+        )
         for name, value in feed.items():
             if name not in self._tensors:
                 raise new_exception("InvalidArgument", f"Invalid input name: {name}")
