@@ -7,6 +7,7 @@ from armnn.backend.kernels import KernelTable
 from armnn.graph import Layer
 from armnn.reference import containers
 from armnn.registry import CPU_REF
+from armnn.runtime import control_flow
 
 
 class CpuRefBackend(Backend):
@@ -31,7 +32,8 @@ class _Table:
         own = self._kernels.is_layer_supported(layer)
         if own or _find_builder(layer):
             return Support.yes()
-        if layer.since_version is None or layer.bodies:  # the core runs control flow
+        # The core runs control flow, and offers the layers inside it one by one.
+        if layer.since_version is None or (layer.domain, layer.op) in control_flow.BUILDERS:
             return own
         from armnn.reference import fallback  # takes a while, and most models do without it
 
