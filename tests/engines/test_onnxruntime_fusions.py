@@ -58,11 +58,12 @@ def is_right_there(case, expected):
 def wrong_seeds(pattern, seeds):
     """Try those near misses on which the engine alone goes wrong, and every tenth other one."""
     wrong, valid = [], 0
+    engine_may_abort = "quantize" in pattern  # so all of these are tried
     for seed in seeds:
         case = NearMiss(pattern, seed, changes=1 + seed % 3)
         if (expected := unoptimized_answer(case)) is not None:
             valid += 1
-            is_tried = valid % 10 == 0 or not is_right_there(case, expected)
+            is_tried = engine_may_abort or valid % 10 == 0 or not is_right_there(case, expected)
             if is_tried and not is_right_here(case, expected):
                 wrong.append(seed)
     assert valid >= len(seeds) / 4

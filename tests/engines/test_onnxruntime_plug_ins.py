@@ -1,4 +1,4 @@
-"""Execution providers that ship as plug-ins, each installed from its own wheel."""
+"""Plug-in providers and custom operators, each installed from its own wheel."""
 
 import os
 import sys
@@ -42,9 +42,13 @@ def check_it_runs_the_model(done, provider, folder):
     np.testing.assert_allclose(np.load(folder / "y.npy"), [WEIGHTS] * 2, rtol=1e-5)
 
 
-def run_with(requirement, provider, folder, **variables):
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
+def install(requirement, folder):
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-compile"]
     run(*pip, "--target", folder, requirement)
+
+
+def run_with(requirement, provider, folder, **variables):
+    install(requirement, folder)
     text = "(float[n, 64] x) => (y, z) { y = MatMul(x, w) z = ai.onnx.ml.Binarizer(y) }"
     onnx.save(
         model_from(text, weights={"w": WEIGHTS}, domains=["ai.onnx.ml"]), folder / "model.onnx"
@@ -73,3 +77,20 @@ def test_openvino_runs_on_an_intel_cpu_and_elsewhere_says_why_not(tmp_path):
         check_it_runs_the_model(done, "OpenVINOExecutionProvider", tmp_path)
     else:
         assert "is installed, but finds no device" in done.stdout
+
+
+def test_a_library_of_custom_operators(tmp_path):
+    install("onnxruntime-extensions==0.15.2", tmp_path)
+    text = "(string[1] x) => (string[1] y) { t = ai.onnx.contrib.StringUpper(x) y = Identity(t) }"
+    onnx.save(model_from(text, domains=["ai.onnx.contrib"]), tmp_path / "model.onnx")
+    program = """if True:
+        import onnxruntime, onnxruntime_extensions
+        options = onnxruntime.SessionOptions()
+        options.register_custom_ops_library(onnxruntime_extensions.get_library_path())
+        for _ in ("compiled", "from the cache"):
+            print(*onnxruntime.InferenceSession("model.onnx", options).run(None, {"x": ["a"]}))"""
+    (tmp_path / "app.py").write_text(program)
+    flags = ["--report", "--cache-dir", "kept"]
+    done = run(sys.executable, "-m", "armnn", "exec", *flags, "app.py", cwd=tmp_path)
+    assert done.stdout == "['A']\n" * 2
+    assert done.stderr.count("OnnxRuntime: 2 layers") == 2

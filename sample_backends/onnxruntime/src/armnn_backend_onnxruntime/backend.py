@@ -1,5 +1,6 @@
 """The backend, which ties the parts together. Only compiling imports onnx."""
 
+import os
 from collections.abc import Callable
 from functools import cached_property
 from types import MappingProxyType
@@ -17,7 +18,13 @@ if TYPE_CHECKING:
     from .compiler import Compiler
 
 
-class OnnxRuntimeBackend(armnn.CompilerBackend, declines_runs=False, load_options=["threads"]):
+class OnnxRuntimeBackend(
+    armnn.CompilerBackend,
+    declines_runs=False,
+    load_options=["threads"],
+    tuning_options={"threads": sorted({1, max((os.cpu_count() or 1) // 2, 1)})},
+    low_precision_options={"precision": ["reduced"]},
+):
     id = "OnnxRuntime"
     default_options = MappingProxyType(DEFAULT_OPTIONS)
 

@@ -1,5 +1,6 @@
 """The bytes of a compiled part: a header in JSON, an ONNX message, and that message's weights."""
 
+import hashlib
 import json
 import platform
 import re
@@ -7,6 +8,8 @@ import weakref
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
+
+import armnn
 
 from .native import engine
 from .sessions import Session, create_session
@@ -22,7 +25,20 @@ _INSTRUCTION_SETS = r"\b(?:amx|asimd|avx|bf16|f16c|fma|fphp|i8mm|sme|sse4|sve)\w
 def describe_target(settings: Settings) -> str:
     """The optimized graph fits one version of the engine, and is laid out for one kind of CPU."""
     device = _describe_cpu() if settings.is_cpu_only else " ".join(settings.providers)
-    return f"ONNX Runtime {engine.get_version_string()} (format {_FORMAT}), {device}"
+    libraries = map(_describe_library, settings.custom_op_libraries)
+    version = f"ONNX Runtime {engine.get_version_string()} (format {_FORMAT})"
+    return ", ".join([version, device, *libraries])
+
+
+def _describe_library(path: str) -> str:
+    """What its operators make of constants is folded into the graph."""
+    try:
+        with open(path, "rb") as file:  # noqa: PTH123
+            return f"custom operators {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
+    except OSError as error:
+        raise armnn.BackendUnavailableError(
+            f"a library of custom operators is missing: {error}"
+        ) from error
 
 
 @cache
