@@ -131,7 +131,10 @@ def test_close_ends_a_hung_step_and_waits_for_a_slow_one(open_session, monkeypat
         wait_until(lambda: worker.num_threads() > threads)
         time.sleep(0.05)
         session.close()
-    assert "the network was closed" in str(run.exception()) if fault == "hang" else run.result()
+    if fault == "hang":
+        assert "was killed" in str(run.exception())
+    else:
+        assert is_right(run.result(), causing(fault))
 
 
 def test_ctrl_c_ends_a_hung_step_and_the_session_goes_on(open_session):

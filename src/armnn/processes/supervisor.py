@@ -30,6 +30,7 @@ _OUTPUT_BYTES = 16384  # from Python 3.14, a long C stack follows the traceback 
 # Another interpreter runs its own copy of the core, which has to speak this one's language.
 _OTHER_PYTHON = f"""\
 import sys
+sys.path = list(filter(None, sys.path))  # not the current folder
 try:
     from armnn import __version__ as version
 except ImportError as error:
@@ -122,7 +123,7 @@ class ChildProcess:
         """
         settings: dict[str, object] = {}
         if python is not None:
-            command = [python, "-P", "-u", "-c", _OTHER_PYTHON]
+            command = [python, "-u", "-c", _OTHER_PYTHON]
         elif can_start_this_python():
             # The flags that `multiprocessing` passes on: -O, -I, -S, -W, -X...
             flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]

@@ -14,7 +14,7 @@ _MAPPED_FROM_BYTES = 4 * 2**20  # each mapping holds a descriptor
 
 def create_shared_file(size: int = 0) -> int:
     """Return the descriptor of a new file in memory. Only the host makes them."""
-    if sys.platform == "linux":
+    if sys.platform == "linux" and hasattr(os, "memfd_create"):  # a portable build may lack it
         import fcntl
 
         # It is outside /dev/shm and its limit. Were it to shrink, reading would kill the host.
