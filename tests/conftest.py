@@ -21,6 +21,22 @@ def private_cache_folder(tmp_path_factory):
         yield
 
 
+@pytest.fixture
+def give_cpu_ref():
+    """Give CpuRef a kernel in the domain "tests", for one test: it turns the cache off."""
+    import armnn
+
+    given = []
+
+    def give(op, kernel):
+        given.append(op)
+        armnn.operation(op, target="CpuRef", domain="tests")(kernel)
+
+    yield give
+    for op in given:
+        del armnn.operation_registry()._operations[op, "CpuRef"]
+
+
 @pytest.fixture(params=["CpuRef", "SampleDynamic", "OpenCl", "OnnxRuntime", "OpenVino"])
 def each_backend(request):
     if request.param == "OpenCl":

@@ -138,8 +138,8 @@ def test_fixed_shapes_fold_with_their_arithmetic():
     ],
     ids=["quantization", "random", "dropout", "custom", "failing"],
 )
-def test_some_layers_are_never_folded(layer):
-    armnn.operation("Folded", target="CpuRef", domain="tests")(lambda x: x)
+def test_some_layers_are_never_folded(layer, give_cpu_ref):
+    give_cpu_ref("Folded", lambda x: x)
     constants = "half = Constant <value_float = 0.5> ()  far = Constant <value_int = 9> ()"
     session = open_with(folding(1000), f"{constants}  {layer}  y = Neg(c)", domains=["tests"])
     assert len(session.placement) == layer.count("=") + 1

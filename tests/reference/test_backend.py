@@ -14,11 +14,11 @@ from armnn.reference import CpuRefBackend
 from tests.support.models import floats, model_from
 
 
-def test_a_users_kernel_adds_a_custom_operator(run, open_session):
+def test_a_users_kernel_adds_a_custom_operator(run, open_session, give_cpu_ref):
     model = model_from("(float[1] x) => (float[1] y) { y = tests.Triple(x) }", domains=["tests"])
     with pytest.raises(armnn.UnsupportedLayerError, match="no kernel for Triple"):
         open_session(model)
-    armnn.operation("Triple", target="CpuRef", domain="tests")(lambda x: 3 * x)
+    give_cpu_ref("Triple", lambda x: 3 * x)
     assert run(model, x=floats(2))[0].tolist() == [6]
 
 
@@ -43,8 +43,8 @@ def test_a_revision_newer_than_a_kernel_goes_to_the_fallback(run, monkeypatch):
     assert run(model_from(text.format("Abs")), x=floats(2))[0] == 2  # and this one in 13
 
 
-def test_the_fallback_takes_inputs_whose_type_is_unknown(run):
-    armnn.operation("Opaque", target="CpuRef", domain="tests")(lambda x: x)
+def test_the_fallback_takes_inputs_whose_type_is_unknown(run, give_cpu_ref):
+    give_cpu_ref("Opaque", lambda x: x)
     text = """(float[2, 2] x) => (float[2] y) {
         unknown = tests.Opaque(x)
         y = Einsum <equation = "ii->i"> (unknown)
