@@ -136,6 +136,12 @@ def test_an_earlier_backend_comes_first(taken):
     assert [is_whole(part) for part in npu.parts] == [True]
 
 
+def test_the_error_for_a_declined_group_is_about_its_operator():
+    npu = compiler(lambda layer: armnn.Support.no(f"no {layer.op}"))
+    with pytest.raises(armnn.UnsupportedLayerError, match=r"'mul' .* no Mul"):
+        armnn.Session(two_groups(), [npu.id], registry=registry_with(npu))
+
+
 def test_hints():
     npu = compiler(quantized("Mul", "Sub"))
     placement = place(two_groups(), npu, hints={"i": "CpuRef"})
@@ -255,7 +261,7 @@ def test_a_rewritten_group_is_not_split_either():
     assert (len(on(npu, placement)), placement["op3"].backend) == (16, "CpuRef")
 
 
-def test_groups_in_a_body():
+def test_groups_in_a_body(tmp_path):
     then = "a () => (int8[2] r) { t = Add(x, x)  r = QuantizeLinear(t, s, z) }"
     otherwise = """b () => (int8[2] o) { d = DequantizeLinear(q, s)
         [mul] u = Mul(d, d)  v = QuantizeLinear(u, s, z)  n = Neg(d)  k = QuantizeLinear(n, s, z)
@@ -268,6 +274,13 @@ def test_groups_in_a_body():
     npu = compiler(quantized("Mul", "Add"))
     assert place(model, npu, inputs=Q | {"c": np.False_})["mul"].backend == npu.id
     assert [is_whole(part) for part in npu.parts] == [True]
+
+    registry, path = registry_with(npu), tmp_path / "model.armnn"
+    armnn.optimize(armnn.load_model(model), [npu.id, "CpuRef"], registry=registry).save(path)
+    with armnn.Session(path, registry=registry, strict=True) as session:
+        assert session.run(Q | {"c": np.False_})["y"].tolist() == [5, 9]
+    with armnn.Session(path, "CpuRef") as session:
+        assert session.run(Q | {"c": np.False_})["y"].tolist() == [5, 9]
 
 
 def by_name(claims):

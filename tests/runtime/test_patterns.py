@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from onnx.helper import make_node
 
 import armnn
 from tests.support.models import floats, model_from, new_backend, registry_with
@@ -108,6 +109,26 @@ def test_a_match_falls_back_as_one(fusing):
     armnn.pattern("a * b + c", target=crashing.id)(lambda a, b, c: 1 / 0)
     _, session = steps_of(affine(), crashing, fusing, fallback=True)
     assert [tuple(fallback.layers) for fallback in session.fallbacks] == [("mul", "add")]
+
+
+def test_a_layer_that_a_rewrite_made_needs_a_kernel_of_its_own():
+    def relu_as_max(subgraph):
+        yield armnn.Rewrite(subgraph.layers, [make_node("Max", ["s", "s"], ["y"])])
+
+    backend = new_backend(get_optimizations=lambda self: [relu_as_max])
+    armnn.operation("Relu", target=backend.id)(lambda x: np.maximum(x, 0))
+    armnn.pattern("Max(x, x)", target=backend.id)(lambda x: x)
+    steps, session = steps_of(affine(), backend)
+    assert steps == []
+    assert "only the model's own layers" in session.placement[-1].declined[backend.id]
+
+
+def test_a_kernel_that_is_defined_again_replaces_its_former_self():
+    backend = new_backend()
+    cell = "@armnn.pattern('a * k + k', target=id)\ndef scale(a, k): return {}"
+    for result in ("a", "a * k + k"):
+        exec(cell.format(result), {"armnn": armnn, "id": backend.id, "__name__": "notebook"})
+    assert steps_of(affine(), backend)[0] == ["mul add"]
 
 
 def test_a_layer_knows_the_models_outputs_after_a_rewrite():

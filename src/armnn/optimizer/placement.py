@@ -101,9 +101,13 @@ class Placer:
             elif _is_control(node):
                 self._open(node)
         if self._unplaced:
-            node, others = next(iter(self._unplaced)), len(self._unplaced) - 1
+            node, others = self._first_unplaced(), len(self._unplaced) - 1
             more = f" The same holds for {others:,} more of the layers." if others else ""
             raise UnsupportedLayerError(f"No listed backend runs {node}. {self._why(node)}.{more}")
+
+    def _first_unplaced(self) -> Node:
+        """Return the layer to report. Why a group was declined is told of its operator."""
+        return min(self._unplaced, key=lambda n: n.op in ("DequantizeLinear", "QuantizeLinear"))
 
     def _why(self, node: Node) -> str:
         reasons = "; ".join(f"{id}: {reason}" for id, reason in self._declined[node].items())
@@ -220,7 +224,7 @@ class Placer:
             try:
                 bodies[name] = placer.run()
             except UnsupportedLayerError:
-                inner = next(iter(placer._unplaced))
+                inner = placer._first_unplaced()
                 self._inner_refusals[node] = (
                     f". For layer {inner.name!r} ({inner.op}) in its {name}, {placer._why(inner)}"
                 )

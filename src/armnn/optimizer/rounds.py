@@ -8,6 +8,7 @@ from armnn.errors import describe, reraise_signal_exception
 from armnn.graph import Graph, Node, SubgraphView
 from armnn.optimizer.compiling import PartCompiler
 from armnn.optimizer.groups import Group, as_units, nodes_of
+from armnn.optimizer.overlaps import answer_alone
 from armnn.optimizer.rewriting import Draft, rewrite
 from armnn.optimizer.scheduling import in_running_order, partition
 from armnn.optimizer.views import Compiled, read_views
@@ -89,7 +90,10 @@ class StepMaker:
         for step, live in compiled.steps.items():
             if step.kind == "live" and live.workload is None:
                 (layer,) = live.view  # nobody has asked about a layer that a rewrite made
-                if not (answer := self.backends.ask(backend_id, layer)):
+                answer = self.backends.ask(backend_id, layer)
+                if answer._has_kernel:
+                    answer = answer_alone(answer, "patterns match only the model's own layers")
+                if not answer:
                     reason = f"it rewrote the layer to {layer.op}, and {answer.reason}"
                     compiled.failed.append((layer, reason))
         return compiled
