@@ -43,6 +43,7 @@ def main(engine):
         outcome = {
             "name": case.name,
             "by_itself": by_itself,
+            "is_random": case.random,
             "failure": failure,
             "wrong": loose_failure if is_wrong else None,
         }

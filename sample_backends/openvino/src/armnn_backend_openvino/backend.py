@@ -1,5 +1,6 @@
 """The backend. Loading a saved part imports neither onnx nor the rules."""
 
+import os
 from functools import cached_property
 from types import MappingProxyType
 
@@ -10,7 +11,12 @@ from .executable import FORMAT, Executable
 from .workload import OpenVinoWorkload
 
 
-class OpenVinoBackend(armnn.CompilerBackend, load_options=["threads"]):
+class OpenVinoBackend(
+    armnn.CompilerBackend,
+    load_options=["threads"],
+    tuning_options={"threads": sorted({1, max((os.cpu_count() or 1) // 2, 1)})},
+    low_precision_options={"precision": ["reduced"]},
+):
     id = "OpenVino"
     default_options = MappingProxyType(DEFAULT_OPTIONS)
 
