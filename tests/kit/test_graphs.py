@@ -109,8 +109,9 @@ def test_rounding_excuses_as_much_as_a_cancellation_magnifies_it():
     assert run.find_difference({"y": y + floats(0, 1e-3)})
 
 
-def test_a_graph_in_which_a_nan_arises_settles_nothing():
-    run = run_with_spread("s = Sqrt(x)  y = Sign(s)", floats(-1, 1))
+@pytest.mark.parametrize(("op", "value"), [("Sqrt", -1), ("Reciprocal", -0.0)])
+def test_a_graph_with_a_nan_or_a_division_by_zero_settles_nothing(op, value):
+    run = run_with_spread(f"s = {op}(x)  y = Sign(s)", floats(value, 1))
     with pytest.raises(UndefinedResultError):
         run.find_difference({"y": floats(5, 1)})
 

@@ -1,7 +1,9 @@
 """`armnn check`: the conformance kit."""
 
 import sys
-from collections.abc import Iterable
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from armnn.cli.session_flags import option_value, session_flags
 from armnn.cli.terminal import print_table, printable
 
 _CASE_FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
+_CELL_WIDTH = 32
 
 
 def _parse_options(ctx: click.Context, param: object, entries: Iterable[str]) -> dict[str, Any]:
@@ -109,7 +112,14 @@ def command(
             print_table(COLUMNS, rows)
         if capabilities := report.capability_rows():
             click.echo()
-            print_table(CAPABILITY_COLUMNS, capabilities)
+            print_table(CAPABILITY_COLUMNS, list(_wrapped(capabilities)))
         for line in report.findings():
             click.echo(printable(line))
     sys.exit(0 if report.passed else 1)
+
+
+def _wrapped(rows: Iterable[Sequence[str]]) -> Iterator[tuple[str, ...]]:
+    """Spread long cells over several lines, of which the later ones are indented."""
+    for row in rows:
+        cells = (textwrap.wrap(cell, _CELL_WIDTH, subsequent_indent="  ") for cell in row)
+        yield from zip_longest(*cells, fillvalue="")

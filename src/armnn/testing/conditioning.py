@@ -30,6 +30,7 @@ _MARGIN = 3
 _WITHOUT_NOISE = EXACT | {"Cast", "Constant", "Dropout", "If", "Loop", "Range", "Scan", "ScatterND"}
 # These are exact down to the smallest results, which a logarithm behind them needs.
 _ABSOLUTE_NOISE = APPROXIMATED - {"Exp", "Softplus", "Softmax"} | {"LogSoftmax"}
+_DIVIDING = frozenset({"Div", "Pow", "Reciprocal"})
 # These subtract inside, so that their error follows the size of their input.
 _NOISY_INPUT = frozenset(
     """AveragePool BatchNormalization Conv ConvTranspose CumSum Einsum Gemm GlobalAveragePool
@@ -71,12 +72,12 @@ class _Noise:
                     self.add_to(attribute.g, floats)
             if node.op_type in _NOISY_INPUT and node.input[0] in floats:
                 exact, node.input[0] = node.input[0], self._name()
-                self._shake(nodes, exact, node.input[0], is_absolute=False)
+                self._shake(nodes, exact, node.input[0], "")
             nodes.append(node)
             for index, name in enumerate(node.output):
                 if name in floats and node.op_type not in _WITHOUT_NOISE:
                     node.output[index] = self._name()
-                    self._shake(nodes, node.output[index], name, node.op_type in _ABSOLUTE_NOISE)
+                    self._shake(nodes, node.output[index], name, node.op_type)
         copied = onnx.GraphProto(node=nodes)
         del graph.node[:]
         graph.node.extend(copied.node)
@@ -85,10 +86,10 @@ class _Noise:
         return f"noise_{next(self._numbers)}"
 
     def _shake(
-        self, nodes: MutableSequence[onnx.NodeProto], exact: str, shaken: str, is_absolute: bool
+        self, nodes: MutableSequence[onnx.NodeProto], exact: str, shaken: str, op: str
     ) -> None:
-        def add(op: str, *inputs: str, **attributes: Any) -> str:
-            nodes.append(helper.make_node(op, inputs, [self._name()], **attributes))
+        def add(op_type: str, *inputs: str, **attributes: Any) -> str:
+            nodes.append(helper.make_node(op_type, inputs, [self._name()], **attributes))
             return str(nodes[-1].output[0])
 
         def constant(value: float, dtype: type = np.float32) -> str:
@@ -103,8 +104,10 @@ class _Noise:
         angles = add("Mul", add("Reshape", positions, shape), constant(self._random.uniform(9, 99)))
         angles, width = add("Mul", angles, _SEED), constant(self._noise)
         result = add("Mul", exact, add("Add", add("Mul", add("Sin", angles), width), constant(1)))
-        if is_absolute:
+        if op in _ABSOLUTE_NOISE:
             add("Add", result, add("Mul", add("Cos", angles), width))
+        elif op in _DIVIDING:  # a NaN for each infinity, whose sign is that of a zero
+            add("Add", result, add("Sub", exact, exact))
         nodes[-1].output[0] = shaken
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import starmap
 
 import onnx
 from onnx import helper, numpy_helper
@@ -11,6 +12,7 @@ from armnn.testing.generation.graphs.builder import FLOAT, RUNS, GraphBuilder, V
 from armnn.testing.generation.graphs.control_flow import (
     FUNCTION_DOMAIN,
     called_functions,
+    has_unread_values,
     outer_names,
 )
 
@@ -60,7 +62,10 @@ def assemble(g: GraphBuilder, kept: Sequence[int] | None = None) -> GraphCase:
         graph, opset_imports=opsets, ir_version=ir_version, functions=functions
     )
     runs = [{name: arrays[run] for name, arrays in feeds.items()} for run in range(RUNS)]
-    return GraphCase(model, runs, _clash(shapes, runs[0]), tuple(layers))
+    # An engine may drop a layer whose result is never used, and its error with it.
+    scopes = [(nodes, outputs), *((function.node, function.output) for function in functions)]
+    clash = None if any(starmap(has_unread_values, scopes)) else _clash(shapes, runs[0])
+    return GraphCase(model, runs, clash, tuple(layers))
 
 
 def _declared_shape(value: Value) -> list[int | str]:

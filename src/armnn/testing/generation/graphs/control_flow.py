@@ -1,6 +1,6 @@
 """Blocks with graphs inside: `If`, `Loop`, `Scan` and functions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -41,6 +41,15 @@ def outer_names(nodes: Sequence[onnx.NodeProto]) -> list[str]:
     defined = {"", *(name for node in inner for name in node.output)}
     defined |= {value.name for node in inner for body in _bodies(node) for value in body.input}
     return list({name: None for node in inner for name in node.input if name not in defined})
+
+
+def has_unread_values(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> bool:
+    """Tell whether a node, here or in a body, computes something that is never used."""
+    inner = list(_all_nodes(nodes))
+    used = {*outputs, *(name for node in inner for name in node.input)}
+    used |= {value.name for node in inner for body in _bodies(node) for value in body.output}
+    computed = (name for node in inner if node.op_type != "Constant" for name in node.output)
+    return not used.issuperset(computed)
 
 
 def _in_same_shape(g: GraphBuilder, x: Value) -> Value:
