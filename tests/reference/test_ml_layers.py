@@ -123,10 +123,11 @@ class Draw:
 
     def LinearRegressor(self):
         targets, transform = self.pick(1, 3), self.pick(*TRANSFORMS, "PROBIT")
-        is_probit = transform == "PROBIT"  # which takes probabilities
+        is_probit = transform == "PROBIT"  # it takes probabilities
+        odds = self.pick((0.2, 0.3), (0.7, 0.8))  # near a half, ONNX Runtime loses most digits
         return [self.samples()], {
-            "coefficients": self.floats(targets * FEATURES, *(-0.05, 0.05) * is_probit),
-            "intercepts": self.pick(self.floats(targets, 0.4, 0.6), *[None] * (not is_probit)),
+            "coefficients": self.floats(targets * FEATURES, *(-0.02, 0.02) * is_probit),
+            "intercepts": self.pick(self.floats(targets, *odds), *[None] * (not is_probit)),
             "targets": targets,
             "post_transform": transform,
         }
