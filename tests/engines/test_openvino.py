@@ -242,3 +242,11 @@ print(Telemetry().backend.app_name, Telemetry().consent, len(sent))
     )
     assert child.stdout.split() == ["OpenVINO", "False", "0"], child.stderr
     assert not any(tmp_path.iterdir())  # no client id is written
+
+
+def test_int64_that_is_a_long_long_to_numpy_runs_on_the_engine():
+    model = model_from("(int64[2] x) => (int64[2] y) { y = Add(x, x) }")
+    with armnn.Session(model, ["OpenVino"]) as session:
+        for _ in range(2):
+            assert session.run({"x": np.array([1, 2], np.longlong)})["y"].tolist() == [2, 4]
+        assert session.fallbacks == ()

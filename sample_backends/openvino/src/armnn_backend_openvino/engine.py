@@ -109,6 +109,8 @@ class Engine:
 
 def shareable(array: NDArray[Any]) -> NDArray[Any]:
     """Return the array in a form that OpenVINO reads in place. Only a strided one is copied."""
+    if array.dtype.char in "qQ":  # as from ONNX Runtime: its bindings know int64 only as C's long
+        array = array.view(array.dtype.name)
     if array.flags.carray:
         return array
     array = np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
