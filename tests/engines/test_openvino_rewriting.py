@@ -285,6 +285,35 @@ def test_a_loop_gives_its_states_after_any_number_of_steps(fixed, draw):
         assert not ours.fallbacks
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        "t = LayerNormalization(z, gain, gain)",
+        "v = Reshape(z, sizes)  t = LayerNormalization(v, gain, gain)",
+        "t = Softmax(z)",
+    ],
+)
+def test_each_step_of_a_loop_reads_the_same_outer_value(step, draw):
+    layers = f"""y = Loop(steps, "", x)<body = body(int64 i, bool go, float[2, 9] s)
+        => (bool on, float[2, 9] u) {{ on = Identity(go)  {step}  u = Add(t, s) }}>"""
+    inputs = {"steps": np.int64(3), "x": draw(2, 9), "z": draw(2, 9)}
+    assert_right(layers, inputs, {"gain": draw(9), "sizes": [2, -1]})
+
+
+def test_a_branch_keeps_its_scalar_though_the_other_gives_a_vector(draw):
+    layers = """y = If(c)<then_branch = t() => (float u) { u = ReduceSum<keepdims=0>(x) },
+        else_branch = e() => (float[1] v) { v = ReduceSum(x) }>"""
+    inputs = {"x": draw(2), "c": np.True_}
+    assert on_the_engine(model_of(layers, inputs), inputs)["y"].shape == ()
+
+
+def test_a_state_of_a_scan_that_grows_is_an_error(draw):
+    text = """(float[k] z, float[2, n] x) => (y) { y = Scan(z, x)<num_scan_inputs = 1,
+        body = body(float[?] s, float[?] r) => (float[?] t) { t = Add(s, r) }> }"""
+    with pytest.raises(armnn.ExecutionError):
+        armnn.Session(model_from(text), ["OpenVino"]).run({"z": draw(1), "x": draw(2, 3)})
+
+
 def test_a_loop_may_return_a_state_as_it_came(draw):
     layers = """y = Loop(steps, "", x)<body = body(int64 i, bool on, float[2] a)
         => (bool on, float[2] a) {}>"""

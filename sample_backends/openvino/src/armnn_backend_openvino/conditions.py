@@ -221,6 +221,14 @@ def recurrent(layer: armnn.Layer) -> str | None:
     )
 
 
+def branches(layer: armnn.Layer) -> str | None:
+    for results in zip(*(body.outputs for body in layer.bodies.values()), strict=True):
+        ranks = {None if tensor.shape is None else len(tensor.shape) for tensor in results}
+        if ranks in ({0, 1}, {0, None}):
+            return "OpenVINO makes a vector of one branch's scalar if the other gives a vector"
+    return None
+
+
 def loop(layer: armnn.Layer) -> str | None:
     if input_of(layer, 1) is None and not _keeps_going(layer.bodies["body"]):
         return "OpenVINO obeys the body's condition even in a Loop that has none"

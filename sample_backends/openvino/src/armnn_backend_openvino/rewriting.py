@@ -1,6 +1,6 @@
 """Rewrites a model so that OpenVINO computes it rightly, or tells that it has not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import partial
 from itertools import count
 
@@ -34,6 +34,7 @@ def _rewrite_graph(
     proto: onnx.GraphProto,
     names: Iterator[str],
     at_outputs: Range | None,
+    read_again: Container[str] = (),
 ) -> Editor:
     editor, signs, fences = Editor(names), Signs(graph), Fences(graph)
     guards, repairs = Guards(graph, editor, signs, at_outputs), Repairs(graph, editor, signs)
@@ -43,6 +44,9 @@ def _rewrite_graph(
             editor.nodes.append(node)
             continue
         layer = layers[node.name]
+        for index, source in enumerate(layer.inputs):
+            if source and source.name in read_again and not _leaves_inputs_alone(layer):
+                node.input[index] = editor.fence(source.name, source.dtype)
         guards.before(layer, node)
         fenced_inputs = fences.fenced_inputs(layer)
         for index in fenced_inputs:
@@ -67,6 +71,13 @@ def _rewrite_graph(
         if output.name in ambiguous:
             output.name = editor.add("Identity", output.name)
     return editor
+
+
+def _leaves_inputs_alone(layer: armnn.Layer) -> bool:
+    """Others may compute in place, even on an outer value that a loop's next step reads again."""
+    if layer.op == "Gather":
+        return layer.constant(1) is None  # else its result may be a view
+    return layer.op in ("Conv", "Gemm", "Loop", "MatMul", "Shape", "Size", "Slice")
 
 
 def _add_if(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> None:
@@ -136,6 +147,7 @@ def _add_iterations(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> 
         output.name = editor.fence(output.name, tensor.dtype)
     if layer.op == "Scan":  # with its rows unread, OpenVINO would drop them and take one step
         editor.require(editor.cast(body.input[-1].name, np.float32), np.float32, NUMBERS)
+        _require_steady_states(layer, body, editor)
     if editor.has_checks:
         is_loop = layer.op == "Loop"
         so_far, final = next(outer.names), next(outer.names)
@@ -159,8 +171,19 @@ def _add_iterations(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> 
     outer.nodes.append(node)
 
 
+def _require_steady_states(scan: armnn.Layer, body: onnx.GraphProto, editor: Editor) -> None:
+    """A state of a Scan may not change its shape, which OpenVINO does not check."""
+    states = scan.inputs[: -scan.attributes["num_scan_inputs"]]
+    for state, old, new in zip(states, body.input, body.output, strict=False):
+        if state and state.shape != ():
+            growth = editor.add("Sub", editor.add("Size", new.name), editor.add("Size", old.name))
+            editor.require(growth, np.int64, Range(0, 0))
+
+
 def _rewrite_body(layer: armnn.Layer, attribute: onnx.AttributeProto, outer: Editor) -> Editor:
-    return _rewrite_graph(layer.bodies[attribute.name], attribute.g, outer.names, FINITE)
+    read_again = {tensor.name for tensor in layer.captured} if layer.op == "Loop" else ()
+    body = layer.bodies[attribute.name]
+    return _rewrite_graph(body, attribute.g, outer.names, FINITE, read_again)
 
 
 def _verdict_info(name: str) -> onnx.ValueInfoProto:

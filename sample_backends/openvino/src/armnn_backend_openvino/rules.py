@@ -146,7 +146,7 @@ _RULES_BY_OPERATORS = {
     ),
     "GRU LSTM": Rule(condition=conditions.recurrent, floats=FINITE, all_outputs=True),
     # Control flow: each layer of a body must pass its own rule too.
-    "If": Rule(BOOL, floats=FINITE, all_outputs=True),
+    "If": Rule(BOOL, conditions.branches, floats=FINITE, all_outputs=True),
     "Loop": Rule(SIGNED, conditions.loop, floats=FINITE, bounds=(0,), all_outputs=True),
     "Scan": Rule(ANY, conditions.scan, floats=FINITE, all_outputs=True),
 }
