@@ -1,0 +1,41 @@
+"""Runs some layers of a model apart from the rest."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, TypeAlias
+
+from armnn.graph import Graph, Node, TensorInfo
+from armnn.optimizer import make_plan
+from armnn.plan import Plan, Request
+from armnn.registry import BackendRegistry
+from armnn.runtime import ListedBackends, LoadedNetwork, LoadSettings
+from armnn.runtime.watching import Watcher
+
+Values: TypeAlias = Mapping[str, Any]
+
+
+def cut_out(graph: Graph, nodes: Sequence[Node], outputs: Sequence[TensorInfo]) -> Graph:
+    return replace(graph, nodes=nodes, inputs=graph.inputs_of(nodes), outputs=tuple(outputs))
+
+
+def request_for(request: Request, *backends: str) -> Request:
+    """Return a request for some layers, with the options and the trust of the whole model's."""
+    return request._replace(backends=backends, hints={}, dims={}, outputs=None, refusals={})
+
+
+@contextmanager
+def running(
+    graph: Graph, request: Request, registry: BackendRegistry, observer: object = None
+) -> Iterator[tuple[Plan, LoadedNetwork]]:
+    bound = make_plan(graph, ListedBackends(request, registry))
+    watcher = None if observer is None else Watcher([observer])
+    network = LoadedNetwork(bound, LoadSettings(make_plan, checks_symbols=False, watcher=watcher))
+    try:
+        yield bound.plan, network
+    finally:
+        network.unload()
+
+
+def feeds_for(graph: Graph, values: Values) -> dict[str, Any]:
+    return {tensor.name: values[tensor.name] for tensor in graph.inputs}
