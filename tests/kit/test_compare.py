@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import onnx
 import pytest
@@ -7,6 +9,13 @@ import armnn
 from tests.kit.planted import Custom, Fusing, Planted
 from tests.support.models import floats, model_from, new_backend
 from tests.support.real_models import REAL_MODELS
+from tests.verification.compilers import (
+    editing_compiler,
+    fuse_wrongly,
+    long_chain,
+    quantized_chain,
+    scaling_quantizers,
+)
 
 
 @pytest.fixture
@@ -75,12 +84,30 @@ def test_a_stated_tolerance_replaces_the_operators_own(compare):
     assert "0 off" in compare(CHAIN, Planted, "--atol", 100, fault="swapped operands")
 
 
-def test_a_compiled_subgraph_is_named_as_a_whole(compare):
+def test_a_fusion_is_found_in_a_long_compiled_part(compare, tmp_path):
+    onnx.save(long_chain(51), tmp_path / "chain.onnx")
+    output = compare(tmp_path / "chain.onnx", editing_compiler(fuse_wrongly), status=1)
+    assert "The first that is off: the layers 'n51' (Sin), 'n52' (Abs) together" in output
+
+
+def test_drift_is_told_from_a_fault(compare, tmp_path):
+    model, inputs = quantized_chain()
+    onnx.save(model, tmp_path / "chain.onnx")
+    np.savez(tmp_path / "inputs.npz", **inputs)
+    run = partial(compare, tmp_path / "chain.onnx")
+    drifting = editing_compiler(scaling_quantizers(1 + 5e-5))
+    assert "Drift, and no fault: the 24 layers" in run(drifting, "-i", tmp_path / "inputs.npz")
+    faulty = editing_compiler(scaling_quantizers(1.02, "x3"))
+    output = run(faulty, "-i", tmp_path / "inputs.npz", status=1)
+    assert "The first that is off: layer 'q2' (QuantizeLinear)" in output
+
+
+def test_layers_that_are_off_only_together_are_named_together(compare):
     model = """(float[4] x, float[4] z) => (float[4] a, float[4] b) {
         [one] a = Relu(x) [two] b = Relu(z)
     }"""
     output = compare(model, Fusing, fault="outputs in another order", status=1)
-    assert "the 2 layers from layer 'one' (Relu) to layer 'two' (Relu) on Fusing" in output
+    assert "the layers 'one' (Relu), 'two' (Relu) together on Fusing" in output
 
 
 def test_a_kernel_that_writes_to_its_input_is_found(compare):

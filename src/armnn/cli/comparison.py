@@ -1,20 +1,17 @@
 """Compares a whole model on some backends with `CpuRef`, step by step and at its outputs."""
 
-import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from armnn.cli.model_options import ModelRequest
 from armnn.errors import ArmNNError, InvalidArgumentError
-from armnn.formats import Model
-from armnn.loader import ensure_loaded
-from armnn.registry import CPU_REF, backend_registry
+from armnn.registry import CPU_REF
 from armnn.runtime.selection import list_backends
-from armnn.session import optimize
-from armnn.testing.networks import loaded
-from armnn.testing.stepwise import Comparison, compare_steps
+from armnn.session import Session, optimize
+from armnn.verification.steps import Comparison, compare_steps
 from armnn.verification.tolerance import Judge, Tolerance, is_float
 
 
@@ -25,28 +22,24 @@ class ModelComparison:
 
 
 def compare_model(
-    model: Model,
-    inputs: Mapping[str, Any],
-    backends: Sequence[str] | None,
-    options: Mapping[str, Mapping[str, Any]],
-    dims: Mapping[str, int],
-    tolerance: Tolerance | None,
+    request: ModelRequest, inputs: Mapping[str, Any], tolerance: Tolerance | None
 ) -> ModelComparison:
     """Run the model on the backends, with `CpuRef` for what they decline."""
-    ensure_loaded()
-    listed = [*list_backends(backends, backend_registry()), CPU_REF]
+    model = request.load_model()
+    listed = list(dict.fromkeys([*list_backends(request.backends, request.registry), CPU_REF]))
+    request.check_named_backends(listed)
     # A backend that was named must not be skipped: all would seem well.
-    network = optimize(model, listed, options=options, dims=dims, strict=backends is not None)
+    network = optimize(model, **request.keywords_for(listed), strict=request.backends is not None)
     if all(placement.backend == CPU_REF for placement in network.placement):
         raise InvalidArgumentError(
             "CpuRef runs every layer, so there is nothing to compare. "
             "`armnn explain` shows why the other backends declined."
         )
-    steps = compare_steps(network, copy.deepcopy(inputs), Tolerance(), tolerance)
+    steps = compare_steps(network._unloaded.pop(), inputs, Tolerance(), tolerance)
     if steps.error:
         return ModelComparison(steps, {})
     try:
-        with loaded(optimize(model, [CPU_REF], dims=dims)) as reference:
+        with Session(model, **request.keywords_for([CPU_REF]), cache=False) as reference:
             expected = reference.run(inputs)
     except ArmNNError as error:
         if not steps.compared:

@@ -19,7 +19,7 @@ _INTERRUPTED = 130
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@session_flags("backends", "options", "trust", "cache", "fallback", "workers", "strict")
+@session_flags("backends", "options", "trust", "cache", "fallback", "workers", "verify", "strict")
 @click.option("--report", is_flag=True, help="Print what ran where when the program ends.")
 @click.option("-m", "is_module", is_flag=True, help="PROGRAM is a module, as for `python -m`.")
 @click.argument("program")

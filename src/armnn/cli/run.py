@@ -24,7 +24,7 @@ _VALUES_SHOWN = 6
 
 @click.command()
 @model_options
-@session_flags("outputs", "trust", "cache", "fallback", "workers", "strict")
+@session_flags("outputs", "trust", "cache", "fallback", "workers", "verify", "strict")
 @click.option("--timeout", type=float, metavar="SECONDS", help="Stop a run that takes longer.")
 @click.option("-o", "--output", type=FILE_TO_WRITE, help="Write the outputs to this .npz file.")
 @click.option(

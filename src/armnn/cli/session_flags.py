@@ -185,6 +185,22 @@ _FLAGS = {
             "Repeatable. Default: ARMNN_WORKERS.",
         )
     ],
+    "verify": [
+        _flag(
+            "verify",
+            "--verify",
+            is_flag=True,
+            help="Check the first run against CpuRef, and move the layers that are off to the "
+            "next backend.",
+        ),
+        _flag(
+            "verify",
+            "--verify-runs",
+            type=click.IntRange(min=0),
+            metavar="N",
+            help="Check this many runs.",
+        ),
+    ],
     "strict": [
         _flag(
             "strict",

@@ -34,6 +34,13 @@ class FallbackLog:
         with self._lock:
             return tuple(self._records.values())
 
+    def add_move(self, backend: str, layers: tuple[str, ...], reason: str) -> None:
+        """Record that these layers have left their backend for good."""
+        with self._lock:
+            record = self._records[backend, layers, reason] = Fallback(backend, reason, 1, layers)
+        if self._tell:
+            self._tell(record)
+
     def add(self, backend: str, layers: tuple[str, ...], label: str, error: BaseException) -> None:
         """Count one more fallback of these layers. The first is a warning."""
         reason = describe(error)

@@ -40,11 +40,16 @@ class CacheSlot:
         self._path = Path(source).absolute() if isinstance(source, str | os.PathLike) else None
         self._identities: dict[Path, tuple[int, ...]] = {}  # of each file, before it was read
         self._locations: list[str] = []  # of the external weights
+        self.verified: dict[str, Any] | None = None  # what `verify` noted in the entry
         self._key = digest(json.dumps([self._digest_model(), *key_parts]).encode())
 
     @classmethod
     def find(
-        cls, folder: str | os.PathLike[str] | None, source: "ModelSource", backends: ListedBackends
+        cls,
+        folder: str | os.PathLike[str] | None,
+        source: "ModelSource",
+        backends: ListedBackends,
+        checked_runs: int = 0,
     ) -> "CacheSlot | None":
         """Return the slot, or `None` if something that the result depends on cannot be keyed."""
         request, registry = backends.request, backends.registry
@@ -60,7 +65,7 @@ class CacheSlot:
                 )
             options = {id: dict(sorted(values.items())) for id, values in request.options.items()}
             arguments = encode_request(request._replace(options=options), _digest_array)
-            return cls(cache, source, [FORMAT_VERSION, arguments, code])
+            return cls(cache, source, [FORMAT_VERSION, arguments, code, checked_runs])
         except InvalidArgumentError as error:
             _log.warning("The network is not cached: %s.", str(error).rstrip("."))
         except OSError as error:  # of the model's file, and reading that will tell
@@ -82,6 +87,11 @@ class CacheSlot:
         except ArmNNError as error:
             _log_miss(error)
             return None
+        self._locations, self.verified = list(notes["weights"]), notes.get("verified")
+        if self.verified:  # layers have been moved since the request, maybe to an unlisted CpuRef
+            learned = {"refusals": plan.request.refusals, "backends": plan.request.backends}
+            request = backends.request._replace(**learned)  # type: ignore[arg-type]
+            return bound._replace(plan=bound.plan._replace(request=request))
         return bound
 
     def load_model(self) -> "Model":
@@ -89,13 +99,15 @@ class CacheSlot:
         from armnn.formats import load_model
         from armnn.formats.weights import noting_external_files
 
+        self._locations = []
         with noting_external_files(self._note_weights):
             return load_model(self._source)
 
-    def write(self, plan: Plan) -> None:
+    def write(self, plan: Plan, verified: dict[str, Any] | None = None) -> None:
         name = "(in memory)" if self._path is None else str(self._path)
         try:
-            notes = {"model": name, "weights": self._digest_weights(self._locations)}
+            weights = self._digest_weights(self._locations)
+            notes = {"model": name, "weights": weights, "verified": verified}
             for path, identity in self._identities.items():
                 if file_identity(path.stat()) != identity:
                     raise OSError(f"{path} changed while it was read")

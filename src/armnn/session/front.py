@@ -14,13 +14,14 @@ from armnn.graph import TensorInfo
 from armnn.plan import Placement, Plan
 from armnn.plan.file import is_saved_network, read_plan
 from armnn.registry import BackendRegistry, backend_registry
-from armnn.runtime import Fallback, Profile, Transfer
+from armnn.runtime import Fallback, LoadedNetwork, Profile, Transfer
 from armnn.session.arguments import Arguments
 from armnn.session.network import OptimizedNetwork, needed_inputs
-from armnn.session.opening import CacheArgument, Opener
+from armnn.session.opening import CacheArgument, Opened, Opener
 
 if TYPE_CHECKING:
     from armnn.formats import ModelSource
+    from armnn.session.verifying import VerifyingNetwork
     from armnn.workers import WorkersArgument
 
 
@@ -48,6 +49,8 @@ class Session:
         observers: Objects whose hooks hear of backends, steps and fallbacks.
         workers: The backends that live in child processes, or a `Worker` for each id. By default
             `ARMNN_WORKERS`.
+        verify: Whether to check the first run against `CpuRef`, or how many runs. Layers that are
+            off move to the next backend.
     """
 
     _checks_symbols = True  # whether a symbolic dimension must have one size in all inputs
@@ -70,6 +73,7 @@ class Session:
         fallback: bool = False,
         observers: Iterable[object] = (),
         workers: "WorkersArgument" = None,
+        verify: bool | int = False,
     ) -> None:
         arguments = Arguments.read(
             backends,
@@ -85,6 +89,7 @@ class Session:
             "profile": profile,
             "cache": Path(cache).expanduser().absolute() if cache and _is_path(cache) else cache,
             "fallback": fallback,
+            "verify": verify,
             "observers": list(observers) if isinstance(observers, Iterator) else observers,
             "workers": list(workers) if isinstance(workers, Iterator) else workers,
         }
@@ -106,8 +111,14 @@ class Session:
                 source = load_model(model)  # a pickle must not see later changes to a message
             plan, network = opener.open_model(source, arguments.to_request(opener.registry, strict))
 
-        self._network = network
-        self._finalizer = weakref.finalize(self, network.unload)
+        self._network: LoadedNetwork | VerifyingNetwork = network
+        if opener.verification and opener.verification.runs_left:
+            from armnn.session import verifying
+
+            self._network = verifying.VerifyingNetwork(
+                opener, Opened(plan, network), weakref.WeakMethod(self._take_over)
+            )
+        self._finalizer = weakref.finalize(self, self._network.unload)
         # At exit there is nothing to wait for a daemon thread's run for, but a device's memory.
         self._finalizer.atexit = network._holds_resources
         self._take_facts(plan)
@@ -117,6 +128,14 @@ class Session:
         self._has_own_registry = opener.registry._without_workers() is not backend_registry()
         source = Path(source).absolute() if _is_path(source) else source
         self._recipe = partial(type(self), source, **arguments._asdict(), **settings)
+
+    def _take_over(self, plan: Plan, network: LoadedNetwork, is_verified: bool) -> None:
+        """Describe a network that verification has loaded, and run the last one directly."""
+        self._placement, self._targets = plan.placement, plan.targets
+        self.transfers = network.transfers
+        vars(self).pop("placement", None)
+        if is_verified:
+            self._network = network
 
     def _take_facts(self, plan: Plan) -> None:
         """Keep what describes the plan. The plan itself would keep all weights alive."""

@@ -20,6 +20,7 @@ from armnn.session.restoring import find_difference, restore
 if TYPE_CHECKING:
     from armnn.formats import ModelSource
     from armnn.session.caching import CacheSlot
+    from armnn.session.verifying import Verification
     from armnn.workers import WorkersArgument
 
 _log = logging.getLogger("armnn")
@@ -49,6 +50,7 @@ class Opener:
         fallback: bool = False,
         observers: Iterable[object] = (),
         workers: "WorkersArgument" = None,
+        verify: bool | int = False,
         checks_symbols: bool = True,
         service: ProfilingService | None = None,
     ) -> None:
@@ -73,7 +75,7 @@ class Opener:
         service = service or registry.get_profiling_service()
         if profile and service is None:
             service = ProfilingService()
-        self._settings = LoadSettings(
+        self._plain_settings = LoadSettings(
             compile_graph,
             fallback=fallback,
             checks_symbols=checks_symbols,
@@ -81,6 +83,15 @@ class Opener:
             profile=Profile(service) if profile and service else None,
             watcher=watcher,
         )
+        self.verification: Verification | None = None
+        if verify is not False:
+            from armnn.session import verifying
+
+            self.verification = verifying.Verification(verify, self._plain_settings, observers)
+
+    @property
+    def _settings(self) -> LoadSettings:
+        return self.verification.settings if self.verification else self._plain_settings
 
     def list_backends(self, request: Request) -> ListedBackends:
         for id in request.backends if self._observers else ():
@@ -98,19 +109,29 @@ class Opener:
             from armnn.formats import load_model
 
             return self.load(compile_model(load_model(source), backends))
+        if verification := self.verification:
+            verification.slot = slot
         if bound := slot.read(backends):
+            if verification and slot.verified:
+                verification.runs_left = slot.verified["runs_left"]
             try:
                 opened = self.load(bound)
             except ExecutionError as error:
                 _log.debug("The cached network does not load, and is compiled anew: %s", error)
             else:
                 log_warnings(bound.plan)
+                if verification and slot.verified:
+                    verification.recall(slot.verified)
                 return opened
+        if verification:
+            verification.runs_left = verification.runs
         backends.stop_workers()
         backends = self.list_backends(request)
         bound = compile_model(slot.load_model(), backends, wants_bytes=True)
         if not backends.interface_faults:  # their warnings must go on until they are mended
             slot.write(bound.plan)
+        elif verification:
+            verification.slot = None
         return self.load(bound)
 
     def open_plan(self, plan: Plan, arguments: Arguments, label: str) -> Opened:
@@ -168,9 +189,9 @@ class Opener:
             return None
         from armnn.session.caching import CacheSlot
 
-        return CacheSlot.find(
-            None if isinstance(self._cache, bool) else self._cache, source, backends
-        )
+        folder = None if isinstance(self._cache, bool) else self._cache
+        checked_runs = self.verification.runs if self.verification else 0
+        return CacheSlot.find(folder, source, backends, checked_runs)
 
 
 def _without_spent_hints(plan: Plan, request: Request) -> Request:

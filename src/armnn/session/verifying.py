@@ -112,7 +112,9 @@ class VerifyingNetwork:
 
         opener, state = self._opener, self._verification
         assert state.checker
-        if isinstance(keywords.get("outputs"), Iterable) and not isinstance(keywords["outputs"], str):
+        if isinstance(keywords.get("outputs"), Iterable) and not isinstance(
+            keywords["outputs"], str
+        ):
             keywords["outputs"] = list(keywords["outputs"])
         for round_number in count():
             found = state.checker.check(plan, opener.registry, self._network, inputs, **keywords)

@@ -1,6 +1,5 @@
 """Runs one case on the backend and judges it. This happens in the child process."""
 
-import copy
 import traceback
 import uuid
 from collections.abc import Callable, Sequence
@@ -28,7 +27,7 @@ from armnn.testing.expectations import Expectations, UnusableCaseError
 from armnn.testing.jobs import BackendUnderTest, Job, Values
 from armnn.testing.node_cases import NodeCase
 from armnn.testing.outcomes import BrokenRuleError, KitRule, Outcome, Status
-from armnn.testing.stepwise import compare_steps
+from armnn.verification.steps import compare_steps
 
 _AROUND_A_GROUP = ("DequantizeLinear", "QuantizeLinear")
 
@@ -169,7 +168,7 @@ class Examination:
         network, judge = self._optimize(), run.judge
         if len(list(network._plan.schedule.walk())) < 2:
             return
-        comparison = compare_steps(network, copy.deepcopy(run.inputs), judge.least, judge.stated)
+        comparison = compare_steps(network._unloaded.pop(), run.inputs, judge.least, judge.stated)
         own = [finding for finding in comparison.off if finding.backend == self._backend.id]
         if own:
             self._so_far = replace(self._so_far, operators=tuple(dict.fromkeys(own[0].operators)))

@@ -19,8 +19,8 @@ from armnn.testing.behaviour import Run
 from armnn.testing.cases import LongCase
 from armnn.testing.conditioning import RoundingSpread, add_noise
 from armnn.testing.jobs import Generated, Job, Values
-from armnn.testing.node_cases import RANDOM_OPERATORS, NodeCase
-from armnn.verification.tolerance import Judge, Tolerance, stated_tolerance
+from armnn.testing.node_cases import NodeCase
+from armnn.verification.tolerance import RANDOM_OPERATORS, Judge, Tolerance, stated_tolerance
 
 
 class UnusableCaseError(Exception):

@@ -10,17 +10,7 @@ import onnx
 from onnx import numpy_helper
 
 from armnn.formats.walk import all_graphs
-
-RANDOM_OPERATORS = frozenset(
-    {
-        "Bernoulli",
-        "Multinomial",
-        "RandomNormal",
-        "RandomNormalLike",
-        "RandomUniform",
-        "RandomUniformLike",
-    }
-)
+from armnn.verification.tolerance import RANDOM_OPERATORS
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,7 +61,8 @@ class Referee:
         differences = {
             name: f"its output {name!r} {difference}"
             for name in expected
-            if name in actual and (difference := judge.find_difference(actual[name], expected[name]))
+            if name in actual
+            and (difference := judge.find_difference(actual[name], expected[name]))
         }
         random = _random_values(graph).intersection(differences)
         differences = {name: text for name, text in differences.items() if name not in random}
@@ -105,7 +106,7 @@ class Referee:
         registry._replace_factory(CPU_REF, lambda: reference)
         outputs: list[Values] = []
         with self._on_reference(graph, registry) as (_, network):
-            for reference.draw in range(_NOISY_RUNS):  # noqa: B020
+            for reference.draw in range(_NOISY_RUNS):
                 try:
                     outputs.append(network.run(feeds_for(graph, inputs)))
                 except ArmNNError:  # the noise has changed a size, or an index

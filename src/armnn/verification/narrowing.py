@@ -12,8 +12,8 @@ from typing import NamedTuple
 from armnn.graph import Graph, Node
 from armnn.verification.judging import Judgement, Referee, is_random, names_made_by
 from armnn.verification.running import Values, cut_out
+from armnn.verification.tolerance import QUANTIZING
 
-_QUANTIZERS = frozenset({"DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul", "QuantizeLinear"})
 _MOST_TO_PRUNE = 64  # layers, which are left out one at a time
 _MOST_CULPRITS = 32  # in one stretch: after so many, the rest of it is blamed as a whole
 
@@ -76,12 +76,12 @@ class Narrower:
     @property
     def has_sections(self) -> bool:
         part = self._part
-        return any(node.op in _QUANTIZERS or is_random(node, part) for node in part.nodes)
+        return any(node.op in QUANTIZING or is_random(node, part) for node in part.nodes)
 
     def _sections(self) -> Iterator[list[Node]]:
         part, left = self._part, set(self._layers)
         for end in part.nodes:
-            if (end.op in _QUANTIZERS and end in left) or is_random(end, part):
+            if (end.op in QUANTIZING and end in left) or is_random(end, part):
                 found, waiting = [], [end]
                 while waiting:
                     node = waiting.pop()

@@ -102,7 +102,9 @@ class StepChecker:
         """Run on a copy of the inputs. The keywords are those of `run`."""
         tensors = plan.graph.inputs
         reader = InputReader(tensors, optional=plan.description.inputs, checks_symbols=False)
-        feeds = {t.name: copy.deepcopy(x) for t, x in zip(tensors, reader.read(inputs), strict=True)}
+        feeds = {
+            t.name: copy.deepcopy(x) for t, x in zip(tensors, reader.read(inputs), strict=True)
+        }
         referees = {
             id: Referee(id, plan.request, registry, *self._tolerances) for id in plan.busy_backends
         }

@@ -35,7 +35,11 @@ _IN_FLOAT32 = frozenset(
     """BlackmanWindow GroupNormalization HammingWindow HannWindow LayerNormalization
     RMSNormalization""".split()  # noqa: SIM905
 )
-_QUANTIZING = frozenset({"DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul", "QuantizeLinear"})
+RANDOM_OPERATORS = frozenset(
+    """Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform
+    RandomUniformLike""".split()  # noqa: SIM905
+)
+QUANTIZING = frozenset({"DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul", "QuantizeLinear"})
 
 _SHARE_OF_BITS = 0.6  # of the type's significant bits, which must be right
 
@@ -128,7 +132,7 @@ class Judge:
 
     def _is_rounding_of_ties(self, expected: Array, error: Array) -> bool:
         """Tell whether a few quantized values are one step off, as those next to a tie may be."""
-        if _QUANTIZING.isdisjoint(self.operators) or expected.dtype.itemsize > 2:
+        if QUANTIZING.isdisjoint(self.operators) or expected.dtype.itemsize > 2:
             return False
         return bool(error.max() <= 1 and error.sum() <= max(1, expected.size / 100))
 

@@ -1,0 +1,64 @@
+"""`verify=` on the real engines. They are trusted, so that none of our own rules protects them."""
+
+import pytest
+
+import armnn
+from armnn.verification.judging import Referee
+from tests.support.real_models import ALL_MODELS
+from tests.support.traps import TRAPS
+
+WRONG_WHEN_TRUSTED = [
+    "constant_added_to_a_sum_that_drops_its_axis",
+    "layer_norm_whose_means_drop_their_axis",
+    "sum_normalized_over_two_axes",
+    "rms_norm_that_its_scale_widens",
+    "loop_that_takes_no_step",
+    "branch_that_reads_another_output",
+    "logarithm_of_a_tiny_softplus",
+]
+ENGINES = ["OnnxRuntime", "OpenVino"]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("name", WRONG_WHEN_TRUSTED)
+def test_a_trusted_engines_wrong_answer_is_mended(name, engine):
+    trap = TRAPS[name]()
+    with armnn.Session(trap.model, [engine, "CpuRef"], trust=True, verify=True) as session:
+        trap.check(session)
+        trap.check(session)
+        assert sum(placed.backend != engine for placed in session.placement) <= 3
+
+
+@pytest.mark.parametrize("listed", [["OnnxRuntime", "CpuRef"], ["OnnxRuntime"]])
+def test_the_cache_keeps_what_was_learned(listed, tmp_path, monkeypatch):
+    trap = TRAPS["layer_norm_whose_means_drop_their_axis"]()
+    keywords = {"trust": True, "cache": tmp_path}
+    first = armnn.Session(trap.model, listed, verify=True, **keywords)
+    trap.check(first)
+    assert [len(fallback.layers) for fallback in first.fallbacks] == [1]
+
+    monkeypatch.delattr(Referee, "judge")
+    second = armnn.Session(trap.model, listed, verify=True, **keywords)
+    assert (second.placement, second.fallbacks) == (first.placement, first.fallbacks)
+    trap.check(second)
+    with pytest.raises(AssertionError):  # the cache changes no answer
+        trap.check(armnn.Session(trap.model, listed, **keywords))
+
+
+def test_a_saved_network_and_a_worker_are_verified(tmp_path):
+    trap = TRAPS["layer_norm_whose_means_drop_their_axis"]()
+    armnn.optimize(armnn.load_model(trap.model), "OnnxRuntime", trust=True).save(tmp_path / "net")
+    with armnn.Session(tmp_path / "net", verify=True, workers=["OnnxRuntime"]) as session:
+        trap.check(session)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "engine"),
+    [*((name, "OnnxRuntime") for name in ALL_MODELS), ("resnet18-qdq", "OpenVino")],
+)
+def test_a_real_model_raises_no_alarm(name, engine):
+    model = ALL_MODELS[name]
+    with armnn.Session(model.path(), [engine, "CpuRef"], verify=True) as session:
+        session.run(model.inputs())
+        assert session.fallbacks == ()
