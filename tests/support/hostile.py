@@ -1,6 +1,8 @@
 """A model and a backend whose names would do harm if they were taken for markup or codes."""
 
+import logging
 from contextlib import contextmanager
+from unittest.mock import patch
 
 from onnx import TensorProto, helper
 
@@ -33,5 +35,7 @@ def hostile_backend():
     backend.id += "<img/src=x>\x1b[31m\udc80"
     armnn.operation("Neg", target=backend.id)(lambda x: -x)
     armnn.operation("Abs", target=backend.id, supports=lambda layer: NAME + "\ud800")(lambda x: x)
-    with armnn.backend_registry().registered(backend.id, backend):
+    # pytest-xdist dies of a captured log that holds a surrogate.
+    uncaptured = patch.object(logging.getLogger("armnn"), "propagate", False)
+    with uncaptured, armnn.backend_registry().registered(backend.id, backend):
         yield backend.id
