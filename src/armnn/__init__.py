@@ -61,6 +61,7 @@ __all__ = [
     "TensorHandleFactoryRegistry",
     "TensorInfo",
     "Transfer",
+    "Tuning",
     "UnsupportedLayerError",
     "Worker",
     "WorkloadFactory",
@@ -74,10 +75,11 @@ __all__ = [
     "pattern",
     "quantized_group",
     "register_backend",
+    "tune",
 ]
 
 # Cheapest first. Each needs only those before it, so the search imports nothing heavy in vain.
-_HOMES = (
+_MODULES = (
     "errors",
     "registry",
     "loader",
@@ -90,6 +92,7 @@ _HOMES = (
     "backend.quantized",
     "backend.patterns",
     "formats",
+    "tuning",
 )
 
 if TYPE_CHECKING:
@@ -154,13 +157,14 @@ if TYPE_CHECKING:
         Transfer,
     )
     from armnn.session import OptimizedNetwork, Runtime, Session, optimize
+    from armnn.tuning import Tuning, tune
     from armnn.workers import Worker
 else:
 
     def __getattr__(name: str) -> object:
         if name in __all__:
-            for home in _HOMES:
-                if hasattr(module := import_module(f"armnn.{home}"), name):
+            for module_name in _MODULES:
+                if hasattr(module := import_module(f"armnn.{module_name}"), name):
                     return globals().setdefault(name, getattr(module, name))
         raise AttributeError(f"module 'armnn' has no attribute {name!r}")
 

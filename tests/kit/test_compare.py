@@ -85,9 +85,9 @@ def test_a_stated_tolerance_replaces_the_operators_own(compare):
 
 
 def test_a_fusion_is_found_in_a_long_compiled_part(compare, tmp_path):
-    onnx.save(long_chain(51), tmp_path / "chain.onnx")
+    onnx.save(long_chain(49), tmp_path / "chain.onnx")
     output = compare(tmp_path / "chain.onnx", editing_compiler(fuse_wrongly), status=1)
-    assert "The first that is off: the layers 'n51' (Sin), 'n52' (Abs) together" in output
+    assert "The first that is off: the layers 'n49' (Sin), 'n50' (Abs) together" in output
 
 
 def test_drift_is_told_from_a_fault(compare, tmp_path):

@@ -88,18 +88,18 @@ def _read_parameters(kernel: Workload) -> Parameters:
     )
 
 
-def find_objection(parameters: Parameters, constraints: Constraints, layer: Layer) -> str | None:
+def find_refusal(parameters: Parameters, constraints: Constraints, layer: Layer) -> str | None:
     """Return why the kernel cannot run the layer, or `None` if it can."""
     if layer.domain != constraints.domain:
         return f"its kernel is for {layer.op} of domain {constraints.domain or 'ai.onnx'!r}"
     schema = layer._node.schema
-    objection = (
-        find_opset_objection(constraints, layer)
-        or find_type_objection(constraints, layer.inputs, layer.outputs)
-        or _signature_objection(parameters, layer, schema)
+    refusal = (
+        find_opset_refusal(constraints, layer)
+        or find_type_refusal(constraints, layer.inputs, layer.outputs)
+        or _signature_refusal(parameters, layer, schema)
     )
-    if objection:
-        return objection
+    if refusal:
+        return refusal
     if schema and not constraints.optional_outputs:
         for index in sorted(schema.optional_outputs):
             if index < len(layer.outputs) and layer.outputs[index]:
@@ -108,13 +108,13 @@ def find_objection(parameters: Parameters, constraints: Constraints, layer: Laye
 
 
 def read_supports(reason: object) -> str | None:
-    """Return the objection in what a `supports=` function returned."""
+    """Return the refusal in what a `supports=` function returned."""
     if reason is None or (isinstance(reason, str) and reason):
         return reason
     return f"its supports= function returned {reason!r}; it must return None or a reason"
 
 
-def find_opset_objection(constraints: Constraints, layer: Layer) -> str | None:
+def find_opset_refusal(constraints: Constraints, layer: Layer) -> str | None:
     opsets = constraints.opsets
     if opsets is None:
         changed_in = layer._node.schema.changed_in if layer._node.schema else None
@@ -128,7 +128,7 @@ def find_opset_objection(constraints: Constraints, layer: Layer) -> str | None:
     return None
 
 
-def find_type_objection(
+def find_type_refusal(
     constraints: Constraints,
     inputs: Sequence[TensorInfo | None],
     outputs: Sequence[TensorInfo | None],
@@ -145,7 +145,7 @@ def find_type_objection(
     return f"its kernel takes {', '.join(constraints.dtypes)}, not {found}"
 
 
-def _signature_objection(parameters: Parameters, layer: Layer, schema: Schema | None) -> str | None:
+def _signature_refusal(parameters: Parameters, layer: Layer, schema: Schema | None) -> str | None:
     input_names = parameters.input_names(layer, schema)
     if not parameters.any_inputs:
         for index, tensor in enumerate((*layer.inputs, *layer.captured)):

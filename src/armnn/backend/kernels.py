@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 from armnn.backend.binding import (
     Constraints,
     bind_kernel,
-    find_objection,
+    find_refusal,
     read_dtypes,
     read_opsets,
     read_parameters,
@@ -99,14 +99,14 @@ class KernelTable:
 
     def _find(self, layer: Layer) -> tuple[Workload, Constraints] | str:
         """Return the first kernel that accepts the layer, or why none does."""
-        objections = []
+        refusals = []
         for kernel, declared in operation_registry()._find_all(layer.op, self._target):
             constraints = declared if isinstance(declared, Constraints) else Constraints()
             try:
-                objection = find_objection(read_parameters(kernel), constraints, layer)
+                refusal = find_refusal(read_parameters(kernel), constraints, layer)
             except Exception as error:
-                objection = f"its support query raised {describe(error)}"
-            if objection is None:
+                refusal = f"its support query raised {describe(error)}"
+            if refusal is None:
                 return kernel, constraints
-            objections.append(objection)
-        return "; ".join(dict.fromkeys(objections)) or f"it has no kernel for {layer.op}"
+            refusals.append(refusal)
+        return "; ".join(dict.fromkeys(refusals)) or f"it has no kernel for {layer.op}"

@@ -9,8 +9,8 @@ from numpy.typing import DTypeLike
 from armnn.backend.base import Backend
 from armnn.backend.binding import (
     Constraints,
-    find_opset_objection,
-    find_type_objection,
+    find_opset_refusal,
+    find_type_refusal,
     read_dtypes,
     read_opsets,
     read_parameters,
@@ -65,16 +65,16 @@ class Pattern:
     def _search(self, layer: Layer) -> Iterator[Match | str]:
         """Yield each match that ends in the layer, or why it is declined."""
         for match in find_matches(self._expression, layer, self._rtol):
-            objection = find_leak(match) or self._find_objection(match)
-            yield f"its pattern {self._name!r} ends here, but {objection}" if objection else match
+            refusal = find_leak(match) or self._find_refusal(match)
+            yield f"its pattern {self._name!r} ends here, but {refusal}" if refusal else match
 
-    def _find_objection(self, match: Match) -> str | None:
+    def _find_refusal(self, match: Match) -> str | None:
         for layer in match.layers:
-            if objection := find_opset_objection(self._constraints, layer):
-                return objection
+            if refusal := find_opset_refusal(self._constraints, layer):
+                return refusal
         inputs = list(match.inputs.values())
-        if objection := find_type_objection(self._constraints, inputs, [match.output]):
-            return objection
+        if refusal := find_type_refusal(self._constraints, inputs, [match.output]):
+            return refusal
         return read_supports(self._supports(match)) if self._supports else None
 
     def _check_signature(self, kernel: Workload) -> None:

@@ -20,6 +20,7 @@ _COMMANDS = (
     "demo",
     "explain",
     "bench",
+    "tune",
     "new",
     "check",
     "compare",

@@ -12,7 +12,7 @@ import click
 
 from armnn.cli.model_options import ModelRequest, model_options
 from armnn.cli.session_flags import session_flags
-from armnn.cli.terminal import print_table, printable
+from armnn.cli.terminal import format_milliseconds, print_table, printable
 
 if TYPE_CHECKING:
     from armnn.cli.measurements import Measurement, Survey
@@ -76,9 +76,9 @@ def _print(survey: Survey) -> None:
             (
                 measured.backend,
                 f"{measured.layers:,} of {survey.layers:,}",
-                _duration(measured.load_ms),
-                _duration(measured.median_ms),
-                f"{_duration(measured.p10_ms)} to {_duration(measured.p90_ms)}",
+                format_milliseconds(measured.load_ms),
+                format_milliseconds(measured.median_ms),
+                " to ".join(map(format_milliseconds, (measured.p10_ms, measured.p90_ms))),
                 f"{measured.runs:,}",
                 _verdict(measured, survey),
             )
@@ -112,7 +112,3 @@ def _verdict(measured: Measurement, survey: Survey) -> str:
         return "not compared"
     error = "other shapes or NaNs" if measured.error is None else f"error {measured.error:.2g}"
     return f"{'agrees' if measured.agrees else 'DIFFERS'} ({error})"
-
-
-def _duration(milliseconds: float) -> str:
-    return f"{milliseconds:,.0f} ms" if milliseconds >= 100 else f"{milliseconds:.3g} ms"

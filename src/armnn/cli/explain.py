@@ -50,7 +50,7 @@ def command(request: ModelRequest, profile: bool, html: Path | None, as_json: bo
         click.echo(render_json(explanation))
     else:
         _print(explanation, html)
-    if left_over := sum(map(len, explanation.homeless.values())):
+    if left_over := sum(map(len, explanation.unplaced.values())):
         raise UnsupportedLayerError(
             f"The model cannot run: no listed backend takes {left_over:,} of its layers."
         )
@@ -60,8 +60,8 @@ def _print(explanation: Explanation, html: Path | None) -> None:
     _print_shares(explanation)
     _print_bodies(explanation)
     _print_refusals(explanation)
-    if explanation.homeless:
-        _print_homeless(explanation)
+    if explanation.unplaced:
+        _print_unplaced(explanation)
     else:
         _print_crossings(explanation)
     if explanation.fallbacks:
@@ -122,13 +122,13 @@ def _print_refusals(explanation: Explanation) -> None:
             click.echo(f"These are the commonest of {len(refusals):,} reasons. --html shows all.")
 
 
-def _print_homeless(explanation: Explanation) -> None:
+def _print_unplaced(explanation: Explanation) -> None:
     _heading("Layers without a backend")
     print_table(
         ["Operator", "Layers", "First layer"],
         [
             (op, f"{len(layers):,}", explanation.placement[layers[0]].layer)
-            for op, layers in explanation.homeless.items()
+            for op, layers in explanation.unplaced.items()
         ],
     )
 

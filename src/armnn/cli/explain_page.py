@@ -11,16 +11,17 @@ from markupsafe import Markup
 
 from armnn.cli.explanation import NO_BACKEND, Explanation
 from armnn.cli.pictures import Section, divide_into_sections, lay_out_flow
-from armnn.cli.terminal import printable
+from armnn.cli.terminal import format_milliseconds, printable
 from armnn.cli.timings import format_duration
 from armnn.plan import CORE, Placement
 from armnn.registry import CPU_REF
 from armnn.runtime import ProfileEvent
+from armnn.tuning.candidates import Trial
 
 _PALETTE_SIZE = 6  # the classes c0 to c5 of the style sheet
 
 
-def render_page(explanation: Explanation) -> str:
+def render_page(explanation: Explanation, trials: Sequence[Trial] = ()) -> str:
     """Return the HTML. Names are escaped by Jinja, or reach the script as JSON."""
     environment = Environment(
         autoescape=True,
@@ -33,6 +34,7 @@ def render_page(explanation: Explanation) -> str:
         "number": "{:,}".format,
         "percent": "{:.1%}".format,
         "duration": format_duration,
+        "milliseconds": format_milliseconds,
     }
     script = _read("explain.js")
     names = [placed.layer for placed in explanation.placement]
@@ -40,6 +42,7 @@ def render_page(explanation: Explanation) -> str:
     sections = divide_into_sections(list(map(_path_of, explanation.placement)))
     return environment.from_string(_read("explain.html.jinja")).render(
         explanation=explanation,
+        trials=trials,
         timings=explanation.timings,
         colours=_colours(explanation),
         flow=lay_out_flow(explanation),
@@ -67,7 +70,7 @@ def _colours(explanation: Explanation) -> dict[str, str]:
     """Return each backend's class. The fallback is grey, so that the others stand out."""
     others = [id for id in explanation.backends if id != CPU_REF]
     colours = {id: f"c{number % _PALETTE_SIZE}" for number, id in enumerate(others)}
-    return colours | {CPU_REF: "reference", CORE: "reference", NO_BACKEND: "homeless"}
+    return colours | {CPU_REF: "reference", CORE: "reference", NO_BACKEND: "unplaced"}
 
 
 def _time_of(

@@ -34,7 +34,7 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Refusal:
+class DeclinedLayers:
     """The layers that one backend declined for one reason."""
 
     reason: str
@@ -46,7 +46,7 @@ class Refusal:
 
 
 @dataclass(frozen=True)
-class Body:
+class BodyShares:
     """One body of an `If`, `Loop` or `Scan`."""
 
     owner: int  # the place of that layer in the placement
@@ -78,12 +78,12 @@ class Explanation:
         ]
 
     @property
-    def homeless(self) -> dict[str, list[int]]:
+    def unplaced(self) -> dict[str, list[int]]:
         """The layers that every listed backend declined, by operator."""
         return self._by_op(i for i, p in enumerate(self.placement) if p.backend == NO_BACKEND)
 
     @property
-    def refusals(self) -> dict[str, list[Refusal]]:
+    def refusals(self) -> dict[str, list[DeclinedLayers]]:
         """For each backend that declined a layer, its reasons, the commonest first."""
         refusals = {}
         for backend_id in self.backends:
@@ -93,7 +93,9 @@ class Explanation:
                 if backend_id in placed.declined
             }
             if groups := _largest_first(group_reasons(reasons, self._names_in)):
-                refusals[backend_id] = [Refusal(why, self._by_op(i)) for why, i in groups.items()]
+                refusals[backend_id] = [
+                    DeclinedLayers(why, self._by_op(i)) for why, i in groups.items()
+                ]
         return refusals
 
     @cached_property
@@ -101,13 +103,13 @@ class Explanation:
         return {placed.layer: index for index, placed in enumerate(self.placement)}
 
     @property
-    def bodies(self) -> list[Body]:
+    def bodies(self) -> list[BodyShares]:
         found: dict[tuple[str, str], dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
         for index, placed in enumerate(self.placement):
             if placed.within:
                 found[placed.within[-1]][placed.backend].append(index)
         return [
-            Body(self.positions[owner], name, _largest_first(layers))
+            BodyShares(self.positions[owner], name, _largest_first(layers))
             for (owner, name), layers in found.items()
         ]
 

@@ -39,6 +39,16 @@ def match_inputs(files: Iterable[InputFile], names: Sequence[str]) -> dict[str, 
     return inputs
 
 
+def split_into_samples(files: Iterable[InputFile], names: Sequence[str]) -> list[list[InputFile]]:
+    """Begin another sample with each file that gives an input again."""
+    samples: list[list[InputFile]] = [[]]
+    for file in files:
+        if match_inputs(samples[-1], names).keys() & _name_arrays(file, names).keys():
+            samples.append([])
+        samples[-1].append(file)
+    return samples
+
+
 def _name_arrays(file: InputFile, names: Sequence[str]) -> dict[str, Array]:
     _, name, path, arrays = file
     if name in arrays:

@@ -126,12 +126,12 @@ class ModelRequest:
 
         return [read_input_file(entry) for entry in self.input_entries]
 
-    def make_inputs(self, opened: Model | Session) -> Inputs:
+    def make_inputs(self, opened: Model | Session, files: list[InputFile] | None = None) -> Inputs:
         """Return the arrays in the files. With no file, or with a seed, the rest is made up."""
         from armnn.cli.input_files import match_inputs
         from armnn.cli.made_up_inputs import Inputs, make_up_inputs
 
-        found = match_inputs(self.input_files, list(opened._description.inputs))
+        found = match_inputs(files or self.input_files, list(opened._description.inputs))
         given = {name: array for name, array in found.items() if name in opened.inputs}
         missing = [name for name in opened.inputs if name not in given]
         if missing and self.input_files and self.seed is None:

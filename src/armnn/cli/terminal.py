@@ -28,6 +28,10 @@ def format_size(size: int) -> str:
     return f"{size} bytes"
 
 
+def format_milliseconds(milliseconds: float) -> str:
+    return f"{milliseconds:,.0f} ms" if milliseconds >= 100 else f"{milliseconds:.3g} ms"
+
+
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table on standard output. A pipe gets each row on one line."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

@@ -7,10 +7,10 @@ from statistics import median_low
 from time import monotonic
 
 from armnn.runtime import Profile, ProfileEvent
+from armnn.runtime.profiling import own_times
 
 _MOST_RUNS = 9
 _SECONDS_TO_SPEND = 2
-_SPANNING = ("control", "fallback")
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def measure(run: Callable[[], object], profile: Profile) -> Timings:
         run()
         runs.append(profile.events)
     # A fallback or a random number may have taken some runs another way than the last.
-    alike = [_own_times(events) for events in runs if _route(events) == _route(runs[-1])]
+    alike = [own_times(events) for events in runs if _route(events) == _route(runs[-1])]
     events = [
         replace(calls[0], duration_ns=median_low(call.duration_ns for call in calls))
         for calls in zip(*alike, strict=True)
@@ -93,19 +93,6 @@ def measure(run: Callable[[], object], profile: Profile) -> Timings:
 
 def _route(events: Sequence[ProfileEvent]) -> list[tuple[str, str, str]]:
     return [(event.kind, event.name, event.backend) for event in events]
-
-
-def _own_times(events: Sequence[ProfileEvent]) -> list[ProfileEvent]:
-    """Return the events, each less the time of those inside it, which came before it."""
-    own = []
-    outermost: list[ProfileEvent] = []
-    for event in events:
-        inside = 0
-        while event.kind in _SPANNING and outermost and outermost[-1].start_ns >= event.start_ns:
-            inside += outermost.pop().duration_ns
-        outermost.append(event)
-        own.append(replace(event, duration_ns=event.duration_ns - inside))
-    return own
 
 
 def format_duration(nanoseconds: int) -> str:

@@ -30,7 +30,7 @@ def make_plan(
     backends.start_those_due()
     _check_hinted_layers(graph, backends)
     if request.outputs is not None:
-        graph = _cut_to(graph, request.outputs)
+        graph = cut_to(graph, request.outputs)
         outputs = {t.name: description.outputs.get(t.name, t) for t in graph.outputs}
         description = description._replace(outputs=outputs)
 
@@ -84,7 +84,7 @@ def recompile(bound: BoundPlan, backend_id: str, *, wants_bytes: bool = False) -
     return BoundPlan(plan, bound.backends, {**bound.live_steps, **maker.live_steps})
 
 
-def _cut_to(graph: Graph, names: tuple[str, ...]) -> Graph:
+def cut_to(graph: Graph, names: tuple[str, ...]) -> Graph:
     """Return the graph with these values as its outputs, and only what they need."""
     values = {t.name: t for node in graph.nodes for t in (*node.reads, *node.outputs) if t}
     values |= _by_name((*graph.inputs, *graph.outputs))

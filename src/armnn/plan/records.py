@@ -117,3 +117,8 @@ class Plan(NamedTuple):
 def name_layers(nodes: Sequence[Node]) -> str:
     first, last = nodes[0], nodes[-1]
     return str(first) if first is last else f"the {len(nodes)} layers from {first} to {last}"
+
+
+def list_some(layers: Sequence[str], shown: int = 8) -> str:
+    more = f" and {len(layers) - shown:,} more" * (len(layers) > shown)
+    return ", ".join(map(repr, layers[:shown])) + more

@@ -37,8 +37,8 @@ class _Table:
             return own
         from armnn.reference import fallback  # takes a while, and most models do without it
 
-        objection = fallback.find_objection(layer)
-        return Support.no(f"{own.reason}, and {objection}") if objection else Support.yes()
+        refusal = fallback.find_refusal(layer)
+        return Support.no(f"{own.reason}, and {refusal}") if refusal else Support.yes()
 
     def create_workload(self, layer: Layer) -> Workload:
         if self._kernels.is_layer_supported(layer):

@@ -15,7 +15,7 @@ from armnn.graph import Layer, TensorInfo
 from armnn.reference.kernels.common import OLDEST_OPSET
 
 
-def find_objection(layer: Layer) -> str | None:
+def find_refusal(layer: Layer) -> str | None:
     """Return why `onnx.reference` cannot run the layer, or `None` if it can."""
     if layer.opset < _trusted_since(layer):
         return f"onnx.reference does not compute it as opset {layer.opset} defines it"

@@ -10,6 +10,7 @@ from armnn.backend.binding import takes_keyword
 from armnn.errors import RunDeclinedError
 from armnn.graph import Array, TensorInfo
 from armnn.plan import Schedule, Step
+from armnn.registry import CPU_REF
 from armnn.runtime import control_flow
 from armnn.runtime.blame import blaming
 from armnn.runtime.devices import Devices
@@ -47,6 +48,7 @@ class NetworkParts(NamedTuple):
     stopwatch: Stopwatch | None
     watcher: Watcher | None
     transfers: dict[tuple[str, str], Transfer]  # by tensor and reading backend
+    checks_shapes: bool = True
 
 
 class Assembler:
@@ -168,9 +170,11 @@ class Assembler:
             instruction.recover = partial(
                 parts.recovery.recover_step, excerpt, variables, self._pools
             )
-        else:  # its bodies' steps have been checked already
-            instruction.results = [result and result.of_any_shape() for result in results]
+        else:
             instruction.recover = control_flow.pass_on_failure
+        # The steps of its bodies have been checked already.
+        if step.bodies is not None or not (parts.checks_shapes or step.backend == CPU_REF):
+            instruction.results = [result and result.of_any_shape() for result in results]
         if watcher:
             instruction.watch = partial(watcher.show, step, variables, results)
         self._instructions.append(instruction)

@@ -42,6 +42,7 @@ class LoadSettings(NamedTuple):
     compile_graph: Callable[[Graph, ListedBackends], BoundPlan]  # for fallbacks, as they occur
     fallback: bool = False
     checks_symbols: bool = True
+    checks_shapes: bool = True  # of what steps return. If not, the caller judges them itself
     service: ProfilingService | None = None
     profile: Profile | None = None
     watcher: Watcher | None = None
@@ -108,6 +109,7 @@ class LoadedNetwork:
             stopwatch=stopwatch,
             watcher=watcher if watcher and watcher.watches_steps else None,
             transfers={},
+            checks_shapes=settings.checks_shapes,
         )
         program = Assembler(plan.schedule, parts).assemble()
         self.transfers = tuple(parts.transfers.values())

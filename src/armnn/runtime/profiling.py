@@ -4,8 +4,8 @@ import json
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter_ns
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from armnn.plan import Step
 from armnn.registry import ProfilingService
 
 _EVENTS_KEPT = 1_000_000
+_SPANNING = ("control", "fallback")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +70,19 @@ class Profile:
         ]
         trace = {"traceEvents": events, "otherData": dict(self.counters)}
         Path(path).write_text(json.dumps(trace), encoding="utf-8")
+
+
+def own_times(events: Sequence[ProfileEvent]) -> list[ProfileEvent]:
+    """Return the events, each less the time of those inside it, which came before it."""
+    own = []
+    outermost: list[ProfileEvent] = []
+    for event in events:
+        inside = 0
+        while event.kind in _SPANNING and outermost and outermost[-1].start_ns >= event.start_ns:
+            inside += outermost.pop().duration_ns
+        outermost.append(event)
+        own.append(replace(event, duration_ns=event.duration_ns - inside))
+    return own
 
 
 class Stopwatch(NamedTuple):

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 from armnn.errors import InvalidArgumentError
 from armnn.plan import Plan
+from armnn.plan.records import list_some
 from armnn.runtime import BoundPlan, Fallback, LoadedNetwork, LoadSettings
 from armnn.runtime.fallbacks import FallbackLog
 from armnn.runtime.shortcut import no_shortcut
-from armnn.runtime.watching import Watcher
 from armnn.session.restoring import restore
 
 if TYPE_CHECKING:
     from armnn.session.caching import CacheSlot
     from armnn.session.opening import Opened, Opener
-    from armnn.verification.steps import Comparison, StepChecker
+    from armnn.verification.steps import StepChecker
 
 _log = logging.getLogger("armnn")
 
@@ -47,7 +47,7 @@ class Verification:
         from armnn.verification.steps import StepChecker
 
         self.checker = self.checker or StepChecker()
-        return self._settings._replace(watcher=Watcher([*self._observers, self.checker]))
+        return self.checker.watching(self._settings, self._observers)
 
     @property
     def notes(self) -> dict[str, Any]:
@@ -61,7 +61,7 @@ class Verification:
 
     def note_move(self, backend: str, layers: tuple[str, ...], reason: str) -> None:
         self._moves.append((backend, layers, reason))
-        _log.warning(_MOVED, _some(layers), backend, reason.rstrip("."))
+        _log.warning(_MOVED, list_some(layers), backend, reason.rstrip("."))
         self.log.add_move(backend, layers, reason)
 
     def note_unchecked(self, text: str) -> None:
@@ -109,6 +109,7 @@ class VerifyingNetwork:
         self, plan: Plan, inputs: Mapping[str, Any], keywords: dict[str, Any]
     ) -> dict[str, Any]:
         from armnn.verification.moving import choose_moves, plan_with
+        from armnn.verification.steps import describe_unchecked
 
         opener, state = self._opener, self._verification
         assert state.checker
@@ -126,7 +127,8 @@ class VerifyingNetwork:
                 state.note_move(*move)
         if found.error:
             raise found.error
-        self._report_unchecked(found)
+        for text in describe_unchecked(found):
+            state.note_unchecked(text)
         state.runs_left -= 1
         if state.slot and (round_number or not state.runs_left):
             state.slot.write(plan, state.notes)
@@ -145,18 +147,3 @@ class VerifyingNetwork:
         if tell := self._tell():
             tell(plan, self._network, is_last)
         return plan
-
-    def _report_unchecked(self, found: "Comparison") -> None:
-        for backend in dict.fromkeys(finding.backend for finding in found.unchecked):
-            own = [finding for finding in found.unchecked if finding.backend == backend]
-            layers = [node.name for finding in own for node in finding.nodes]
-            self._verification.note_unchecked(
-                f"Layers {_some(layers)} on backend {backend!r} are unchecked, since CpuRef "
-                f"cannot run them. For {own[0].place}: {own[0].text.rstrip('.')}."
-            )
-
-
-def _some(layers: Iterable[str], shown: int = 8) -> str:
-    names = list(map(repr, layers))
-    more = f" and {len(names) - shown:,} more" * (len(names) > shown)
-    return ", ".join(names[:shown]) + more

@@ -87,11 +87,12 @@ class Referee:
         with self._on_reference(graph, self._registry) as (_, network):
             return dict(network.run(feeds_for(graph, inputs)))
 
-    def judge_apart(self, graph: Graph, inputs: Values) -> Judgement:
+    def judge_apart(self, graph: Graph, inputs: Values, moved: Node | None = None) -> Judgement:
         """Have the backend compile and run these layers alone. A failure shows no fault."""
         request = request_for(self._request, self.backend, CPU_REF)
+        request = request._replace(refusals={moved.name: {self.backend: "moved"}} if moved else {})
         try:
-            with running(graph, request, self._registry) as (_, network):
+            with running(graph, request, self._registry, checks_shapes=False) as (_, network):
                 actual = network.run(copy.deepcopy(feeds_for(graph, inputs)))
             return self.judge(graph, inputs, actual)
         except ArmNNError as error:

@@ -29,11 +29,19 @@ def choose_moves(plan: Plan, findings: Sequence[Finding], round_number: int) -> 
         if round_number >= _NARROW_ROUNDS:
             steps = (step for _, step in plan.schedule.walk() if nodes[-1] in step.origins)
             nodes = list(with_inner_nodes(node for step in steps for node in step.origins))
-        elif finding.is_fusion and round_number < _SPARING_ROUNDS:
-            nodes = finding.main_nodes[-1:]
+        elif finding.cure and round_number < _SPARING_ROUNDS:
+            nodes = [finding.cure]
         reason = f"verification found {finding.place} wrong: {finding.text}"
         moves.append(Move(finding.backend, tuple(node.name for node in nodes), reason))
     return moves
+
+
+def request_after(request: Request, moves: Sequence[Move]) -> Request:
+    refusals = {name: dict(reasons) for name, reasons in request.refusals.items()}
+    for move in moves:
+        for name in move.layers:
+            refusals.setdefault(name, {})[move.backend] = move.reason
+    return request._replace(refusals=refusals)
 
 
 def plan_with(
@@ -43,13 +51,9 @@ def plan_with(
     wants_bytes: bool,
 ) -> BoundPlan:
     """Place and compile anew. What no listed backend is left for goes to `CpuRef`."""
-    refusals = {name: dict(reasons) for name, reasons in plan.request.refusals.items()}
-    for move in moves:
-        for name in move.layers:
-            refusals.setdefault(name, {})[move.backend] = move.reason
     names = {placed.layer for placed in plan.placement}
     hints = {name: id for name, id in plan.request.hints.items() if name in names}
-    request = plan.request._replace(refusals=refusals, hints=hints)
+    request = request_after(plan.request, moves)._replace(hints=hints)
 
     def make(request: Request) -> BoundPlan:
         backends = list_backends(request)

@@ -15,6 +15,7 @@ from armnn.verification.running import Values, cut_out
 from armnn.verification.tolerance import QUANTIZING
 
 _MOST_TO_PRUNE = 64  # layers, which are left out one at a time
+_AROUND_A_GROUP = ("DequantizeLinear", "QuantizeLinear")
 _MOST_CULPRITS = 32  # in one stretch: after so many, the rest of it is blamed as a whole
 
 
@@ -23,7 +24,12 @@ class Culprit(NamedTuple):
 
     nodes: Sequence[Node]
     fault: str
-    is_minimal: bool = True
+    cure: Node | None = None  # with this one on `CpuRef`, all of them are right
+
+
+def main_nodes(nodes: Sequence[Node]) -> list[Node]:
+    """Return the layers without the quantization around them."""
+    return [node for node in nodes if node.op not in _AROUND_A_GROUP] or [*nodes]
 
 
 class Narrower:
@@ -34,7 +40,7 @@ class Narrower:
         self._part = part
         self._referee = referee
         self._values = dict(inputs)
-        self._judgements: dict[frozenset[Node], Judgement] = {}
+        self._judgements: dict[tuple[frozenset[Node], Node | None], Judgement] = {}
         # These go with each layer that reads them, or its weights would become inputs.
         self._feeders: set[Node] = set()
         constants = set(part.constants)
@@ -71,7 +77,7 @@ class Narrower:
             yield self._shrink(layers[:end])
             layers = layers[end:]
         if layers and (fault := self._judge(nodes := self._with_feeders(layers)).fault):
-            yield Culprit(nodes, fault, is_minimal=False)
+            yield Culprit(nodes, fault)
 
     @property
     def has_sections(self) -> bool:
@@ -119,20 +125,23 @@ class Narrower:
             fewer = [other for other in nodes if other is not node]
             if fewer and self._judge(fewer).fault:
                 nodes = fewer
-        return Culprit(nodes, str(self._judge(nodes).fault), is_minimal)
+        # Parting a fusion mends it. Where one layer magnifies another's error, that one must go.
+        movable = reversed(main_nodes(nodes)) if is_minimal and len(nodes) > 1 else ()
+        cure = next((node for node in movable if not self._judge(nodes, node).fault), None)
+        return Culprit(nodes, str(self._judge(nodes).fault), cure)
 
     def _is_off(self, layers: Sequence[Node]) -> bool:
         return self._judge(self._with_feeders(layers)).fault is not None
 
-    def _judge(self, nodes: Sequence[Node]) -> Judgement:
-        key, part = frozenset(nodes), self._part
+    def _judge(self, nodes: Sequence[Node], moved: Node | None = None) -> Judgement:
+        key, part = (frozenset(nodes), moved), self._part
         if key not in self._judgements:
             fed = {t.name for node in nodes for t in node.reads} - part.output_names
-            fed &= names_made_by(key & self._feeders)
+            fed &= names_made_by(self._feeders.intersection(nodes))
             outputs = [tensor for tensor in part.outputs_of(nodes) if tensor.name not in fed]
             stretch = cut_out(part, nodes, outputs)
             self._compute([tensor.name for tensor in stretch.inputs])
-            self._judgements[key] = self._referee.judge_apart(stretch, self._values)
+            self._judgements[key] = self._referee.judge_apart(stretch, self._values, moved)
         return self._judgements[key]
 
     def _compute(self, names: Iterable[str]) -> None:

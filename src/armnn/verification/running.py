@@ -10,7 +10,6 @@ from armnn.optimizer import make_plan
 from armnn.plan import Plan, Request
 from armnn.registry import BackendRegistry
 from armnn.runtime import ListedBackends, LoadedNetwork, LoadSettings
-from armnn.runtime.watching import Watcher
 
 Values: TypeAlias = Mapping[str, Any]
 
@@ -26,11 +25,11 @@ def request_for(request: Request, *backends: str) -> Request:
 
 @contextmanager
 def running(
-    graph: Graph, request: Request, registry: BackendRegistry, observer: object = None
+    graph: Graph, request: Request, registry: BackendRegistry, checks_shapes: bool = True
 ) -> Iterator[tuple[Plan, LoadedNetwork]]:
     bound = make_plan(graph, ListedBackends(request, registry))
-    watcher = None if observer is None else Watcher([observer])
-    network = LoadedNetwork(bound, LoadSettings(make_plan, checks_symbols=False, watcher=watcher))
+    settings = LoadSettings(make_plan, checks_symbols=False, checks_shapes=checks_shapes)
+    network = LoadedNetwork(bound, settings)
     try:
         yield bound.plan, network
     finally:

@@ -7,29 +7,30 @@ on the layers that merely pass it on, and rounding errors do not add up from ste
 import copy
 import zlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from armnn.errors import ArmNNError
-from armnn.graph import Graph, Node
+from armnn.errors import ArmNNError, ExecutionError
+from armnn.graph import Graph, Node, format_shape
+from armnn.graph.tensor import shape_fits
 from armnn.optimizer import make_plan
 from armnn.plan import Plan, Step, name_layers
+from armnn.plan.records import list_some
 from armnn.registry import CPU_REF, BackendRegistry
 from armnn.runtime import BoundPlan, LoadedNetwork, LoadSettings
 from armnn.runtime.inputs import InputReader
 from armnn.runtime.watching import Watcher
 from armnn.verification.judging import Referee
-from armnn.verification.narrowing import Narrower
+from armnn.verification.narrowing import Culprit, Narrower, main_nodes
 from armnn.verification.running import Values, cut_out
 from armnn.verification.tolerance import Tolerance
 
 _ROUNDS_CHECKED = 16  # of a step in the body of a loop
 _BYTES_KEPT = 2**28  # steps are judged after the run, unless their values take more than this
 _LAYERS_NAMED = 12
-_AROUND_A_GROUP = ("DequantizeLinear", "QuantizeLinear")
 
 
 @dataclass(frozen=True)
@@ -39,20 +40,16 @@ class Finding:
     backend: str
     nodes: Sequence[Node]
     text: str
-    is_fusion: bool = False  # whether the others are right as soon as one of them is taken away
+    cure: Node | None = None  # with this one elsewhere, all of them are right
 
     @property
     def operators(self) -> tuple[str, ...]:
         return tuple(node.op for node in self.nodes)
 
     @property
-    def main_nodes(self) -> list[Node]:
-        return [node for node in self.nodes if node.op not in _AROUND_A_GROUP] or [*self.nodes]
-
-    @property
     def place(self) -> str:
         if 1 < len(self.nodes) <= _LAYERS_NAMED:
-            if len(main := self.main_nodes) == 1:
+            if len(main := main_nodes(self.nodes)) == 1:
                 return f"the quantized group of {main[0]}"
             listed = ", ".join(f"{node.name!r} ({node.op})" for node in self.nodes)
             return f"the layers {listed} together"
@@ -72,12 +69,23 @@ class Comparison:
     error: ArmNNError | None = None  # what ended the run early
 
 
+def describe_unchecked(found: Comparison) -> Iterator[str]:
+    """Yield a warning for each backend that has layers which could not be compared."""
+    for backend in dict.fromkeys(finding.backend for finding in found.unchecked):
+        own = [finding for finding in found.unchecked if finding.backend == backend]
+        layers = [node.name for finding in own for node in finding.nodes]
+        yield (
+            f"Layers {list_some(layers)} on backend {backend!r} are unchecked, since CpuRef "
+            f"cannot run them. For {own[0].place}: {own[0].text.rstrip('.')}."
+        )
+
+
 def compare_steps(
     bound: BoundPlan, inputs: Values, least: Tolerance, stated: Tolerance | None = None
 ) -> Comparison:
     """Load and run a plan, and compare each step that is not `CpuRef`'s."""
     checker = StepChecker(least, stated)
-    network = LoadedNetwork(bound, LoadSettings(make_plan, watcher=Watcher([checker])))
+    network = LoadedNetwork(bound, checker.watching(LoadSettings(make_plan)))
     try:
         return checker.check(bound.plan, bound.backends.registry, network, inputs)
     finally:
@@ -90,6 +98,10 @@ class StepChecker:
     def __init__(self, least: Tolerance = Tolerance(), stated: Tolerance | None = None) -> None:  # noqa: B008
         self._tolerances = least, stated
         self._run: _CheckedRun | None = None
+
+    def watching(self, settings: LoadSettings, observers: Iterable[object] = ()) -> LoadSettings:
+        """Return the settings with which to load a network for `check`."""
+        return settings._replace(watcher=Watcher([*observers, self]), checks_shapes=False)
 
     def check(
         self,
@@ -122,6 +134,7 @@ class StepChecker:
     def after_step(self, step: Step, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
         if self._run and step.bodies is None:
             self._run.note(step, inputs, outputs)
+            self._run.stop_at_a_wrong_shape(step, outputs)
 
 
 class _CheckedRun:
@@ -155,6 +168,18 @@ class _CheckedRun:
             self._waiting_bytes += sum(getattr(value, "nbytes", 0) for value in values.values())
             if self._waiting_bytes > _BYTES_KEPT:
                 self.judge_waiting()
+
+    def stop_at_a_wrong_shape(self, step: Step, outputs: Values) -> None:
+        """The next step may rely on the shape that was inferred. That may be wrong itself."""
+        for tensor in filter(None, step.outputs):
+            shape = getattr(outputs.get(tensor.name), "shape", None)
+            if step.backend != CPU_REF and not (shape is None or shape_fits(shape, tensor.shape)):
+                self.judge_waiting()
+                if self.comparison.off or step in self._settled or step not in self._units:
+                    raise ExecutionError(
+                        f"Backend {step.backend!r} failed on {step}: it returned the shape "
+                        f"{format_shape(shape)} for {tensor.name!r}, not {tensor}"
+                    )
 
     def find_changed(self, values: Values) -> str | None:
         """Remember these values, and return the name of one that was different before."""
@@ -206,7 +231,7 @@ class _CheckedRun:
         inputs = {tensor.name: values[tensor.name] for tensor in part.inputs}
         fault, drift, is_partial, unchecked = referee.judge(part, inputs, values)
         found.compared += len(unchecked) < len(part.nodes)
-        culprits, reasons = [], dict(unchecked)
+        culprits, reasons = list[Culprit](), dict(unchecked)
         if len(part.nodes) > 1 and (fault or drift or is_partial):
             narrower = Narrower(part, inputs, referee)
             if narrower.has_sections:

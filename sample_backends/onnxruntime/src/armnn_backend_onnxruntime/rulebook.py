@@ -12,7 +12,7 @@ Rule: TypeAlias = Callable[[armnn.Layer, DTypes], str | None]
 
 
 class _Rules:
-    """Called with a layer and the types of its inputs, it returns the first rule's objection."""
+    """Called with a layer and the types of its inputs, it returns the first rule's refusal."""
 
     def __init__(self) -> None:
         self._by_op: dict[str, list[Rule]] = {}

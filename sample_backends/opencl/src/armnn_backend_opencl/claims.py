@@ -11,7 +11,7 @@ from .commands import Commands
 from .strides import MAX_RANK
 
 Kernel: TypeAlias = Callable[..., Any]
-Objection: TypeAlias = Callable[[armnn.Layer], str | None]
+RefusalFinder: TypeAlias = Callable[[armnn.Layer], str | None]
 
 NEWEST_OPSET_READ = 29
 
@@ -24,7 +24,7 @@ class Owner(Protocol):
 
 
 def claim(
-    op: str, *, since: int | None = None, objection: Objection | None = None
+    op: str, *, since: int | None = None, refusal: RefusalFinder | None = None
 ) -> Callable[[Kernel], Kernel]:
     """Register a kernel for float32 layers.
 
@@ -33,13 +33,13 @@ def claim(
     """
 
     def supports(layer: armnn.Layer) -> str | None:
-        return _tensor_objection(layer) or (objection(layer) if objection else None)
+        return _tensor_refusal(layer) or (refusal(layer) if refusal else None)
 
     opsets = None if since is None else range(since, NEWEST_OPSET_READ + 1)
     return armnn.operation(op, target="OpenCl", opsets=opsets, supports=supports)
 
 
-def _tensor_objection(layer: armnn.Layer) -> str | None:
+def _tensor_refusal(layer: armnn.Layer) -> str | None:
     for tensor in filter(None, layer.inputs):
         if tensor.dtype != np.float32:
             found = (

@@ -12,7 +12,7 @@ import armnn
 
 from .claims import Owner, claim
 from .commands import Commands, Shape, Tensor
-from .window import Sweep, Window, as_int4, window_objection
+from .window import Sweep, Window, as_int4, window_refusal
 
 # One work-item's share of the output, as in conv.cl.
 _FILTERS = 16
@@ -109,16 +109,16 @@ def scratch_shapes(layer: armnn.Layer) -> Iterator[tuple[str, Shape]]:
         yield "its padded input", _padded_shape(x, Window.of(layer).sweep(x[2:], weights[2:]))
 
 
-def _objection(layer: armnn.Layer) -> str | None:
+def _refusal(layer: armnn.Layer) -> str | None:
     groups, weights = layer.attributes["group"], layer.constant(1)
     if groups < 1:
         return f"it takes at least one group, not {groups}"
     if weights is not None and (weights.ndim < 3 or len(weights) % groups):
         return f"weights of shape {weights.shape} do not make {groups} groups of filters"
-    return window_objection(layer)
+    return window_refusal(layer)
 
 
-@claim("Conv", objection=_objection)
+@claim("Conv", refusal=_refusal)
 def conv(
     x: Tensor,
     weights: Tensor,

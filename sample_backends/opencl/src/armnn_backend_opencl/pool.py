@@ -9,10 +9,10 @@ import armnn
 
 from .claims import Owner, claim
 from .commands import Commands, Tensor
-from .window import Window, as_int4, window_objection
+from .window import Window, as_int4, window_refusal
 
 
-@claim("MaxPool", since=12, objection=window_objection)
+@claim("MaxPool", since=12, refusal=window_refusal)
 def max_pool(
     x: Tensor, *, backend: Owner, allocate: armnn.Allocate, storage_order: int, **window: Any
 ) -> Tensor:
@@ -20,15 +20,15 @@ def max_pool(
     return _pool(backend.commands, "max_pool", x, Window(**window), allocate)
 
 
-def _average_objection(layer: armnn.Layer) -> str | None:
+def _average_refusal(layer: armnn.Layer) -> str | None:
     window = Window.of(layer)
     is_dilated = any(dilation > 1 for dilation in window.dilations or ())
     if is_dilated and window.ceil_mode and layer.attributes["count_include_pad"]:
         return "ONNX leaves the divisor unclear with dilations, ceil_mode and count_include_pad"
-    return window_objection(layer)
+    return window_refusal(layer)
 
 
-@claim("AveragePool", since=11, objection=_average_objection)
+@claim("AveragePool", since=11, refusal=_average_refusal)
 def average_pool(
     x: Tensor, *, backend: Owner, allocate: armnn.Allocate, count_include_pad: int, **window: Any
 ) -> Tensor:

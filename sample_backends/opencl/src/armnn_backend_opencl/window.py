@@ -84,7 +84,7 @@ def as_int4(values: Shape, filler: int = 1) -> Shape:
     return (*reversed(values), *(filler,) * (4 - len(values)))
 
 
-def window_objection(layer: armnn.Layer) -> str | None:
+def window_refusal(layer: armnn.Layer) -> str | None:
     """Return why the device does not take a convolution's or a pooling's window."""
     window = Window.of(layer)
     x, y = layer.inputs[0], layer.outputs[0]

@@ -14,10 +14,10 @@ def always(reason: str) -> Callable[[armnn.Layer], str]:
 
 
 def attributes_among(**allowed: Sequence[object]) -> Callable[[armnn.Layer], str | None]:
-    return lambda layer: _attribute_objection(layer, **allowed)
+    return lambda layer: _attribute_refusal(layer, **allowed)
 
 
-def _attribute_objection(layer: armnn.Layer, **allowed: Sequence[object]) -> str | None:
+def _attribute_refusal(layer: armnn.Layer, **allowed: Sequence[object]) -> str | None:
     """An attribute that is absent passes."""
     for name, values in allowed.items():
         if name in layer.attributes and layer.attributes[name] not in values:
@@ -34,7 +34,7 @@ def shape_of(layer: armnn.Layer, index: int) -> tuple[int | str | None, ...] | N
     return tensor.shape if tensor else None
 
 
-def _rank_objection(layer: armnn.Layer, *ranks: int) -> str | None:
+def _rank_refusal(layer: armnn.Layer, *ranks: int) -> str | None:
     shape = shape_of(layer, 0)
     if shape is None or len(shape) not in ranks:
         return f"OpenVINO runs {layer.op} on inputs of rank {' or '.join(map(str, ranks))}"
@@ -76,7 +76,7 @@ def pad(layer: armnn.Layer) -> str | None:
     pads = layer.constant(1)
     if pads is not None and (pads < 0).any():
         return "a negative Pad can crash OpenVINO"
-    return _attribute_objection(layer, mode=["constant", "edge", "reflect"])
+    return _attribute_refusal(layer, mode=["constant", "edge", "reflect"])
 
 
 def constant_of_shape(layer: armnn.Layer) -> str | None:
@@ -113,7 +113,7 @@ def quantization(layer: armnn.Layer) -> str | None:
     result = layer.outputs[0]
     if result and result.dtype not in (np.int8, np.uint8):
         return "OpenVINO is known to quantize rightly only to int8 and uint8"
-    return _attribute_objection(layer, block_size=[0], output_dtype=[0])
+    return _attribute_refusal(layer, block_size=[0], output_dtype=[0])
 
 
 def integer_product(layer: armnn.Layer) -> str | None:
@@ -137,7 +137,7 @@ def layer_normalization(layer: armnn.Layer) -> str | None:
     factors = {tensor.shape for tensor in layer.inputs[1:] if tensor}
     if axis not in (-1, len(data) - 1) and factors != {data[axis:]}:
         return "OpenVINO does not broadcast the scale and the bias of a norm over several axes"
-    return _attribute_objection(layer, stash_type=[1])
+    return _attribute_refusal(layer, stash_type=[1])
 
 
 def unused_addend(layer: armnn.Layer) -> str | None:
@@ -147,15 +147,15 @@ def unused_addend(layer: armnn.Layer) -> str | None:
 
 
 def matrix(layer: armnn.Layer) -> str | None:
-    return _rank_objection(layer, 2)
+    return _rank_refusal(layer, 2)
 
 
 def image(layer: armnn.Layer) -> str | None:
-    return _rank_objection(layer, 4)
+    return _rank_refusal(layer, 4)
 
 
 def spatial(layer: armnn.Layer) -> str | None:
-    return _rank_objection(layer, 3, 4, 5)
+    return _rank_refusal(layer, 3, 4, 5)
 
 
 def convolution(layer: armnn.Layer) -> str | None:
@@ -173,13 +173,13 @@ def is_pointwise(convolution: armnn.Layer) -> bool:
 
 
 def transposed_convolution(layer: armnn.Layer) -> str | None:
-    return spatial(layer) or _attribute_objection(
+    return spatial(layer) or _attribute_refusal(
         layer, output_shape=[], auto_pad=["NOTSET", "VALID"]
     )
 
 
 def pooling(layer: armnn.Layer) -> str | None:
-    return spatial(layer) or _attribute_objection(layer, ceil_mode=[0])
+    return spatial(layer) or _attribute_refusal(layer, ceil_mode=[0])
 
 
 def nearest_neighbours(layer: armnn.Layer) -> str | None:
@@ -191,7 +191,7 @@ def nearest_neighbours(layer: armnn.Layer) -> str | None:
 
 
 def resize(layer: armnn.Layer) -> str | None:
-    return spatial(layer) or _attribute_objection(
+    return spatial(layer) or _attribute_refusal(
         layer,
         antialias=[0],
         axes=[],
@@ -210,7 +210,7 @@ def resize(layer: armnn.Layer) -> str | None:
 def recurrent(layer: armnn.Layer) -> str | None:
     if input_of(layer, 4) or input_of(layer, 7):
         return "OpenVINO is not reliable with sequence_lens or peepholes"
-    return _attribute_objection(
+    return _attribute_refusal(
         layer,
         activations=[],
         activation_alpha=[],

@@ -10,8 +10,8 @@ from .rules import ANY, INEXACT_FLOATS, NEWEST_DEFINITION, OLDEST_OPSET, RULES, 
 
 class OpenVinoLayerSupport:
     def is_layer_supported(self, layer: armnn.Layer) -> armnn.Support:
-        if objection := _find_objection(layer):
-            return armnn.Support.no(objection)
+        if refusal := _find_refusal(layer):
+            return armnn.Support.no(refusal)
         doubt = _find_doubt(layer)
         return armnn.Support.doubtful(doubt) if doubt else armnn.Support.yes()
 
@@ -42,7 +42,7 @@ def _within(body: str, layer: armnn.Layer, reason: str) -> str:
     return f"its {body} holds the layer {layer.name!r} ({layer.op}): {reason}"
 
 
-def _find_objection(layer: armnn.Layer) -> str | None:
+def _find_refusal(layer: armnn.Layer) -> str | None:
     rule = None if layer.domain else RULES.get(layer.op)
     if rule is None:
         name = f"{layer.domain}.{layer.op}".removeprefix(".")
@@ -53,14 +53,14 @@ def _find_objection(layer: armnn.Layer) -> str | None:
     if len(layer.outputs) > 1 and not rule.all_outputs:
         return f"OpenVINO is known to be right only for the first output of {layer.op}"
     return (
-        _type_objection(layer, rule)
-        or _constant_objection(layer, rule)
+        _type_refusal(layer, rule)
+        or _constant_refusal(layer, rule)
         or (rule.condition(layer) if rule.condition else None)
-        or _body_objection(layer)
+        or _body_refusal(layer)
     )
 
 
-def _type_objection(layer: armnn.Layer, rule: Rule) -> str | None:
+def _type_refusal(layer: armnn.Layer, rule: Rule) -> str | None:
     first = layer.inputs[0] if layer.inputs else None
     for index, tensor in enumerate((*layer.inputs, *layer.outputs, *layer.captured)):
         if tensor is None:
@@ -79,7 +79,7 @@ def _type_objection(layer: armnn.Layer, rule: Rule) -> str | None:
     return None
 
 
-def _constant_objection(layer: armnn.Layer, rule: Rule) -> str | None:
+def _constant_refusal(layer: armnn.Layer, rule: Rule) -> str | None:
     for index, tensor in enumerate(layer.inputs):
         if tensor is None:
             continue
@@ -96,11 +96,11 @@ def _constant_objection(layer: armnn.Layer, rule: Rule) -> str | None:
     return None
 
 
-def _body_objection(layer: armnn.Layer) -> str | None:
+def _body_refusal(layer: armnn.Layer) -> str | None:
     for name, body in layer.bodies.items():
         for inner in body:
-            if objection := _find_objection(inner):
-                return _within(name, inner, objection)
+            if refusal := _find_refusal(inner):
+                return _within(name, inner, refusal)
         for tensor in body.outputs:
             value = body.constants.get(tensor.name)
             if (

@@ -43,7 +43,7 @@ def kernel(
 ) -> Callable[[_Kernel], _Kernel]:
     """Register a kernel for these opsets, and for future ones until one revises the operator."""
 
-    def find_objection(layer: Layer) -> str | None:
+    def find_refusal(layer: Layer) -> str | None:
         if layer.opset > NEWEST_OPSET and (layer.since_version or 0) > NEWEST_OPSET:
             return f"its kernel is older than the {op} of opset {layer.since_version}"
         return supports(layer) if supports else None
@@ -52,7 +52,7 @@ def kernel(
         op,
         target=CPU_REF,
         opsets=range(since, before),
-        supports=find_objection,
+        supports=find_refusal,
         optional_outputs=optional_outputs,
     )
 

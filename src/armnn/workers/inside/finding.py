@@ -24,7 +24,7 @@ def create(recipe: Recipe) -> Backend:
     id, registry = recipe.backend_id, BackendRegistry()
     try:
         if recipe.pickled_factory is None:
-            factory = _find_installed(id, recipe.distribution)
+            factory = find_installed(id, recipe.distribution)
         else:
             factory = pickle.loads(recipe.pickled_factory)
         for module in recipe.modules:
@@ -39,7 +39,8 @@ def create(recipe: Recipe) -> Backend:
     return create_backend(registry, id)
 
 
-def _find_installed(backend_id: str, distribution: str | None) -> Any:
+def find_installed(backend_id: str, distribution: str | None) -> Any:
+    """Return a backend's factory, in a process that may not have loaded it yet."""
     registry, log = backend_registry(), logging.getLogger("armnn")
     if backend_id not in registry:
         log.disabled = True  # what else is installed here is of no interest

@@ -1,0 +1,260 @@
+import math
+import os
+import random
+import signal
+import time
+from functools import partial
+
+import numpy as np
+import psutil
+import pytest
+
+import armnn
+from armnn.tuning.duel import hold_duel
+from tests.support.models import floats, model_from, new_backend, registry_with
+from tests.support.real_models import ALL_MODELS, onnxruntime_outputs, relative_error
+from tests.support.traps import TRAPS
+from tests.tuning.backends import SLOW, compiler, kernels
+from tests.verification.compilers import fuse_wrongly
+
+X = {"x": floats(-2.5, -1, 0.5, 2.5)}
+CHAIN = model_from("""(float[n] x) => (float[n] y) {
+    [cos] a = Cos(x)  [sin] b = Sin(a)  [abs] c = Abs(b)  [neg] y = Neg(c)
+}""")
+everything = partial(kernels, Sin=SLOW, Abs=SLOW, Cos=SLOW, Neg=SLOW)
+
+
+def tune(*backends, model=CHAIN, inputs=X, **keywords):
+    ids = [backend.id for backend in backends]
+    return armnn.tune(model, inputs, ids, registry=registry_with(*backends), **keywords)
+
+
+def places(tuning):
+    return {placed.layer: placed.backend for placed in tuning.network.placement}
+
+
+def trial_of(tuning, name):
+    return next(trial for trial in tuning.trials if trial.name == name)
+
+
+def assert_right(tuning):
+    with armnn.Session(tuning.network) as session:
+        np.testing.assert_allclose(session.run(X)["y"], -abs(np.sin(np.cos(X["x"]))), rtol=1e-6)
+
+
+def test_the_quicker_backend_wins_whatever_the_order():
+    slow, quick = everything(), everything(Sin=0, Abs=0, Cos=0)
+    children = psutil.Process().children()
+    tuning = tune(slow, quick)
+    assert set(places(tuning).values()) == {quick.id}
+    assert (tuning.trials[0].name, tuning.trials[0].reason) == (quick.id, None)
+    loser = trial_of(tuning, slow.id)
+    assert f"times as long as {quick.id}" in loser.reason
+    assert (loser.error, loser.layers) == (0, {slow.id: 4})
+    assert loser.milliseconds >= 4000 * SLOW
+    assert "not listed" in trial_of(tuning, "CpuRef").reason
+    assert psutil.Process().children() == children
+    assert_right(tuning)
+
+
+def test_each_backend_gets_the_operators_that_it_is_quick_at():
+    one, other = everything(Sin=0, Abs=0), everything(Cos=0, Neg=0)
+    tuning = tune(one, other)
+    assert places(tuning) == {"sin": one.id, "abs": one.id, "cos": other.id, "neg": other.id}
+    assert_right(tuning)
+
+
+def test_the_mix_of_two_compilers_is_found_though_no_profile_shows_it():
+    one = compiler(lambda _, operators: 3 * SLOW * operators.count("Cos"))
+    other = compiler(lambda _, operators: 4 * SLOW * operators.count("Sin"))
+    tuning = tune(one, other)
+    assert (places(tuning)["sin"], places(tuning)["cos"]) == (one.id, other.id)
+    assert_right(tuning)
+
+
+def test_a_part_that_costs_more_than_it_gains_is_taken_back():
+    model = model_from("""(float[4] x, float[9] z) => (float[4] y, float[9] w) {
+        [small] a = Sin(x)  b = Neg(a)  [again] y = Sin(b)  c = Neg(z)  [large] w = Sin(c)
+    }""")
+    base = kernels(Sin=lambda x: time.sleep(5 * SLOW * (x.size > 4)), Neg=0)
+    device = kernels(Sin=3 * SLOW)
+    tuning = tune(device, base, model=model, inputs={**X, "z": np.ones(9, np.float32)})
+    assert [layer for layer, id in places(tuning).items() if id == device.id] == ["large"]
+
+
+def test_several_samples_are_tuned_for_their_total():
+    for_short = everything(Sin=lambda x: time.sleep(SLOW * x.size), Abs=0, Cos=0, Neg=0)
+    for_long = everything(Sin=4 * SLOW, Abs=0, Cos=0, Neg=0)
+    short, long = ({"x": np.ones(size, np.float32)} for size in (1, 16))
+    assert places(tune(for_short, for_long, inputs=short))["sin"] == for_short.id
+    assert places(tune(for_short, for_long, inputs=[short, long]))["sin"] == for_long.id
+
+
+def test_a_quick_wrong_backend_keeps_only_what_it_gets_right():
+    wrong, right = compiler(lambda *_: 0, fuse_wrongly), everything()
+    tuning = tune(wrong, right)
+    assert "'abs' (Abs) together wrong" in trial_of(tuning, wrong.id).reason
+    assert list(places(tuning).values()).count(wrong.id) == 3
+    assert_right(tuning)
+
+
+def test_a_fault_that_only_a_later_sample_shows_is_found():
+    wrong = everything(Sin=0, Abs=lambda x: x, Cos=0, Neg=0)
+    tuning = tune(wrong, everything(), inputs=[{"x": floats(1, 0.5)}, X])
+    assert places(tuning)["abs"] != wrong.id
+
+
+def raise_error(x):
+    raise OSError("the device is on fire")
+
+
+@pytest.mark.parametrize(
+    ("failure", "reason"),
+    [
+        (lambda x: os.kill(os.getpid(), signal.SIGSEGV), "it crashed (signal SIGSEGV)"),
+        (lambda x: os._exit(3), "it crashed (exit status 3)"),
+        (lambda x: time.sleep(3600), "it did not answer within"),
+        (raise_error, "the device is on fire"),
+    ],
+)
+def test_a_candidate_that_fails_loses_and_ends_nothing(failure, reason):
+    faulty, sound = everything(Abs=failure), everything()
+    tuning = tune(faulty, sound, seconds=15)
+    assert reason in trial_of(tuning, faulty.id).reason
+    assert set(places(tuning).values()) == {sound.id}
+
+
+def test_a_leader_that_crashes_later_gives_way_to_those_that_it_beat(tmp_path):
+    def crash_if_told(x):
+        if (tmp_path / "crash").exists():
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    leader = everything(Sin=crash_if_told, Abs=0, Cos=0, Neg=0)
+    second = everything(Sin=0, Abs=0, Cos=0)
+    last = everything(Sin=lambda x: (tmp_path / "crash").touch())
+    tuning = tune(leader, second, last)
+    assert "crashed" in trial_of(tuning, leader.id).reason
+    assert places(tuning)["abs"] == second.id
+
+
+class WithOptions(
+    armnn.CompilerBackend,
+    tuning_options={"lanes": [1, 4]},
+    low_precision_options={"half": [True]},
+):
+    default_options = {"lanes": 2, "half": False}  # noqa: RUF012
+
+
+def with_options():
+    backend = compiler(
+        lambda self, _: 8 * SLOW / self.options["lanes"] / (1 + 3 * self.options["half"]),
+        base=WithOptions,
+    )
+    exact_load = backend.load
+
+    def load(self, compiled):
+        workload = exact_load(self, compiled)
+        scale = np.float32(1.01 if self.options["half"] else 1)
+        return lambda x: workload(x)[0] * scale
+
+    backend.load = load
+    return backend
+
+
+@pytest.mark.parametrize(
+    ("keywords", "expected"),
+    [
+        ({}, {"lanes": 4}),
+        ({"tolerance": 0.001}, {"lanes": 4}),
+        ({"tolerance": 0.02}, {"lanes": 4, "half": True}),
+    ],
+)
+def test_offered_options_are_tried_and_lower_precision_only_within_a_tolerance(keywords, expected):
+    backend = with_options()
+    tuning = tune(backend, **keywords)
+    assert tuning.trials[0].options == {backend.id: expected}
+    assert any("half" in trial.name for trial in tuning.trials) == bool(keywords)
+
+
+def test_an_option_that_the_user_has_set_is_kept():
+    backend = with_options()
+    tuning = tune(backend, options={backend.id: {"lanes": 1}})
+    assert tuning.trials[0].options == {backend.id: {"lanes": 1}}
+
+
+def test_trust_is_tried():
+    tuning = tune(backend := compiler(lambda self, _: SLOW * (1 if self.trusted else 3)))
+    assert tuning.trials[0].trust == (backend.id,)
+
+
+def test_a_custom_operator_keeps_its_backend_and_is_reported_as_unchecked(caplog):
+    custom, slow, quick = new_backend(), everything(), everything(Sin=0)
+    armnn.operation("Twice", target=custom.id, domain="acme")(lambda x: x * 2)
+    text = "(float[4] x) => (float[4] y) { [sin] a = Sin(x) [own] y = acme.Twice(a) }"
+    tuning = tune(slow, quick, custom, model=model_from(text, domains=["acme"]))
+    assert places(tuning) == {"sin": quick.id, "own": custom.id}
+    assert "'own' on backend" in caplog.text
+
+
+def test_with_nothing_right_it_says_why():
+    with pytest.raises(armnn.ExecutionError, match=r"No candidate was verified.*on fire"):
+        tune(everything(Abs=raise_error))
+    with pytest.raises(armnn.UnsupportedLayerError, match="no kernel for Cos"):
+        tune(kernels(Sin=0))
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"seconds": 0}, "seconds is a number above 0"),
+        ({"seconds": math.nan}, "seconds is a number above 0"),
+        ({"tolerance": -1}, "tolerance is a number"),
+        ({"inputs": []}, "inputs is empty"),
+        ({"inputs": {"z": 1}}, r"missing \['x'\]"),
+        ({"inputs": X["x"]}, "Expected a dict"),
+        ({"outputs": ["nothing"]}, "no value of the main graph"),
+        ({"backends": "CpuReff"}, "Did you mean"),
+        ({"options": {"CpuRef": {"colour": 1}}}, "has no option 'colour'"),
+    ],
+)
+def test_a_bad_argument_is_refused(keywords, words):
+    with pytest.raises(armnn.InvalidArgumentError, match=words):
+        armnn.tune(CHAIN, **{"inputs": X, "backends": "CpuRef", **keywords})
+
+
+@pytest.mark.parametrize(("true_ratio", "is_tie"), [(1.0, True), (0.9, False), (1.1, False)])
+def test_a_duel_sees_through_drift_and_stalls(true_ratio, is_tie):
+    def duel(seed):
+        noise, drift = random.Random(seed), [1.0]
+
+        def turn(seconds):
+            drift[0] *= noise.uniform(0.98, 1.02)
+            return seconds * drift[0] * noise.gauss(1, 0.02) * (1 + 2 * (noise.random() < 0.05))
+
+        return hold_duel(partial(turn, true_ratio), partial(turn, 1.0), math.inf)
+
+    duels = list(map(duel, range(100)))
+    assert sum(each.is_tie == is_tie for each in duels) >= 90
+    assert is_tie or all((each.ratio < 1) == (true_ratio < 1) for each in duels)
+
+
+def test_installed_engines_are_tuned_in_new_interpreters(tmp_path):
+    trap = TRAPS["layer_norm_whose_means_drop_their_axis"]()
+    tuning = armnn.tune(trap.model, trap.inputs, ["OpenVino", "OnnxRuntime", "CpuRef"], seconds=20)
+    assert {"OpenVino", "OnnxRuntime", "CpuRef"} <= {trial.name for trial in tuning.trials}
+    tuning.network.save(tmp_path / "tuned.armnn")
+    with armnn.Session(tmp_path / "tuned.armnn", strict=True) as session:
+        trap.check(session)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["minilm", "silero"])
+def test_a_real_model_leaves_the_slow_backends_that_were_listed_first(name):
+    model = ALL_MODELS[name]
+    listed = ["SampleDynamic", "CpuRef", "OpenVino", "OnnxRuntime"]
+    tuning = armnn.tune(model.path(), model.inputs(), listed, workers=["OpenVino"])
+    assert tuning.trials[0].backends[0] in ("OpenVino", "OnnxRuntime")
+    with armnn.Session(tuning.network, strict=True) as session:
+        actual = session.run(model.inputs())
+    for output, expected in onnxruntime_outputs(model, model.inputs()).items():
+        assert relative_error(actual[output], expected) < 1e-4
