@@ -303,3 +303,33 @@ def test_a_quantization_changes_nothing_around_it(nodes, x, zero):
     weights = {"step": np.float32(1 / 64), "zero": zero}
     model = model_from(f"(float[a, b] z) => ({outputs}) {{ {nodes} }}", weights=weights)
     assert backends_if_right(model, {"z": x}) == {"OnnxRuntime"}
+
+
+@pytest.mark.parametrize("steps", [84.7, 100.3, 255, 256])
+def test_a_quantized_softmax_is_no_step_off(steps):
+    text = """(uint8[32, 3] q) => (y) {
+        x = DequantizeLinear(q, step)  p = Softmax(x)  y = QuantizeLinear(p, fine)
+    }"""
+    model = model_from(text, weights={"step": np.float32(0.01), "fine": np.float32(1 / steps)})
+    backends = backends_if_right(model, {"q": RANDOM.integers(0, 256, (32, 3), np.uint8)})
+    assert ("CpuRef" in backends) == (steps != 256)
+
+
+def test_a_loop_whose_optimized_form_it_cannot_read_is_saved_all_the_same(tmp_path):
+    text = """(int64 n, bool go, optional(seq(float)) start) => (seq(float) end) {
+        end = Loop(n, go, start) <body = b (int64 i, bool on, optional(seq(float)) old) => (
+            bool more, seq(float) new
+        ) {
+            more = Identity(on)  has = OptionalHasElement(old)  none = Not(has)
+            so_far = If(none) <
+                then_branch = t () => (seq(float) first) {
+                    zero = Constant<value = float {0}>()  first = SequenceConstruct(zero)
+                },
+                else_branch = e () => (seq(float) same) { same = OptionalGetElement(old) }
+            >
+            number = Cast<to = 1>(i)  new = SequenceInsert(so_far, number)
+        }>
+    }"""
+    armnn.optimize(armnn.load_model(model_from(text)), "OnnxRuntime").save(tmp_path / "net")
+    inputs = {"n": 2, "go": True, "start": [np.float32(7)]}
+    assert armnn.Session(tmp_path / "net", strict=True).run(inputs)["end"] == [7, 0, 1]

@@ -380,3 +380,48 @@ def test_an_empty_list_of_numbers_is_no_empty_tensor(layers, draw):
     constants = {"nothing": floats(), "no_sizes": np.int64([])}
     constants |= {"scales": floats(1, 1, 2, 2), "sizes": [1, 1, 2, 3]}
     assert_right(layers, {"x": draw(1, 1, 1, 1)}, constants, opset=11)
+
+
+@pytest.mark.parametrize("auto_pad", ["SAME_LOWER", "SAME_UPPER", "VALID"])
+def test_a_pad_counts_before_a_convolution_that_pads_by_itself(auto_pad, draw):
+    layers = f'p = Pad(x, pads)  y = Conv<auto_pad = "{auto_pad}">(p, w)'
+    constants, inputs = (
+        {"pads": [0, 0, 2, 1, 0, 0, 0, 1], "w": draw(2, 3, 3, 3)},
+        {"x": draw(1, 3, 4, 4)},
+    )
+    model = model_from(f"(float[1, 3, h, 4] x) => (y) {{ {layers} }}", weights=constants)
+    expected = armnn.Session(model, "CpuRef").run(inputs)["y"]
+    np.testing.assert_allclose(on_the_engine(model, inputs)["y"], expected, 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("operands", "op"), list(product(["x, v", "v, x", "row, w"], ["Add", "Mul", "PRelu"]))
+)
+def test_a_constant_after_a_product_with_a_vector_goes_along_the_result(operands, op, draw):
+    constants = {"v": draw(3), "c": draw(3), "w": draw(3, 3)}
+    assert_right(
+        f"p = MatMul({operands})  y = {op}(p, c)", {"x": draw(3, 3), "row": draw(3)}, constants
+    )
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+@pytest.mark.parametrize(
+    "reader",
+    ["MatMul(x, w)", "MatMul(w, x)", "Gemm(x, w)", "Gemm<transB = 1>(x, w)", "MatMul(x, turned)"],
+)
+def test_the_scales_of_weights_stay_along_their_axis(reader, axis, draw):
+    constants = {"q": (40 * draw(4, 4)).clip(-99, 99).astype(np.int8)}
+    constants |= {"scales": floats(0.01, 0.02, 0.03, 0.04), "step": 0.02, "zero": np.int8(0)}
+    layers = f"""n = Cast<to = 3>(f)  x = DequantizeLinear(n, step, zero)
+        w = DequantizeLinear<axis = {axis}>(q, scales)  turned = Transpose(w)  y = {reader}"""
+    assert_right(layers, {"f": (20 * draw(4, 4)).round()}, constants)
+
+
+@pytest.mark.parametrize("between", ["Identity(b)", "Relu(b)", "Add(b, a)", "Mul(b, b)"])
+def test_a_strided_pointwise_convolution_reads_the_right_one_of_several_outputs(between, draw):
+    layers = f"""a, b = Split<axis = 1, num_outputs = 2>(x)  c = {between}
+        y = Conv<strides = [2, 2]>(c, w)"""
+    inputs = {"x": draw(1, 4, 4, 4)}
+    model = model_of(layers, inputs, {"w": draw(3, 2, 1, 1)})
+    actual = armnn.Session(model, ["OpenVino", "CpuRef"]).run(inputs)["y"]
+    np.testing.assert_allclose(actual, armnn.Session(model, "CpuRef").run(inputs)["y"], 1e-4, 1e-5)

@@ -15,7 +15,7 @@ import armnn
 
 from . import saved
 from .errors import RefusedError
-from .native import VERSION, OrtValue
+from .native import OrtValue
 from .optimizers import faulty_optimizers
 from .providers import CPU
 from .sessions import Session, create_session, trial_session
@@ -66,7 +66,7 @@ class Compiler:
         model, settings = self._prepare(part)
         if settings.is_cpu_only:
             optimized = _save_optimized(model, part, settings)
-            if VERSION >= (1, 32) or not _has_bodies(part) or _loads(optimized, settings):
+            if not _has_bodies(part) or _loads(optimized, settings):
                 return optimized
         pieces = _lay_out_weights(model, part)
         return saved.pack(model.SerializeToString(), pieces, settings, _needs_threads(part))
@@ -154,7 +154,7 @@ def _save_optimized(
 
 
 def _loads(data: bytearray, settings: Settings) -> bool:
-    """Older versions may write a body that they then refuse."""
+    """It may write a body that it then refuses."""
     try:
         saved.load(data, settings)
     except RefusedError:

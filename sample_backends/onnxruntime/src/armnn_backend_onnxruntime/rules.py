@@ -5,7 +5,7 @@ import numpy as np
 import armnn
 
 from .integers import is_small, survives_conversion_to_uint8
-from .patterns import may_sum_nothing
+from .patterns import makers_of, may_sum_nothing, readers_of
 from .resize import resize_fault
 from .rulebook import DTypes, known_doubt, known_fault
 
@@ -54,6 +54,18 @@ def _overhang_counted_as_padding(layer: armnn.Layer, dtypes: DTypes) -> str | No
     attributes = layer.attributes
     if _is_dilated(layer) and attributes["ceil_mode"] and attributes["count_include_pad"]:
         return "it miscounts a dilated window that ceil_mode lets overhang"
+    return None
+
+
+@known_doubt.add("Softmax")
+def _quantized_with_a_rounded_scale(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    """Its integer kernel rounds the number of steps from 0 to 1 down to a whole one."""
+    if all(maker.op != "DequantizeLinear" for maker in makers_of(layer, 0)):
+        return None
+    for reader in readers_of(layer):
+        scale = reader.constant(1) if reader.op == "QuantizeLinear" else None
+        if scale is not None and scale.all() and (np.float32(1) / scale % 1 > 0.01).any():
+            return "between quantization layers it may be a step off"
     return None
 
 

@@ -1,4 +1,4 @@
-"""The rules that are particular to an operator. Each returns why it objects, or `None`."""
+"""The rules that are particular to an operator. Each returns why it refuses, or `None`."""
 
 from collections.abc import Callable, Sequence
 
@@ -163,7 +163,22 @@ def convolution(layer: armnn.Layer) -> str | None:
     is_strided = any(stride > 1 for stride in attributes.get("strides", ()))
     if is_pointwise(layer) and is_strided and any(attributes.get("pads", ())):
         return "OpenVINO takes the strides of a 1 by 1 convolution before its padding"
+    if is_pointwise(layer) and is_strided and _follows_a_later_output(layer):
+        return "OpenVINO moves the strides of a 1 by 1 convolution onto another output before it"
     return spatial(layer)
+
+
+def _follows_a_later_output(convolution: armnn.Layer) -> bool:
+    """Tell whether its input comes, by layers of no windows, from an output that is not a first."""
+    waiting, seen = [convolution], set()
+    for layer in waiting:
+        for tensor, producer in zip(layer.inputs, layer.producers, strict=True):
+            if producer and tensor != producer.outputs[0]:
+                return True
+            if producer and producer not in seen and not producer.op.endswith(("Conv", "Pool")):
+                seen.add(producer)
+                waiting.append(producer)
+    return False
 
 
 def is_pointwise(convolution: armnn.Layer) -> bool:

@@ -81,7 +81,11 @@ class Fences:
         if layer.op in ("Cast", "CastLike"):  # it takes a size to be the same after any cast
             return any(tensor and tensor.dtype == np.bool_ for tensor in layer.outputs)
         if layer.op == "Pad":  # only a wider kernel takes it rightly for padding of its own
-            return not all(c.op == "Conv" and not is_pointwise(c) for c in layer.consumers)
+            return not all(map(_takes_padding, layer.consumers))
+        if layer.op == "MatMul" and _has_a_vector(layer):  # it loses track of the channels' axis
+            return True
+        if layer.op == "DequantizeLinear" and shape_of(layer, 1) not in ((), (1,)):
+            return not all(_has_channels_along(reader, layer) for reader in layer.consumers)
         if layer.op == "Transpose" and (data := layer.inputs[0]):
             # It packs a stack of matrices once, for the products with them and with the transposed.
             return data.name in self._weights and len(data.shape or ()) > 2
@@ -144,6 +148,28 @@ class Fences:
 
 def _others(layer: armnn.Layer, index: int) -> list[armnn.TensorInfo]:
     return [tensor for place, tensor in enumerate(layer.inputs) if tensor and place != index]
+
+
+def _takes_padding(layer: armnn.Layer) -> bool:
+    is_wide = layer.op == "Conv" and not is_pointwise(layer)
+    return is_wide and layer.attributes["auto_pad"] == "NOTSET"
+
+
+def _has_a_vector(product: armnn.Layer) -> bool:
+    return any(len(shape_of(product, index) or ()) == 1 for index in (0, 1))
+
+
+def _has_channels_along(reader: armnn.Layer, dequantize: armnn.Layer) -> bool:
+    """OpenVINO takes the scales of weights to be those of the output's channels."""
+    axis, rank = dequantize.attributes["axis"], len(shape_of(dequantize, 0) or ())
+    if reader.op == "MatMul":
+        channels = 1 if rank == 2 else None
+    elif reader.op == "Gemm":
+        channels = 0 if reader.attributes["transB"] else 1
+    else:
+        channels = 0 if reader.op == "Conv" else None
+    is_weights = reader.producers[0] is not dequantize
+    return is_weights and (rank == 1 or axis % max(rank, 1) == channels)
 
 
 def _is_reduction(layer: armnn.Layer) -> bool:
