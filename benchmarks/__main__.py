@@ -10,6 +10,7 @@ NAMES = (
     "applications",
     "workers",
     "trusted",
+    "tuning",
     "reference",
     "opencl",
     "kit",

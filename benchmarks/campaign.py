@@ -37,7 +37,7 @@ from armnn.testing.reproduction import model_as_text
 from armnn.verification.tolerance import Judge, Tolerance
 from tests.support.oracle import open_oracle
 
-FAULTS = ("wrong", "error", "crash")
+FAULTS = ("wrong", "error", "crash", "alarm")
 GRAPH_JUDGE = Judge(["MatMul"], [np.ones(2, np.float32)])
 """Allows a graph what one sum of terms of about 1 is allowed, however deep it is."""
 
@@ -66,7 +66,9 @@ def _count_fallbacks(session: armnn.Session) -> int:
     return sum(fallback.count for fallback in session.fallbacks)
 
 
-def open_session(case: GraphCase, number: int, backends: list[str], split: bool) -> armnn.Session:
+def open_session(
+    case: GraphCase, number: int, backends: list[str], split: bool, verify: bool
+) -> armnn.Session:
     """Three graphs of four run on one thread. A split gives stretches of layers to any backend."""
     listed = list(dict.fromkeys([*backends, "CpuRef"]))
     options = {id: {"threads": 1 if number % 4 else 2} for id in _ENGINES if id in listed}
@@ -80,11 +82,19 @@ def open_session(case: GraphCase, number: int, backends: list[str], split: bool)
             hints[layer.layer] = random.Random(f"{number} {stretch}").choice(listed)
     imports = not split or number % 5 > 0
     return armnn.Session(
-        model, listed, options=options, hints=hints, import_enabled=imports, strict=True
+        model,
+        listed,
+        options=options,
+        hints=hints,
+        import_enabled=imports,
+        strict=True,
+        verify=len(case.runs) if verify else False,
     )
 
 
-def judge_graph(graph: RandomGraph, backends: list[str], split: bool = False) -> Verdict:
+def judge_graph(
+    graph: RandomGraph, backends: list[str], split: bool = False, verify: bool = False
+) -> Verdict:
     case = graph.build()
     try:
         oracle = open_oracle(case.model)
@@ -99,7 +109,7 @@ def judge_graph(graph: RandomGraph, backends: list[str], split: bool = False) ->
     if not backends:
         return Verdict("not claimed")
     try:
-        with open_session(case, graph.number, backends, split) as session:
+        with open_session(case, graph.number, backends, split, verify) as session:
             return _judge_runs(case, session, runs, backends)
     except armnn.ArmNNError as error:
         return Verdict("error", f"{type(error).__name__}: {error}")
@@ -138,6 +148,8 @@ def _judge_runs(
         else:
             counts["runs right"] += 1
         for fallback in session.fallbacks:
+            if fallback.error is None:
+                return Verdict("alarm", f"{run}: {fallback.reason}", counts)
             if cause := fallback.error and fallback.error.__cause__:
                 return Verdict("error", f"{run}: declined after an error: {cause}", counts)
     if not any(counts[f"layers on {id}"] for id in backends):
@@ -146,13 +158,15 @@ def _judge_runs(
     return Verdict(kinds[0] if kinds else "passed", counts=counts)
 
 
-def _judge_in_child(graph: RandomGraph, backends: list[str], split: bool, log: Path) -> Verdict:
+def _judge_in_child(
+    graph: RandomGraph, backends: list[str], modes: dict[str, bool], log: Path
+) -> Verdict:
     logging.disable()  # declined runs are counted instead
     with log.open("w") as file:
         faulthandler.enable(file)
         faulthandler.dump_traceback_later(_HANG_SECONDS, exit=True, file=file)
         try:
-            return judge_graph(graph, backends, split)
+            return judge_graph(graph, backends, **modes)
         finally:
             faulthandler.cancel_dump_traceback_later()
             faulthandler.disable()
@@ -161,10 +175,10 @@ def _judge_in_child(graph: RandomGraph, backends: list[str], split: bool, log: P
 class GraphRunner:
     """Judges graphs in a child process, which is started again after a crash or a hang."""
 
-    def __init__(self, backends: list[str], split: bool, out: Path) -> None:
+    def __init__(self, backends: list[str], out: Path, **modes: bool) -> None:
         self._log = out / "traceback.txt"
         self._backends = backends
-        self._split = split
+        self._modes = modes
         self._pool = self._new_pool()
 
     def _new_pool(self) -> ProcessPoolExecutor:
@@ -172,7 +186,7 @@ class GraphRunner:
 
     def _submit(self, graph: RandomGraph, backends: list[str]) -> Verdict:
         try:
-            arguments = (graph, backends, self._split, self._log)
+            arguments = (graph, backends, self._modes, self._log)
             return self._pool.submit(_judge_in_child, *arguments).result()
         except BrokenExecutor:
             self._pool.shutdown()
@@ -231,15 +245,22 @@ def _summary(kinds: Counter[str], counts: Counter[str]) -> str:
 @click.argument("backends")
 @click.option("--seeds", default="0:200", help="FIRST:END, single seeds, or several with commas.")
 @click.option("--split", is_flag=True, help="Spread each graph's layers over the backends.")
+@click.option("--verify", is_flag=True, help="Verify each run. A move of layers is a failure.")
 @click.option("--shrink/--no-shrink", default=True, help="Make each failing graph small.")
 @click.option("--stop-after", default=20, help="End after so many failing graphs.")
 @click.option("--out", type=Path, help="Where failing graphs go. By default a temporary folder.")
 def main(
-    backends: str, seeds: str, split: bool, shrink: bool, stop_after: int, out: Path | None
+    backends: str,
+    seeds: str,
+    split: bool,
+    verify: bool,
+    shrink: bool,
+    stop_after: int,
+    out: Path | None,
 ) -> None:
     out = out or Path(tempfile.mkdtemp(prefix="armnn-campaign-"))
     out.mkdir(parents=True, exist_ok=True)
-    runner = GraphRunner(backends.split(","), split, out)
+    runner = GraphRunner(backends.split(","), out, split=split, verify=verify)
     kinds: Counter[str] = Counter()
     counts: Counter[str] = Counter()
     failed = []

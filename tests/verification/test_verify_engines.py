@@ -3,7 +3,9 @@
 import pytest
 
 import armnn
+from armnn.testing.generation.graphs import RandomGraph
 from armnn.verification.judging import Referee
+from benchmarks.campaign import FAULTS, judge_graph
 from tests.support.real_models import ALL_MODELS
 from tests.support.traps import TRAPS
 
@@ -45,13 +47,23 @@ def test_a_saved_network_and_a_worker_are_verified(tmp_path):
         trap.check(session)
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(
-    ("name", "engine"),
-    [*((name, "OnnxRuntime") for name in ALL_MODELS), ("resnet18-qdq", "OpenVino")],
+    "numbers", [range(10), pytest.param(range(10, 100), marks=pytest.mark.slow)]
 )
-def test_a_real_model_raises_no_alarm(name, engine):
+def test_random_graphs_raise_no_alarm(engine, numbers):
+    verdicts = [judge_graph(RandomGraph(0, n), [engine], verify=True) for n in numbers]
+    assert [verdict.text for verdict in verdicts if verdict.kind in FAULTS] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(
+    ("name", "trust"),
+    [*((name, False) for name in ALL_MODELS), ("resnet18-qdq", True), ("minilm-quantized", True)],
+)
+def test_a_real_model_raises_no_alarm(name, trust, engine):
     model = ALL_MODELS[name]
-    with armnn.Session(model.path(), [engine, "CpuRef"], verify=True) as session:
+    with armnn.Session(model.path(), [engine, "CpuRef"], trust=trust, verify=True) as session:
         session.run(model.inputs())
-        assert session.fallbacks == ()
+        assert [fallback.reason for fallback in session.fallbacks if not fallback.error] == []
