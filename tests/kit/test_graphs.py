@@ -128,7 +128,7 @@ def test_the_campaign_tells_a_wrong_backend(monkeypatch):
 
 
 def check_slice(backends, numbers, tmp_path):
-    runner = GraphRunner(backends, len(backends) > 1, tmp_path)
+    runner = GraphRunner(backends, tmp_path, split=len(backends) > 1)
     verdicts = {number: runner.judge(RandomGraph(0, number)) for number in numbers}
     runner.close()
     sound = ("passed", "handed over", "ill-conditioned", "not claimed")
