@@ -260,12 +260,13 @@ def test_a_faulty_fusion_is_switched_off_and_the_layers_stay(nodes):
     assert backends_if_right(model, {"x": normal(4, 4)}) == {"OnnxRuntime"}
 
 
-def test_layers_that_fail_to_compile_only_together_all_stay():
+def test_layers_that_fail_to_compile_only_together_all_stay(caplog):
     """ONNX Runtime fuses the Cast into a LayerNormalization of int8, which it then refuses."""
     text = f"(int8[4, 4] n) => (y) {{ x = Cast<to = 1>(n) {NORMALIZATION} }}"
     model = model_from(text, weights=WEIGHTS | {"power": np.float32(2)})
     inputs = {"n": np.arange(16, dtype=np.int8).reshape(4, 4)}
     assert backends_if_right(model, inputs) == {"OnnxRuntime"}
+    assert "in several parts, since they compile only apart" in caplog.text
 
 
 def test_a_matmul_with_quantized_weights_keeps_its_input_in_float32():

@@ -425,3 +425,26 @@ def test_a_strided_pointwise_convolution_reads_the_right_one_of_several_outputs(
     model = model_of(layers, inputs, {"w": draw(3, 2, 1, 1)})
     actual = armnn.Session(model, ["OpenVino", "CpuRef"]).run(inputs)["y"]
     np.testing.assert_allclose(actual, armnn.Session(model, "CpuRef").run(inputs)["y"], 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("kind", [1, 6])
+@pytest.mark.parametrize("between", ["Identity(c)", "Reshape(c, flat)"])
+def test_an_abs_leaves_the_other_readers_of_a_concat_alone(between, kind, draw):
+    layers = f"""n = Cast<to = {kind}>(x)  m = Neg(n)  c = Concat<axis = 0>(n, m)  d = {between}
+        y = Abs(d)  other = Neg(c)"""
+    assert_right(layers, {"x": 9 * draw(4)}, {"flat": [-1]}, outputs="y, other")
+
+
+def test_a_repaired_erf_leaves_a_concat_alone(draw):
+    assert_right("m = Neg(x)  c = Concat<axis = 0>(x, m)  y = Erf(c)", {"x": draw(4)})
+
+
+@pytest.mark.parametrize(("values", "width"), [("q", 1), ("turned", 3)])
+def test_an_attention_with_other_values_than_scores_is_an_error(values, width, draw):
+    text = """(float[n, 3] q, float[3, k] keys, bool[a, b] mask) => (y) {
+        s = MatMul(q, keys)  t = Mul(s, half)  m = Where(mask, t, half)  p = Softmax<axis = 1>(m)
+        turned = Transpose(keys)  v = MatMul(VALUES, w)  y = MatMul(p, v)
+    }""".replace("VALUES", values)
+    model = model_from(text, weights={"half": np.float32(0.5), "w": draw(3, 3)})
+    with pytest.raises(armnn.ExecutionError):
+        on_the_engine(model, {"q": draw(3, 3), "keys": draw(3, 1), "mask": [[True] * width]})

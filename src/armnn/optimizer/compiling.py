@@ -15,7 +15,7 @@ from armnn.graph.views import layer_of
 from armnn.optimizer.groups import Group, indivisible_units, members_of, nodes_of
 from armnn.optimizer.rewriting import Draft
 from armnn.optimizer.views import Compiled, make_step
-from armnn.plan import Step
+from armnn.plan import Step, name_layers
 from armnn.runtime import LiveStep
 
 COMPILE_FAILURE = "it failed to compile: "
@@ -23,6 +23,7 @@ COMPILE_FAILURE = "it failed to compile: "
 
 # After so many failures and no success, it may be the compiler that is broken, and not a layer.
 _FAILURES_BEFORE_DOUBT = 32
+_LONGEST_REASON = 2000  # characters
 
 # The search never looks inside a group. The units are in running order.
 _Unit: TypeAlias = Node | Group
@@ -47,6 +48,7 @@ class PartCompiler:
         self._parts: dict[_Units, tuple[Step, LiveStep]] = {}
         self._errors: dict[_Units, tuple[str, list[_Unit]]] = {}  # the reason, and those named
         self._has_succeeded = False
+        self.warning: str | None = None
 
     def run(self) -> Compiled:
         compiled = Compiled({}, [])
@@ -66,9 +68,18 @@ class PartCompiler:
                     waiting += pieces_around(units, blamed)
                 else:  # layers that fail only together, as in a faulty fusion, compile apart
                     waiting += _halves(units)
+                    self.warning = self.warning or self._describe_split(units)
         except _HopelessError as error:
             return Compiled({}, [(layer, str(error)) for layer in self._subgraph])
         return compiled
+
+    def _describe_split(self, units: _Units) -> str:
+        layers = name_layers(nodes_of(units, self._subgraph._graph))
+        reason = self._errors[units][0].removeprefix(COMPILE_FAILURE)
+        return (
+            f"Backend {self._backend.id!r} runs {layers} in several parts, since they compile only "
+            f"apart: {reason}."
+        )
 
     def _blame(self, units: _Units) -> Iterator[tuple[_Unit, str]]:
         """Yield those of some failing units that the backend names, or that fail alone."""
@@ -98,7 +109,7 @@ class PartCompiler:
                 self._has_succeeded = True
             except Exception as error:
                 reraise_signal_exception(error)
-                reason = COMPILE_FAILURE + describe(error).rstrip(".")
+                reason = COMPILE_FAILURE + _shortened(describe(error).rstrip("."))
                 if isinstance(error, BackendUnavailableError):
                     raise _HopelessError(reason) from error
                 layers = error.layers if isinstance(error, UnsupportedLayerError) else ()
@@ -124,6 +135,11 @@ def as_bytes(compiled: object) -> memoryview:
         ) from None
     # A buffer that the backend can change may be the one that it fills for the next part.
     return view if type(compiled) is bytes else memoryview(view.tobytes())
+
+
+def _shortened(text: str) -> str:
+    """A compiler may quote its whole input, and the reason is kept for each layer."""
+    return text if len(text) <= _LONGEST_REASON else f"{text[:_LONGEST_REASON]} [...]"
 
 
 def _halves(units: _Units) -> list[_Units]:

@@ -52,7 +52,11 @@ def make_plan(
         placement=placement,
         targets={id: backends.get_target(id) for id in request.backends if id in backends.asked},
         skipped=tuple(backends.skipped),
-        warnings=(*doubt_warnings(placer.kept_doubts()), *crossing_warnings(steps, placement)),
+        warnings=(
+            *maker.warnings,
+            *doubt_warnings(placer.kept_doubts()),
+            *crossing_warnings(steps, placement),
+        ),
     )
     return BoundPlan(plan, backends, maker.live_steps)
 

@@ -24,6 +24,7 @@ class StepMaker:
     def __init__(self, backends: ListedBackends, wants_bytes: bool) -> None:
         self.backends = backends
         self.live_steps: dict[Step, LiveStep] = {}
+        self.warnings: list[str] = []
         self._wants_bytes = wants_bytes
 
     def compile_round(
@@ -79,7 +80,10 @@ class StepMaker:
             return None
         backend = self.backends.start(backend_id)
         if isinstance(backend, CompilerBackend):
-            return PartCompiler(backend, subgraph, draft, self._wants_bytes).run()
+            compiler = PartCompiler(backend, subgraph, draft, self._wants_bytes)
+            compiled = compiler.run()
+            self.warnings += filter(None, [compiler.warning])
+            return compiled
         try:
             views = backend.optimize_subgraph_view(subgraph)
             compiled = read_views(backend_id, subgraph, draft, views)

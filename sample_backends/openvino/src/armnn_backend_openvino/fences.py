@@ -4,6 +4,9 @@ Its fusions match operators, and take axes, shapes and the order of operands for
 cannot be switched off, so the places where those matter get a fence (`Editor.fence`).
 """
 
+from collections import defaultdict
+from collections.abc import Container
+
 import numpy as np
 
 import armnn
@@ -44,7 +47,7 @@ class Fences:
     def __init__(self, graph: armnn.SubgraphView) -> None:
         self._normalizing = {layer for last in graph for layer in _normalization_ending_in(last)}
         self._channel_axes: dict[armnn.Layer | None, int | None] = {}
-        self._open_sizes = open_sizes(graph)
+        self._open_sizes = defaultdict(frozenset, open_sizes(graph))
         self._weights = set(graph.constants)  # and all that OpenVINO may fold into one
         for layer in graph:
             self._channel_axes[layer] = self._find_channel_axis(layer)
@@ -57,6 +60,8 @@ class Fences:
             return []
         if _is_reduction(layer):  # it would reduce before it reshapes, and lose count of the axes
             return [0] if (source := layer.producers[0]) and source.op in _RESHAPING else []
+        if layer.op == "Abs":  # it would go in front of a Concat, for all of that one's readers
+            return [0] if _find_before(layer, "Concat", {*_RESHAPING, "Cast", "Slice"}) else []
         if layer.op not in _ARITHMETIC or not is_float(layer.outputs[0]):
             return []
         return [
@@ -75,7 +80,7 @@ class Fences:
     def is_result_fenced(self, layer: armnn.Layer) -> bool:
         if layer.op == "Softmax":
             is_last = _is_last_axis(layer, layer.attributes["axis"])
-            return not is_last or any(map(self._may_clash, layer.consumers))
+            return not is_last or any(self._may_clash(layer, c) for c in layer.consumers)
         if layer.op == "MaxPool":  # it would take a GELU before the maximum, though GELU can fall
             return any(c.op not in ("Add", "Concat", "Conv", "MaxPool") for c in layer.consumers)
         if layer.op in ("Cast", "CastLike"):  # it takes a size to be the same after any cast
@@ -93,7 +98,7 @@ class Fences:
             return layer.op == "Div" and not all(map(_is_plain_gain, layer.consumers))
         return _is_reduction(layer)  # every norm and softmax that it looks for has one
 
-    def _may_clash(self, layer: armnn.Layer) -> bool:
+    def _may_clash(self, softmax: armnn.Layer, layer: armnn.Layer) -> bool:
         """A fused attention does not check that it has as many values as keys."""
         if layer.op != "MatMul":
             return layer.op in _RESHAPING
@@ -102,8 +107,14 @@ class Fences:
         rows = (shape_of(layer, 1) or [None])[-2:][0]
         if isinstance(keys, int) or isinstance(rows, int) or (keys and rows):
             return keys != rows
-        return not self._open_sizes.get(values, frozenset()) <= self._open_sizes.get(
-            scores, frozenset()
+        product = _find_before(softmax, "MatMul", {*_ARITHMETIC, *_RESHAPING, "Where"})
+        unmasked, key_source = (product.outputs[0], product.inputs[1]) if product else (None, None)
+        if not (unmasked and key_source):
+            return True
+        sizes = self._open_sizes
+        # A mask with sizes of its own may widen the scores.
+        return not (
+            sizes[values] <= sizes[key_source.name] and sizes[scores] <= sizes[unmasked.name]
         )
 
     def _find_channel_axis(self, layer: armnn.Layer) -> int | None:
@@ -148,6 +159,18 @@ class Fences:
 
 def _others(layer: armnn.Layer, index: int) -> list[armnn.TensorInfo]:
     return [tensor for place, tensor in enumerate(layer.inputs) if tensor and place != index]
+
+
+def _find_before(layer: armnn.Layer, op: str, between: Container[str]) -> armnn.Layer | None:
+    """Return the nearest such layer from which a value comes, through none but those between."""
+    waiting = [layer]
+    for current in waiting:
+        for producer in filter(None, current.producers):
+            if producer.op == op:
+                return producer
+            if producer.op in between and producer not in waiting:
+                waiting.append(producer)
+    return None
 
 
 def _takes_padding(layer: armnn.Layer) -> bool:

@@ -126,7 +126,7 @@ class Repairs:
         """OpenVINO's Erf is off by up to 1e-7, which near 0 is all of it."""
         editor, x = self._editor, node.input[0]
         slope = 2 / math.sqrt(math.pi)
-        is_near = editor.add("Less", editor.add("Abs", x), editor.number(0.06))
+        is_near = editor.add("Less", editor.add("Mul", x, x), editor.number(0.06**2))
         return editor.add("Where", is_near, self._series(x, slope, 0, -slope / 3), result)
 
     def _with_exact_zero(self, node: onnx.NodeProto, result: str) -> str:
