@@ -95,6 +95,7 @@ def test_a_quick_wrong_backend_keeps_only_what_it_gets_right():
     tuning = tune(wrong, right)
     assert "'abs' (Abs) together wrong" in trial_of(tuning, wrong.id).reason
     assert list(places(tuning).values()).count(wrong.id) == 3
+    assert tuning.trials[0].name.startswith(f"{wrong.id}, mended")
     assert_right(tuning)
 
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,7 +50,7 @@ class Contest:
         self.entries: list[Entry] = []
         self.reference: Entry | None = None
         self._runners = runners
-        self._folder = folder
+        self._folder, self._file_numbers = folder, count()
         self._seconds = seconds
         self._end = start + seconds
         self._last_moment = self._end + _OVERTIME * seconds
@@ -205,10 +206,12 @@ class Contest:
                 name = candidate.name.removesuffix(", mended") + ", mended"
                 entry.mended = Candidate(name, request, mendings=candidate.mendings + 1)
             return
-        path = self._folder / f"{len(self._winners)}.armnn"
+        path = self._folder / f"{next(self._file_numbers)}.armnn"
         runner.call(self._last_moment, "save", path)
         runner.call(self._last_moment, "load")
         self._winners.append(Winner(entry, path, list(verdict.warnings)))
+        if len(self._winners) > 2:  # the one before stays, should this one fail in a later duel
+            self._winners.pop(0).path.unlink()
         if self._leader:
             leader, leaders_runner = self._leader
             leader.reason, leader.beaten_by = self._leaders_reason, entry

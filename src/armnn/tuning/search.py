@@ -39,7 +39,7 @@ class Search:
         self._try_the_reference()
         others = [id for id in self._ranked if id != CPU_REF]
         for id in others:
-            self._own[id].append(self._try_alone(id, is_users_own=True))
+            self._own[id].append(self._try_alone(self._alone(id), is_users_own=True))
         for id in others:
             self._try_trusted(self._own[id][0])
         mixer = Mixer(self._layers, self._contest.reference)
@@ -60,25 +60,33 @@ class Search:
     def _alone(self, backend_id: str) -> Candidate:
         """`CpuRef` gets what the backend declines, and the others only what that declines too."""
         listed = self._request.backends
-        behind = [CPU_REF] * (CPU_REF in listed) + [*listed] * self._needs_all
-        backends = tuple(dict.fromkeys((backend_id, *behind)))
-        options = {id: each for id, each in self._request.options.items() if id in backends}
-        return Candidate(backend_id, self._request._replace(backends=backends, options=options))
+        candidate = Candidate(
+            backend_id, self._request._replace(backends=(backend_id,), options={})
+        )
+        return self._backed_by(
+            candidate, [CPU_REF] * (CPU_REF in listed) + [*listed] * self._needs_all
+        )
 
-    def _try_alone(self, backend_id: str, **keywords: Any) -> Entry:
-        candidate = self._alone(backend_id)
-        entry = self._contest.enter(candidate, **keywords)
-        if entry.is_unplaced and set(self._request.backends) - set(candidate.request.backends):
+    def _backed_by(self, candidate: Candidate, others: Sequence[str]) -> Candidate:
+        backends = tuple(dict.fromkeys((*candidate.request.backends, *others)))
+        options = {id: each for id, each in self._request.options.items() if id in backends}
+        request = candidate.request._replace(backends=backends, options=options)
+        return candidate._replace(request=request)
+
+    def _try_alone(self, candidate: Candidate, **keywords: Any) -> Entry:
+        entry, listed = self._contest.enter(candidate, **keywords), self._request.backends
+        if entry.is_unplaced and set(listed) - set(entry.candidate.request.backends):
             self._contest.entries.remove(entry)
-            self._needs_all = True
-            return self._try_alone(backend_id, **{**keywords, "share": 1 / 2})
+            self._needs_all |= entry.candidate is candidate  # and not just once it is mended
+            keywords["share"] = 1 / 2
+            return self._contest.enter(self._backed_by(entry.candidate, listed), **keywords)
         return entry
 
     def _try_the_reference(self) -> None:
         # Nothing can be verified in less time than CpuRef takes, so it may take all.
         is_listed = CPU_REF in self._own
         keywords = {"is_reference": True, "may_win": is_listed, "is_users_own": True}
-        entry = self._try_alone(CPU_REF, share=1, **keywords)
+        entry = self._try_alone(self._alone(CPU_REF), share=1, **keywords)
         if is_listed:
             self._own[CPU_REF].append(entry)
 
@@ -86,7 +94,7 @@ class Search:
         id, split = untrusted.candidate.backend, untrusted.split
         is_swayed = split is not None and id in split.compilers | split.declining
         if is_swayed or untrusted.is_unplaced or untrusted.compile_limit:
-            self._own[id].append(self._contest.enter(self._alone(id).vary("trusted", trust=(id,))))
+            self._own[id].append(self._try_alone(self._alone(id).vary("trusted", trust=(id,))))
 
     def _best_of(self, backend_id: str) -> Entry | None:
         own = (entry for entry in self._own[backend_id] if entry.candidate.backend == backend_id)
