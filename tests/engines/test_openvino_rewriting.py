@@ -448,3 +448,13 @@ def test_an_attention_with_other_values_than_scores_is_an_error(values, width, d
     model = model_from(text, weights={"half": np.float32(0.5), "w": draw(3, 3)})
     with pytest.raises(armnn.ExecutionError):
         on_the_engine(model, {"q": draw(3, 3), "keys": draw(3, 1), "mask": [[True] * width]})
+
+
+def test_a_sum_behind_a_padded_convolution_may_broadcast(draw):
+    text = """(float[2, 4, a] x, float[2, 4, b] z) => (y) {
+        p = Pad(x, pads)  c = Conv<auto_pad = "SAME_UPPER">(p, w)  s = Add(bias, c)  y = Add(s, z)
+    }"""
+    weights = {"pads": [0, 0, 1, 0, 0, 2], "w": draw(4, 4, 3), "bias": draw(4, 1)}
+    model, inputs = model_from(text, weights=weights), {"x": draw(2, 4, 5), "z": draw(2, 4, 1)}
+    expected = armnn.Session(model, "CpuRef").run(inputs)["y"]
+    np.testing.assert_allclose(on_the_engine(model, inputs)["y"], expected, 1e-4, 1e-5)

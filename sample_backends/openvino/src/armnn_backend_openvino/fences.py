@@ -71,6 +71,7 @@ class Fences:
             and (
                 (_is_widened(layer, index) and self._may_fuse_operands(layer, index))
                 or self._has_vector_across_channels(layer, index)
+                or self._is_added_to_other_sizes(layer, index)
                 or _needs_true_division(layer, index)
                 or self._follows_an_offset(layer, index)
                 or _has_nearly_known_number(layer)
@@ -132,6 +133,14 @@ class Fences:
             other.name in self._weights or set(other.shape or [0]) == {1}
             for other in _others(layer, index)
         )
+
+    def _is_added_to_other_sizes(self, layer: armnn.Layer, index: int) -> bool:
+        """A sum that is fused into a convolution fails on a size below the least that it makes."""
+        own, axis = layer.inputs[index], self._channel_axes.get(layer.producers[index])
+        if layer.op not in ("Add", "Sum") or own is None or axis in (None, -1):
+            return False
+        sizes = self._open_sizes
+        return not all(sizes[other.name] <= sizes[own.name] for other in _others(layer, index))
 
     def _follows_an_offset(self, layer: armnn.Layer, index: int) -> bool:
         """OpenVINO turns (x - a) * b into x * b - a * b, which loses a small difference.

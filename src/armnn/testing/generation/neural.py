@@ -186,7 +186,8 @@ def _lp_normalization(draw: Sketch) -> None:
 
 @recipe("MeanVarianceNormalization", types="float")
 def _mean_variance_normalization(draw: Sketch) -> None:
-    draw.layer(draw.spread((3, 4, 3, 3)), axes=draw.optional([1, 2], [0, 1, 2, 3]))
+    # ONNX's own shape inference fails where the default is left out.
+    draw.layer(draw.spread((3, 4, 3, 3)), axes=draw.choice([[0, 2, 3], [1, 2], [0, 1, 2, 3]]))
 
 
 @recipe("LRN")
