@@ -30,6 +30,8 @@ import numpy as np
 import onnx
 
 import armnn
+from armnn.session.arguments import Arguments
+from armnn.session.network import optimize_with
 from armnn.testing.behaviour import Run
 from armnn.testing.conditioning import RoundingSpread, UndefinedResultError, add_noise
 from armnn.testing.generation.graphs import GraphCase, RandomGraph
@@ -69,7 +71,10 @@ def _count_fallbacks(session: armnn.Session) -> int:
 def open_session(
     case: GraphCase, number: int, backends: list[str], split: bool, verify: bool
 ) -> armnn.Session:
-    """Three graphs of four run on one thread. A split gives stretches of layers to any backend."""
+    """Three graphs of four run on one thread, and two of three from the bytes that are saved.
+
+    A split gives stretches of layers to any backend.
+    """
     listed = list(dict.fromkeys([*backends, "CpuRef"]))
     options = {id: {"threads": 1 if number % 4 else 2} for id in _ENGINES if id in listed}
     model = armnn.load_model(case.model)
@@ -81,15 +86,9 @@ def open_session(
             stretch = int(digits) // (1, 4, 12)[number % 3]
             hints[layer.layer] = random.Random(f"{number} {stretch}").choice(listed)
     imports = not split or number % 5 > 0
-    return armnn.Session(
-        model,
-        listed,
-        options=options,
-        hints=hints,
-        import_enabled=imports,
-        strict=True,
-        verify=len(case.runs) if verify else False,
-    )
+    arguments = Arguments.read(listed, options=options, hints=hints, import_enabled=imports)
+    network = optimize_with(model, arguments, strict=True, wants_bytes=number % 3 != 0)
+    return armnn.Session(network, strict=True, verify=len(case.runs) if verify else False)
 
 
 def judge_graph(

@@ -458,3 +458,18 @@ def test_a_sum_behind_a_padded_convolution_may_broadcast(draw):
     model, inputs = model_from(text, weights=weights), {"x": draw(2, 4, 5), "z": draw(2, 4, 1)}
     expected = armnn.Session(model, "CpuRef").run(inputs)["y"]
     np.testing.assert_allclose(on_the_engine(model, inputs)["y"], expected, 1e-4, 1e-5)
+
+
+def test_gathered_elements_may_come_from_larger_data(draw):
+    random = np.random.default_rng(0)
+    for _ in range(10):
+        axis, indices = random.integers(-3, 3), random.integers(-3, 3, random.integers(1, 4, 3))
+        layers = f"y = GatherElements<axis = {axis}>(x, i)"
+        assert_right(layers, {"x": draw(3, 3, 3)}, {"i": indices}, fixed=bool(axis % 2))
+
+
+@pytest.mark.parametrize("weights", [(2, 1, 1), (2, 3, 2), (2, 1, 3, 2)])
+def test_one_matrix_meets_each_of_a_stack_of_weights(weights, draw):
+    assert_right(
+        "y = MatMul(x, w)", {"x": draw(1, 1, weights[-2])}, {"w": draw(*weights)}, fixed=False
+    )

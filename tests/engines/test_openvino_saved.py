@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import openvino
@@ -78,3 +79,25 @@ def test_a_time_out_ends_a_loop_and_the_session_goes_on(is_saved, threads, save)
         assert session.run({"n": 500, "x": floats(0, 1)})["y"].tolist() == [500, 501]
         assert session.run({"n": 3, "x": floats(0, 1)}, timeout=600)["y"].tolist() == [3, 4]
         assert not session.fallbacks
+
+
+@pytest.mark.parametrize("trust", [False, True])
+@pytest.mark.parametrize("shape", ["3, 2, 4", "steps, n, 4"])
+@pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
+@pytest.mark.parametrize(("op", "gates"), [("GRU", 3), ("LSTM", 4), ("RNN", 1)])
+def test_a_saved_recurrent_layer_keeps_steps_and_batch_apart(
+    op, gates, direction, shape, trust, tmp_path
+):
+    draw = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
+    ways = 1 + (direction == "bidirectional")
+    weights = {"w": draw((ways, 2 * gates, 4)), "r": draw((ways, 2 * gates, 2))}
+    layer = f'{op}<hidden_size = 2, direction = "{direction}">(a, w, r)'
+    model = model_from(f"(float[{shape}] x) => (y) {{ a = Neg(x) y = {layer} }}", weights=weights)
+    network = armnn.optimize(armnn.load_model(model), ["OpenVino", "CpuRef"], trust=trust)
+    network.save(tmp_path / "saved.armnn")
+    inputs = {"x": draw((3, 2, 4))}
+    actual, expected = (
+        armnn.Session(*each).run(inputs)["y"]
+        for each in ([tmp_path / "saved.armnn"], [model, "CpuRef"])
+    )
+    np.testing.assert_allclose(actual, expected, 1e-4, 1e-5)

@@ -29,6 +29,7 @@ def compile_part(part: armnn.SubgraphView, engine: Engine, trusted: bool) -> Exe
     contract = Contract() if trusted else _edit(model, part, weights)
     try:
         converted = _convert(model, weights)
+        _keep_recurrent_layouts(converted)
         if not trusted:
             _make_exact(converted)
         contract = contract._replace(is_dynamic=_is_dynamic(converted))
@@ -116,6 +117,14 @@ def _make_exact(model: ov.Model) -> None:
                 node.get_rt_info()["nonconvertable_divide_0"] = True
             case "TopK":  # of equal values, ONNX wants the first
                 node.set_attribute("stable", True)
+
+
+def _keep_recurrent_layouts(model: ov.Model) -> None:
+    """It would drop the transposes around such a layer for a note, which an export then loses."""
+    for node in _all_nodes(model):
+        if node.get_type_name() in ("GRUSequence", "LSTMSequence", "RNNSequence"):
+            steps = node.input_value(0)
+            node.input(0).replace_source_output(opset13.maximum(steps, steps).output(0))
 
 
 def _is_dynamic(model: ov.Model) -> bool:

@@ -146,6 +146,12 @@ def unused_addend(layer: armnn.Layer) -> str | None:
     return None
 
 
+def expansion(layer: armnn.Layer) -> str | None:
+    if shape_of(layer, 0) == () and shape_of(layer, 1) == (0,):
+        return "OpenVINO gives a scalar an axis when it expands it to none"
+    return None
+
+
 def matrix(layer: armnn.Layer) -> str | None:
     return _rank_refusal(layer, 2)
 

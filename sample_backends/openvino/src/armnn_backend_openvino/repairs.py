@@ -11,7 +11,7 @@ from onnx import helper
 import armnn
 
 from .analysis import magnified
-from .conditions import input_of
+from .conditions import input_of, shape_of
 from .editor import CHANCE, Editor
 from .ranges import FINITE, Range
 from .signs import Signs
@@ -56,6 +56,13 @@ class Repairs:
                 counts_up = is_rising and layer.constant(0) == 0
                 if not (counts_up and self._signs.is_never_negative(layer.inputs[1])):
                     node.input[1] = editor.add("Max" if is_rising else "Min", *node.input[:2])
+            case "GatherElements" if axes := _axes_that_may_differ(layer):  # it wants them equal
+                starts, ends = editor.constant([0] * len(axes)), editor.sizes(node.input[1], axes)
+                data = editor.add("Slice", node.input[0], starts, ends, editor.constant(axes))
+                node.input[0] = editor.fence(data, next(filter(None, layer.outputs)).dtype)
+            case "MatMul" if _may_broadcast_over_weights(layer):  # it would take them for a matrix
+                stack = editor.constant([*(shape_of(layer, 1) or ())[:-2], 1, 1])
+                node.input[0] = editor.add("Expand", node.input[0], stack)
             case "Clip" if _is_float32(layer.inputs[0]):  # its own bounds are finite
                 node.input.extend([""] * (3 - len(node.input)))
                 node.input[1] = node.input[1] or editor.number(-np.inf)
@@ -143,6 +150,19 @@ class Repairs:
         for coefficient in reversed(coefficients[:-1]):
             value = editor.add("Mul", x, editor.add("Add", value, editor.number(coefficient)))
         return value
+
+
+def _axes_that_may_differ(gather: armnn.Layer) -> list[int]:
+    sizes = list(zip(shape_of(gather, 0) or (), shape_of(gather, 1) or (), strict=False))
+    own = gather.attributes["axis"] % max(len(sizes), 1)
+    return [axis for axis, (a, b) in enumerate(sizes) if axis != own and (a is None or a != b)]
+
+
+def _may_broadcast_over_weights(product: armnn.Layer) -> bool:
+    """Tell whether a stack of constant matrices meets one whose size is not known."""
+    weights, shape = product.constant(1), shape_of(product, 0) or ()
+    is_stack = weights is not None and math.prod(weights.shape[:-2]) > 1
+    return is_stack and not all(isinstance(size, int) for size in shape[:-2])
 
 
 def _has_offset_in_each_run(dequantize: armnn.Layer) -> bool:

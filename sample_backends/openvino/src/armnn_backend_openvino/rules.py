@@ -91,7 +91,8 @@ _RULES_BY_OPERATORS = {
     # Shapes and movement
     "Concat Identity Shape Size": Rule(ANY, takes_empty=True),
     "Flatten Transpose": Rule(ANY),
-    "Expand Reshape": Rule(ANY, empty_lists=(1,)),
+    "Expand": Rule(ANY, conditions.expansion, empty_lists=(1,)),
+    "Reshape": Rule(ANY, empty_lists=(1,)),
     "Squeeze": Rule(ANY, conditions.squeeze, constants=(1,)),
     "Tile Unsqueeze": Rule(ANY, constants=(1,)),
     "Slice": Rule(ANY, bounds=(1, 2), takes_empty=True),
