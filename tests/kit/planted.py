@@ -135,7 +135,8 @@ def cos(x, *, backend):
 
 @kernel("Softmax")
 def softmax(x, *, axis, backend):
-    powers = np.exp(x if backend.has("overflow") else x - x.max(axis, keepdims=True))
+    top = 0 if backend.has("overflow") else x.max(axis, keepdims=True, initial=-np.inf)
+    powers = np.exp(x - top)
     return powers / powers.sum(axis, keepdims=True)
 
 

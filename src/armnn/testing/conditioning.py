@@ -105,7 +105,7 @@ class _Noise:
         angles, width = add("Mul", angles, _SEED), constant(self._noise)
         result = add("Mul", exact, add("Add", add("Mul", add("Sin", angles), width), constant(1)))
         if op in _ABSOLUTE_NOISE:
-            add("Add", result, add("Mul", add("Cos", angles), width))
+            add("Add", result, add("Mul", add("Sin", add("Add", angles, angles)), width))
         elif op in _DIVIDING:  # a NaN for each infinity, whose sign is that of a zero
             add("Add", result, add("Sub", exact, exact))
         nodes[-1].output[0] = shaken
@@ -145,6 +145,7 @@ class RoundingSpread:
     @cached_property
     def _samples(self) -> list[Values]:
         seeds = np.random.default_rng(0).uniform(1, 2, _NOISY_RUNS).astype(np.float32)
+        seeds[0] = 0  # no noise, which could hide a division by an exact zero
         samples = self._run_noisy({**self._inputs, _SEED: np.array(seed)} for seed in seeds)
         values = (value for sample in samples for value in sample.values())
         if self._may_be_undefined and any(map(_is_undefined, values)):
