@@ -473,3 +473,26 @@ def test_one_matrix_meets_each_of_a_stack_of_weights(weights, draw):
     assert_right(
         "y = MatMul(x, w)", {"x": draw(1, 1, weights[-2])}, {"w": draw(*weights)}, fixed=False
     )
+
+
+def test_the_check_of_a_divisor_leaves_a_concat_alone(draw):
+    layers = "m = Neg(x)  c = Concat<axis = 0>(x, m)  y = Div(two, c)"
+    assert_right(layers, {"x": draw(3)}, {"two": 2.0}, fixed=False)
+
+
+@pytest.mark.parametrize(
+    "gained", ["n = LayerNormalization(x, g)", "p = MatMul(x, m) n = Mul(p, g)"]
+)
+def test_a_gain_along_the_last_axis_stays_out_of_a_convolution(gained, draw):
+    layers = f'{gained}  y = Conv<auto_pad = "SAME_UPPER">(n, w)'
+    constants = {"g": draw(2), "m": draw(2, 2), "w": draw(2, 2, 3, 2)}
+    assert_right(layers, {"x": draw(2, 2, 3, 2)}, constants)
+
+
+@pytest.mark.parametrize("batch", [(), (2,), (2, 3)])
+def test_arithmetic_behind_an_attention_does_not_crash_the_compiler(batch, draw):
+    layers = """r = ReduceLogSumExp(z)  other = LeakyRelu(r)
+        s = MatMul(x, k)  t = Mul(s, half)  u = Add(bias, t)  p = Softmax(u)  a = MatMul(p, v)
+        b = Add(a, r)  c = Mul(b, half)  y = Min(c, b)"""
+    inputs = {name: draw(*batch, 10, 10) for name in "xkv"} | {"z": draw(5, 15)}
+    assert_right(layers, inputs, {"half": -0.5, "bias": draw(10, 10)}, outputs="y, other")

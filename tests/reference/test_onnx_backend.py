@@ -1,4 +1,5 @@
 import unittest
+from pathlib import Path
 
 import numpy as np
 import onnx.backend.test
@@ -9,6 +10,7 @@ import armnn
 from armnn import onnx_backend
 from armnn.testing.node_cases import node_cases
 from tests.support.models import floats, model_from
+from tests.support.real_models import onnxruntime_outputs
 
 SUBTRACT = model_from("(float[2] a, float[2] b) => (float[2] y) { y = Sub(a, b) }")
 
@@ -37,7 +39,19 @@ def test_onnxs_runner_passes_the_simple_models(monkeypatch, tmp_path):
 
 @pytest.mark.slow
 def test_onnxs_runner_passes_the_architectures_in_its_wheel(monkeypatch, tmp_path):
-    assert drive("OnnxBackendRealModelTest", "^test_", monkeypatch, tmp_path) >= 9
+    assert drive("OnnxBackendRealModelTest", "^test_(?!squeezenet)", monkeypatch, tmp_path) >= 8
+
+
+def test_squeezenet_is_right_up_to_its_softmax():
+    """Its 1,000 equal logits are near 1e10, so that their last bits decide the runner's verdict.
+
+    Those depend on how the processor's BLAS treats the last rows of a matrix.
+    """
+    model = onnx.load(Path(onnx.backend.test.__file__).parent / "data/light/light_squeezenet.onnx")
+    model.graph.output[0].name = logits = model.graph.node[-1].input[0]
+    inputs = {"data_0": np.linspace(0, 1, 3 * 224 * 224, dtype=np.float32).reshape(1, 3, 224, 224)}
+    actual = armnn.Session(model, "CpuRef").run(inputs)[logits]
+    np.testing.assert_allclose(actual, onnxruntime_outputs(model, inputs)[logits], rtol=1e-5)
 
 
 def test_inputs_go_by_position_or_name_and_so_do_outputs():

@@ -58,6 +58,10 @@ class Editor:
         """Return the same value, behind a node that none of OpenVINO's fusions looks through."""
         return self.add("And" if dtype == np.bool_ else "Max", name, name)
 
+    def magnitude(self, name: str) -> str:
+        """A bare Abs may be moved in front of a Concat, for all of that one's readers."""
+        return self.add("Abs", self.fence(name))
+
     def hold(self, name: str, dtype: DTypeLike | None) -> str:
         """Return the same value, whose memory OpenVINO keeps while it prepares later nodes."""
         # It prepares nodes in stretches, and ends one where a shape depends on values.

@@ -60,6 +60,8 @@ class Fences:
             return []
         if _is_reduction(layer):  # it would reduce before it reshapes, and lose count of the axes
             return [0] if (source := layer.producers[0]) and source.op in _RESHAPING else []
+        if layer.op in ("Conv", "ConvTranspose"):  # it would take any gain for that of its channels
+            return [0] if self._channel_axes.get(layer.producers[0]) == -1 else []
         if layer.op == "Abs":  # it would go in front of a Concat, for all of that one's readers
             return [0] if _find_before(layer, "Concat", {*_RESHAPING, "Cast", "Slice"}) else []
         if layer.op not in _ARITHMETIC or not is_float(layer.outputs[0]):
@@ -81,7 +83,10 @@ class Fences:
     def is_result_fenced(self, layer: armnn.Layer) -> bool:
         if layer.op == "Softmax":
             is_last = _is_last_axis(layer, layer.attributes["axis"])
-            return not is_last or any(self._may_clash(layer, c) for c in layer.consumers)
+            is_safe = (
+                _may_be_fused_whole(c) and not self._may_clash(layer, c) for c in layer.consumers
+            )
+            return not (is_last and all(is_safe))
         if layer.op == "MaxPool":  # it would take a GELU before the maximum, though GELU can fall
             return any(c.op not in ("Add", "Concat", "Conv", "MaxPool") for c in layer.consumers)
         if layer.op in ("Cast", "CastLike"):  # it takes a size to be the same after any cast
@@ -180,6 +185,12 @@ def _find_before(layer: armnn.Layer, op: str, between: Container[str]) -> armnn.
             if producer.op in between and producer not in waiting:
                 waiting.append(producer)
     return None
+
+
+def _may_be_fused_whole(reader: armnn.Layer) -> bool:
+    """Arithmetic behind the product would join the fused attention, and may crash the compiler."""
+    after = reader.consumers if reader.op == "MatMul" else ()
+    return all(layer.op in (*_RESHAPING, "Gemm", "MatMul") for layer in after)
 
 
 def _takes_padding(layer: armnn.Layer) -> bool:

@@ -43,7 +43,7 @@ class Guards:
                 node.input[1] = editor.add("Where", is_usable, divisor, one)
             case "Div" | "Reciprocal" if is_float(data) and self._may_divide_by_minus_zero(layer):
                 # OpenVINO often makes 0 of -0, and with that gives the other infinity.
-                size = editor.cast(editor.add("Abs", node.input[-1]), np.float32)
+                size = editor.cast(editor.magnitude(node.input[-1]), np.float32)
                 editor.require(size, np.float32, _NOT_ZERO)
             case "Pad" if not self._signs.is_never_negative(layer.inputs[1]):
                 editor.require(node.input[1], np.int64, _NOT_NEGATIVE, is_flat=True)
@@ -94,12 +94,12 @@ class Guards:
             case "Add" | "Sub" | "Mul" if not (is_size and dtype == np.int64):
                 editor.require(editor.add_like(node, floats(0), floats(1)), np.float32, limits)
             case "CumSum" | "ReduceProd" | "ReduceSum":
-                magnitudes = editor.add("Abs", floats(0))
+                magnitudes = editor.magnitude(floats(0))
                 editor.require(
                     editor.add_like(node, magnitudes, *node.input[1:]), np.float32, limits
                 )
             case "Div":  # the least number, divided by -1, overflows
-                editor.require(editor.add("Abs", floats(0)), np.float32, limits)
+                editor.require(editor.magnitude(floats(0)), np.float32, limits)
             case "Clip" | "Mod" | "ReduceMax" | "ReduceMin":  # a size may be past the range
                 editor.require(floats(0), np.float32, EXACT_INTEGERS)
             case "Cast" | "CastLike":

@@ -60,9 +60,10 @@ class Repairs:
                 starts, ends = editor.constant([0] * len(axes)), editor.sizes(node.input[1], axes)
                 data = editor.add("Slice", node.input[0], starts, ends, editor.constant(axes))
                 node.input[0] = editor.fence(data, next(filter(None, layer.outputs)).dtype)
-            case "MatMul" if _may_broadcast_over_weights(layer):  # it would take them for a matrix
-                stack = editor.constant([*(shape_of(layer, 1) or ())[:-2], 1, 1])
-                node.input[0] = editor.add("Expand", node.input[0], stack)
+            case "MatMul" if stack := _stack_to_broadcast_to(
+                layer
+            ):  # it would take them for a matrix
+                node.input[0] = editor.add("Expand", node.input[0], editor.constant([*stack, 1, 1]))
             case "Clip" if _is_float32(layer.inputs[0]):  # its own bounds are finite
                 node.input.extend([""] * (3 - len(node.input)))
                 node.input[1] = node.input[1] or editor.number(-np.inf)
@@ -158,11 +159,12 @@ def _axes_that_may_differ(gather: armnn.Layer) -> list[int]:
     return [axis for axis, (a, b) in enumerate(sizes) if axis != own and (a is None or a != b)]
 
 
-def _may_broadcast_over_weights(product: armnn.Layer) -> bool:
-    """Tell whether a stack of constant matrices meets one whose size is not known."""
+def _stack_to_broadcast_to(product: armnn.Layer) -> tuple[int, ...]:
+    """Return the sizes of a stack of constant matrices, if it meets one of unknown size."""
     weights, shape = product.constant(1), shape_of(product, 0) or ()
-    is_stack = weights is not None and math.prod(weights.shape[:-2]) > 1
-    return is_stack and not all(isinstance(size, int) for size in shape[:-2])
+    if weights is None or all(isinstance(size, int) for size in shape[:-2]):
+        return ()
+    return weights.shape[:-2] if math.prod(weights.shape[:-2]) > 1 else ()
 
 
 def _has_offset_in_each_run(dequantize: armnn.Layer) -> bool:
