@@ -61,6 +61,7 @@ DECLINED = {
     "one zero point": one_layer(
         "MatMulInteger", np.ones((2, 3), np.uint8), np.ones((3, 2), np.uint8), np.uint8([1, 0])
     ),
+    "empty sum": one_layer("MatMul", np.ones((2, 0), np.uint32), np.ones((0, 2), np.uint32)),
     "first string": one_layer("Gather", np.array([["a", "b"]], object), 0),
     "fails on float64": one_layer(
         "GRU", np.ones((1, 1, 1)), np.ones((1, 3, 1)), np.ones((1, 3, 1)), hidden_size=1

@@ -31,6 +31,12 @@ def onnxruntime_is_wrong(node, operands):
     x = operands[0]
     if node.op_type == "Gather":  # it copies one string of each row
         return x.dtype.hasobject
+    if node.op_type == "MatMul":  # it fails where it should fill the result with zeros
+        return x.dtype.kind == "u" and not x.shape[-1]
+    if node.op_type == "MaxPool":  # it leaves dilations out when it works out auto_pad
+        attributes = {attribute.name: attribute for attribute in node.attribute}
+        is_dilated = "dilations" in attributes and max(attributes["dilations"].ints) > 1
+        return is_dilated and "auto_pad" in attributes and b"SAME" in attributes["auto_pad"].s
     if node.op_type == "Attention":  # one query after a past sees all new keys, though it is causal
         is_causal = any(attribute.name == "is_causal" for attribute in node.attribute)
         return is_causal and x.shape[-2] == 1 and len(node.output) > 1
@@ -70,8 +76,9 @@ def check(op, rounds, run, monkeypatch):
                 with monkeypatch.context() as patch:
                     patch.setattr("armnn.formats.model.convert_to_baseline", lambda model: model)
                     results["CpuRef, unconverted"] = run(case.model, **case.inputs)
-            expected = expected_outputs(case.model, case.inputs)
-            if expected is None or onnxruntime_is_wrong(case.model.graph.node[0], operands):
+            if onnxruntime_is_wrong(case.model.graph.node[0], operands):
+                continue
+            if (expected := expected_outputs(case.model, case.inputs)) is None:
                 continue
             compared += 1
             for label, outputs in results.items():

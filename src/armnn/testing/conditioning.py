@@ -30,6 +30,8 @@ _MARGIN = 3
 _WITHOUT_NOISE = EXACT | {"Cast", "Constant", "Dropout", "If", "Loop", "Range", "Scan", "ScatterND"}
 # These are exact down to the smallest results, which a logarithm behind them needs.
 _ABSOLUTE_NOISE = APPROXIMATED - {"Exp", "Softplus", "Softmax"} | {"LogSoftmax"}
+_LONG_SUMS = frozenset({"ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare"})
+_TERMS_OF_A_SHORT_SUM = 64  # its error is within the noise of any layer
 _DIVIDING = frozenset({"Div", "Pow", "Reciprocal"})
 # These subtract inside, so that their error follows the size of their input.
 _NOISY_INPUT = frozenset(
@@ -77,7 +79,8 @@ class _Noise:
             for index, name in enumerate(node.output):
                 if name in floats and node.op_type not in _WITHOUT_NOISE:
                     node.output[index] = self._name()
-                    self._shake(nodes, node.output[index], name, node.op_type)
+                    terms = node.input[0] if node.op_type in _LONG_SUMS else None
+                    self._shake(nodes, node.output[index], name, node.op_type, terms)
         copied = onnx.GraphProto(node=nodes)
         del graph.node[:]
         graph.node.extend(copied.node)
@@ -86,7 +89,12 @@ class _Noise:
         return f"noise_{next(self._numbers)}"
 
     def _shake(
-        self, nodes: MutableSequence[onnx.NodeProto], exact: str, shaken: str, op: str
+        self,
+        nodes: MutableSequence[onnx.NodeProto],
+        exact: str,
+        shaken: str,
+        op: str,
+        terms: str | None = None,
     ) -> None:
         def add(op_type: str, *inputs: str, **attributes: Any) -> str:
             nodes.append(helper.make_node(op_type, inputs, [self._name()], **attributes))
@@ -103,6 +111,13 @@ class _Noise:
         positions = add("Cast", add("Range", one, end, one), to=TensorProto.FLOAT)
         angles = add("Mul", add("Reshape", positions, shape), constant(self._random.uniform(9, 99)))
         angles, width = add("Mul", angles, _SEED), constant(self._noise)
+        if terms:  # the error of a sum grows with the root of the number of its terms
+            sizes = (
+                add("Cast", add("Size", each), to=TensorProto.FLOAT) for each in (terms, exact)
+            )
+            share = add("Div", next(sizes), add("Max", next(sizes), constant(1)))
+            growth = add("Sqrt", add("Div", share, constant(_TERMS_OF_A_SHORT_SUM)))
+            width = add("Mul", width, add("Max", growth, constant(1)))
         result = add("Mul", exact, add("Add", add("Mul", add("Sin", angles), width), constant(1)))
         if op in _ABSOLUTE_NOISE:
             add("Add", result, add("Mul", add("Sin", add("Add", angles, angles)), width))

@@ -57,6 +57,13 @@ def _overhang_counted_as_padding(layer: armnn.Layer, dtypes: DTypes) -> str | No
     return None
 
 
+@known_fault.add("MatMul")
+def _empty_sum_of_unsigned_integers(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    if dtypes[0] is not None and dtypes[0].kind == "u" and may_sum_nothing(layer, 1):
+        return "it fails on an empty sum of unsigned integers"
+    return None
+
+
 @known_doubt.add("Softmax")
 def _quantized_with_a_rounded_scale(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     """Its integer kernel rounds the number of steps from 0 to 1 down to a whole one."""

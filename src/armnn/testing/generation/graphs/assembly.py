@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import starmap
 
 import onnx
 from onnx import helper, numpy_helper
@@ -12,6 +11,7 @@ from armnn.testing.generation.graphs.builder import FLOAT, RUNS, GraphBuilder, V
 from armnn.testing.generation.graphs.control_flow import (
     FUNCTION_DOMAIN,
     called_functions,
+    has_dead_branch,
     has_unread_values,
     outer_names,
 )
@@ -64,7 +64,10 @@ def assemble(g: GraphBuilder, kept: Sequence[int] | None = None) -> GraphCase:
     runs = [{name: arrays[run] for name, arrays in feeds.items()} for run in range(RUNS)]
     # An engine may drop a layer whose result is never used, and its error with it.
     scopes = [(nodes, outputs), *((function.node, function.output) for function in functions)]
-    clash = None if any(starmap(has_unread_values, scopes)) else _clash(shapes, runs[0])
+    has_dead_code = any(
+        has_unread_values(*each) or has_dead_branch(each[0], constants) for each in scopes
+    )
+    clash = None if has_dead_code else _clash(shapes, runs[0])
     return GraphCase(model, runs, clash, tuple(layers))
 
 

@@ -43,6 +43,12 @@ def outer_names(nodes: Sequence[onnx.NodeProto]) -> list[str]:
     return list({name: None for node in inner for name in node.input if name not in defined})
 
 
+def has_dead_branch(nodes: Sequence[onnx.NodeProto], constants: Iterable[str]) -> bool:
+    inner = list(_all_nodes(nodes))
+    known = {*constants, *(node.output[0] for node in inner if node.op_type == "Constant")}
+    return any(node.op_type == "If" and node.input[0] in known for node in inner)
+
+
 def has_unread_values(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> bool:
     """Tell whether a node, here or in a body, computes something that is never used."""
     inner = list(_all_nodes(nodes))
