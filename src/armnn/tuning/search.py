@@ -37,10 +37,8 @@ class Search:
 
     def run(self) -> None:
         self._try_the_reference()
-        others = [id for id in self._ranked if id != CPU_REF]
-        for id in others:
+        for id in (id for id in self._ranked if id != CPU_REF):
             self._own[id].append(self._try_alone(self._alone(id), is_users_own=True))
-        for id in others:
             self._try_trusted(self._own[id][0])
         mixer = Mixer(self._layers, self._contest.reference)
         self._try_options()
