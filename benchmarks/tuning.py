@@ -49,7 +49,7 @@ def measure(name: str, model: RealModel) -> float:
                 print(f"{engine} alone fails on {name}: {str(error)!r:.200}", file=sys.stderr)
                 runs = {key: run for key, run in runs.items() if not key.startswith(engine)}
         turns = {key: warm(run, timed(run, 200, TURN_SECONDS / 2)) for key, run in runs.items()}
-        seconds = interleave(turns, 30, SPIN_PAUSE)
+        seconds = interleave(turns, 45, SPIN_PAUSE)
     peer = min({"ONNX Runtime", "OpenVINO"} & seconds.keys(), key=seconds.get)
     ours, theirs, control = (1e3 * seconds[key] for key in ("ours", peer, f"{peer} again"))
     title = f"{name}: {tuning.trials[0].name}, against {peer}"

@@ -61,4 +61,6 @@ def test_newer_python(version, backends, selection, run_with_read_only_home, tmp
     for model in REAL_MODELS.values():
         model.path()
     basetemp = f"--basetemp={tmp_path / 'run'}"
-    run_with_read_only_home(python, "-m", "pytest", "-p", "no:cacheprovider", basetemp, *selection)
+    run_with_read_only_home(
+        python, "-m", "pytest", "-n", "2", "-p", "no:cacheprovider", basetemp, *selection
+    )

@@ -90,6 +90,7 @@ def test_a_call_computes_what_its_function_does(layers, functions, expected):
     ],
 )
 def test_each_part_keeps_the_meaning_of_its_own_opset(layer, old, new):
+    pytest.importorskip("onnxruntime")  # the newest Python has none
     alone = model_from(f"(float[2, 2] a) => (float[] b) {{ {layer} }}", opset=old)
     (expected,) = unoptimized_outputs(alone, {"a": X})
     old_function = calling(

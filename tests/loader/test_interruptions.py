@@ -3,7 +3,7 @@
 import pytest
 
 ON_OPEN = """
-import errno, signal
+import errno, platform, signal  # from Python 3.15, importing platform lists each folder
 
 def late(*_):
     raise {exception}("the application's deadline")

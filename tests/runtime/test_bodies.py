@@ -50,6 +50,7 @@ def test_a_kernel_is_called_inside_a_body_and_the_engine_gets_the_rest(engine, t
 
 
 def test_otherwise_the_engine_keeps_it_whole():
+    pytest.importorskip("onnxruntime")  # the newest Python has none
     backend = new_backend()
     listed, registry = [backend.id, "OnnxRuntime"], registry_with(backend)
     session = armnn.Session(NESTED, listed, registry=registry, profile=True)
@@ -60,6 +61,7 @@ def test_otherwise_the_engine_keeps_it_whole():
 
 
 def test_a_hint_reaches_into_a_body():
+    pytest.importorskip("onnxruntime")  # the newest Python has none
     session = armnn.Session(NESTED, ["OnnxRuntime", "CpuRef"], hints={"flip": "CpuRef"})
     placement = check(session)
     assert (placement["flip"].backend, placement["sum"].backend) == ("CpuRef", "OnnxRuntime")

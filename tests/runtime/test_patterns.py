@@ -174,6 +174,7 @@ else:
 
 
 def test_a_short_gelu_takes_all_six_in_a_saved_minilm_without_onnx(tmp_path):
+    pytest.importorskip("onnxruntime")  # the newest Python has none
     minilm = REAL_MODELS["minilm"]
     np.savez(tmp_path / "inputs.npz", **minilm.inputs())
     assert len(GELU.strip().splitlines()) <= 15

@@ -239,6 +239,11 @@ def test_a_duel_sees_through_drift_and_stalls(true_ratio, is_tie):
     assert is_tie or all((each.ratio < 1) == (true_ratio < 1) for each in duels)
 
 
+def test_a_plain_win_is_no_tie_however_unsteady():
+    challenger, leader = iter([35.0, 8.0]), iter([72.0, 89.0])
+    assert not hold_duel(challenger.__next__, leader.__next__, math.inf).is_tie
+
+
 def test_installed_engines_are_tuned_in_new_interpreters(tmp_path):
     trap = TRAPS["layer_norm_whose_means_drop_their_axis"]()
     tuning = armnn.tune(trap.model, trap.inputs, ["OpenVino", "OnnxRuntime", "CpuRef"], seconds=20)

@@ -229,6 +229,9 @@ class ChildProcess:
         """Close it, and return the error that tells how it ended."""
         self.close()
         output = re.sub(r"\nExtension modules: .*", "", self._output.decode(errors="replace"))
+        output = re.sub(
+            r"((?:\n +Binary file .*){8})(?:\n +Binary file .*)+", r"\1", output
+        )  # C stack
         return ChildEndedError(ending or self._describe_ending(), output.strip(), timed_out)
 
     def _describe_ending(self) -> str:

@@ -15,7 +15,7 @@ class ProfilingService:
     """Named counters. Thread-safe."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._counters: dict[str, float] = dict.fromkeys(_BUILT_IN_COUNTERS, 0)
 
     def increment(self, name: str, amount: float = 1) -> None:

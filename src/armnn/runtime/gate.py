@@ -3,14 +3,14 @@
 import os
 import threading
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakSet, ref
 
 
 class RunGate:
     """A run holds its thread's own lock, and closing takes each of those in turn.
 
     A counter would go wrong when Ctrl-C falls between the count and the `try`. Python releases a
-    lock in a `with` statement whatever happens.
+    lock in a `with` statement, but for the gap that `release_abandoned` closes.
     """
 
     def __init__(self) -> None:
@@ -35,6 +35,17 @@ class RunGate:
         lock = getattr(self.of_thread, "lock", None)
         return lock is not None and bool(lock._is_owned())
 
+    def release_abandoned(self, has_entered: bool) -> None:
+        """Call this when an exception ends a run.
+
+        Python 3.14 may run a signal handler after `with` has taken a lock, and before the block
+        that would release it has begun.
+        """
+        own = [] if has_entered else [self.of_thread.lock]
+        for lock in (*own, *(each() for each in _brief_locks.copy())):
+            if lock is not None and lock._is_owned():
+                lock.release()
+
     def wait_for_runs(self) -> None:
         with self._adding:
             locks = list(self._locks)
@@ -44,6 +55,12 @@ class RunGate:
 
 
 _gates: WeakSet[RunGate] = WeakSet()
+_brief_locks: set[ref[Any]] = set()  # a WeakSet cannot be copied while other threads add to it
+
+
+def watch_lock(lock: Any) -> None:
+    """Note an `RLock` that runs take, and never hold while a workload runs."""
+    _brief_locks.add(ref(lock, _brief_locks.discard))
 
 
 def _forget_parents_runs() -> None:

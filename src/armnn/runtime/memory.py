@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from typing import Any, NamedTuple, TypeAlias
 
 from armnn.backend import Allocator, MemoryBlock, MemoryManager, MemoryOptimizerStrategy
+from armnn.runtime.gate import watch_lock
 from armnn.runtime.layout import lay_out
 
 Key: TypeAlias = tuple[int, int]
@@ -51,7 +52,8 @@ class MemoryPool:
         self._largest_buffer = getattr(manager, "_largest_buffer_bytes", None) or math.inf
         self._allocator = allocator
         self._strategy = strategy
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        watch_lock(self._lock)
         self._taken: dict[int, Any] = {}
         self._idle: list[_Arena] = []
         self._layouts: OrderedDict[Hashable, _Layout] = OrderedDict()

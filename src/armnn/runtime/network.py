@@ -20,7 +20,7 @@ from armnn.runtime.bound import BoundPlan
 from armnn.runtime.contexts import Contexts
 from armnn.runtime.devices import Devices
 from armnn.runtime.fallbacks import Fallback, FallbackLog
-from armnn.runtime.gate import RunGate
+from armnn.runtime.gate import RunGate, watch_lock
 from armnn.runtime.inputs import InputReader
 from armnn.runtime.profiling import Profile, Stopwatch
 from armnn.runtime.program import CancelledError, Program
@@ -67,6 +67,8 @@ class LoadedNetwork:
         self._log = settings.log or FallbackLog(watcher.tell_of_fallback if watcher else None)
         self._program: Program | None = None
         self._gate = RunGate()
+        if isinstance(settings.service, ProfilingService):
+            watch_lock(settings.service._lock)
         self._teardowns: list[ExitStack] = []  # one, for whichever thread takes it first
         # ONNX arithmetic overflows and makes NaNs in silence, whatever the application has set.
         computes_in_numpy = any(step.kind != "compiled" for step in plan.schedule.steps)
@@ -188,9 +190,10 @@ class LoadedNetwork:
             lock = self._gate.of_thread.lock
         except AttributeError:
             lock = self._gate.add_thread()
-        program = None
+        program, has_entered = None, False
         try:
             with lock:
+                has_entered = True
                 if (program := self._program) is None:
                     raise InvalidArgumentError(
                         "The network is unloaded: it was closed before this run."
@@ -209,6 +212,9 @@ class LoadedNetwork:
                     self._contexts.count("runs")
                     self._contexts.collect_counters()
                 return results
+        except BaseException:
+            self._gate.release_abandoned(has_entered)
+            raise
         finally:
             if self._program is None and program is not None:
                 self.unload()

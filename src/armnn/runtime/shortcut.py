@@ -53,6 +53,9 @@ def run(inputs):
                 if {outputs_pass}:
                     return {{{outputs}}}
             return finish([{feeds}], returned, None)
+    except BaseException:
+        gate.release_abandoned(is_running)
+        raise
     finally:
         if network._program is None and is_running:
             network.unload()

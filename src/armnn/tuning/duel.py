@@ -7,7 +7,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 _TIE = math.log(1.02)
+_CLOSE = math.log(1.15)  # a machine's moods can favour one of two engines by this much
 _MOST_ROUNDS = 40
+_ROUNDS_IF_CLOSE = 12
 _ROUNDS_FOR_STATISTICS = 5
 # After so many rounds, ratios beyond this need no statistics.
 _PLAIN_RATIOS = {1: math.log(4), 2: math.log(2), 3: math.log(1.5)}
@@ -40,9 +42,10 @@ def hold_duel(
             is_clear = min(logs) > plain or max(logs) < -plain
         else:
             is_clear = abs(abs(middle) - _TIE) > 3 * uncertainty or uncertainty < _TIE / 3
+            is_clear &= abs(middle) > _CLOSE or len(logs) >= _ROUNDS_IF_CLOSE
         now = time.monotonic()
         if is_clear or len(logs) == _MOST_ROUNDS or now + (now - start) > deadline:
-            is_tie = abs(middle) < max(_TIE, 1.5 * uncertainty)
+            is_tie = abs(middle) < min(max(_TIE, 1.5 * uncertainty), _CLOSE)
             return Duel(math.exp(middle), is_tie, *map(statistics.median, (ours, theirs)))
 
 
