@@ -229,9 +229,8 @@ class ChildProcess:
         """Close it, and return the error that tells how it ended."""
         self.close()
         output = re.sub(r"\nExtension modules: .*", "", self._output.decode(errors="replace"))
-        output = re.sub(
-            r"((?:\n +Binary file .*){8})(?:\n +Binary file .*)+", r"\1", output
-        )  # C stack
+        # The top of a C stack tells enough, and all of it would push the rest out of a message.
+        output = re.sub(r"((?:\n +Binary file .*){8})(?:\n +Binary file .*)+", r"\1", output)
         return ChildEndedError(ending or self._describe_ending(), output.strip(), timed_out)
 
     def _describe_ending(self) -> str:
