@@ -1,7 +1,6 @@
 """Interleaved timing, and the table that every benchmark prints."""
 
 import math
-import operator
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -31,10 +30,7 @@ def timed(
 def interleave(
     measurements: Mapping[str, Callable[[], float]], rounds: int, pause: float = 0.0
 ) -> dict[str, float]:
-    """Return a typical value of each measurement over the rounds, whose order rotates.
-
-    A shared machine changes its speed from one second to the next, and plain medians may each land
-    in another of its moods. So each sample counts relative to the others of its own round.
+    """Return each measurement's median over the rounds, whose order rotates.
 
     `pause` gives an engine's threads time to stop spinning before the next one's turn. The
     rounds end early once more of them would not change a printed ratio.
@@ -48,11 +44,7 @@ def interleave(
             samples[name].append(measurements[name]())
         if start == len(names) - 1 and all(map(_is_precise, samples.values())):
             break
-    levels = [statistics.fmean(each) for each in zip(*samples.values(), strict=True)]
-    return {
-        name: statistics.median(levels) * statistics.median(map(operator.truediv, values, levels))
-        for name, values in samples.items()
-    }
+    return {name: statistics.median(values) for name, values in samples.items()}
 
 
 def _is_precise(values: list[float]) -> bool:
