@@ -496,3 +496,12 @@ def test_arithmetic_behind_an_attention_does_not_crash_the_compiler(batch, draw)
         b = Add(a, r)  c = Mul(b, half)  y = Min(c, b)"""
     inputs = {name: draw(*batch, 10, 10) for name in "xkv"} | {"z": draw(5, 15)}
     assert_right(layers, inputs, {"half": -0.5, "bias": draw(10, 10)}, outputs="y, other")
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (2, 3)])
+def test_expanding_to_no_sizes_is_declined_before_any_run(shape, draw):
+    inputs = {"x": np.asarray(draw(*shape)), "sizes": np.zeros(0, np.int64)}
+    model = model_of("y = Expand(x, sizes)", inputs)
+    with armnn.Session(model, ["OpenVino", "CpuRef"]) as session:
+        np.testing.assert_array_equal(session.run(inputs)["y"], inputs["x"], strict=True)
+        assert not session.fallbacks

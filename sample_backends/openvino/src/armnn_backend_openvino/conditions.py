@@ -147,8 +147,8 @@ def unused_addend(layer: armnn.Layer) -> str | None:
 
 
 def expansion(layer: armnn.Layer) -> str | None:
-    if shape_of(layer, 0) == () and shape_of(layer, 1) == (0,):
-        return "OpenVINO gives a scalar an axis when it expands it to none"
+    if shape_of(layer, 1) == (0,):
+        return "OpenVINO fails, or adds an axis, when it expands to an empty list of sizes"
     return None
 
 
