@@ -1,7 +1,9 @@
+import ctypes
 import gc
 import itertools
 import random
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +14,13 @@ import psutil
 import pytest
 
 RUNS, FAULTS = 10_000, 100
+
+
+def free_what_is_unused():
+    """The heap keeps freed pages, which would count as resident."""
+    gc.collect()
+    if sys.platform == "linux":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @pytest.mark.slow
@@ -35,7 +44,7 @@ def test_every_run_is_right_while_the_worker_is_killed_stopped_and_made_to_segfa
                         chance.choice([signal.SIGKILL, signal.SIGSTOP, signal.SIGSEGV])
                     )
                     struck.append(worker)
-        gc.collect()
+        free_what_is_unused()
         usage.append((host.memory_info().rss, host.num_fds(), threading.active_count()))
 
     def keep_running(seed):
