@@ -137,7 +137,10 @@ def test_close_ends_a_hung_step_and_waits_for_a_slow_one(open_session, monkeypat
         assert is_right(run.result(), causing(fault))
 
 
-def test_ctrl_c_ends_a_hung_step_and_the_session_goes_on(open_session):
+def test_ctrl_c_ends_a_hung_step_and_the_session_goes_on(open_session, request):
+    # A shell starts its background jobs with SIGINT ignored, and Python leaves it so.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     session = open_session("Kernels")
     threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
