@@ -30,13 +30,13 @@ import numpy as np
 import onnx
 
 import armnn
+from armnn.reference.comparison.tolerance import Judge, Tolerance
 from armnn.session.arguments import Arguments
 from armnn.session.network import optimize_with
 from armnn.testing.behaviour import Run
 from armnn.testing.conditioning import RoundingSpread, UndefinedResultError, add_noise
 from armnn.testing.generation.graphs import GraphCase, RandomGraph
 from armnn.testing.reproduction import model_as_text
-from armnn.verification.tolerance import Judge, Tolerance
 from tests.support.oracle import open_oracle
 
 FAULTS = ("wrong", "error", "crash", "alarm")

@@ -6,7 +6,7 @@ Names are imported on first use, so that loading backends costs neither numpy no
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from armnn.registry.version import __version__ as __version__
+from armnn.plugins.registry.version import __version__ as __version__
 
 __all__ = [
     "BACKEND_API_VERSION",
@@ -81,18 +81,18 @@ __all__ = [
 # Cheapest first. Each needs only those before it, so the search imports nothing heavy in vain.
 _MODULES = (
     "errors",
-    "registry",
-    "loader",
-    "graph",
+    "plugins.registry",
+    "plugins.loader",
+    "ir.graph",
     "backend",
-    "plan",
+    "ir.plan",
     "runtime",
     "workers",
     "session",
     "backend.quantized",
     "backend.patterns",
-    "formats",
-    "tuning",
+    "compile.formats",
+    "tools.tuning",
 )
 
 if TYPE_CHECKING:
@@ -122,6 +122,7 @@ if TYPE_CHECKING:
     )
     from armnn.backend.patterns import pattern
     from armnn.backend.quantized import QuantizedGroup, QuantizedTensor, quantized_group
+    from armnn.compile.formats import Model, load_model
     from armnn.errors import (
         ArmNNError,
         BackendLoadError,
@@ -133,11 +134,10 @@ if TYPE_CHECKING:
         RunTimeoutError,
         UnsupportedLayerError,
     )
-    from armnn.formats import Model, load_model
-    from armnn.graph import Layer, SubgraphView, TensorInfo
-    from armnn.loader import LoadRecord, LoadReport, LoadStatus, load_dynamic_backends
-    from armnn.plan import Placement
-    from armnn.registry import (
+    from armnn.ir.graph import Layer, SubgraphView, TensorInfo
+    from armnn.ir.plan import Placement
+    from armnn.plugins.loader import LoadRecord, LoadReport, LoadStatus, load_dynamic_backends
+    from armnn.plugins.registry import (
         BACKEND_API_VERSION,
         BackendRegistry,
         BackendVersion,
@@ -157,7 +157,7 @@ if TYPE_CHECKING:
         Transfer,
     )
     from armnn.session import OptimizedNetwork, Runtime, Session, optimize
-    from armnn.tuning import Tuning, tune
+    from armnn.tools.tuning import Tuning, tune
     from armnn.workers import Worker
 else:
 

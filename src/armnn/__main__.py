@@ -1,4 +1,4 @@
-from armnn.cli import main
+from armnn.tools.cli import main
 
 if __name__ == "__main__":
     main()

@@ -56,18 +56,3 @@ def describe(error: BaseException) -> str:
     if isinstance(error, ArmNNError):
         return str(error)
     return f"{type(error).__name__}: {error}".removesuffix(": ")
-
-
-def reraise_signal_exception(error: BaseException) -> None:
-    """Raise the error again if it came from a signal handler, such as an application's deadline.
-
-    It can appear inside any code, and is no fault of that code. A handler is known by being
-    called with the very frame that it interrupts.
-    """
-    entry = error.__traceback__
-    while entry is not None and entry.tb_next is not None:
-        interrupted, entry = entry.tb_frame, entry.tb_next
-        for value in list(entry.tb_frame.f_locals.values()):
-            last_argument = value[-1] if type(value) is tuple and value else value  # as in *args
-            if last_argument is interrupted:
-                raise error

@@ -11,8 +11,8 @@ import onnx
 from onnx import helper
 from onnx.backend.base import BackendRep, namedtupledict
 
+from armnn.compile.formats import ModelSource, load_model
 from armnn.errors import InvalidArgumentError, ModelError, UnsupportedLayerError
-from armnn.formats import ModelSource, load_model
 from armnn.session import Session
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 import armnn
-from armnn.cli import main
+from armnn.tools.cli import main
 from tests.support.models import model_from, new_backend
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from armnn.array_files import read_arrays, stored_name, write_arrays
+from armnn.ir.array_files import read_arrays, stored_name, write_arrays
 
 PIECES = st.sampled_from(["/", "\\", ".", "..", "%", "%2F", "%2E", "%25", "a", "\n"])
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import armnn
-from armnn.cli.measurements import relative_error
+from armnn.tools.cli.measurements import relative_error
 from tests.support.models import floats
 
 NEGATION = "(float[8] x) => (float[8] y) { y = Neg(x) }"

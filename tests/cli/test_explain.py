@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import armnn
-from armnn.cli.pictures import divide_into_sections
+from armnn.tools.cli.pictures import divide_into_sections
 from tests.support.backends import Claims, compile_on_cpu_ref
 from tests.support.hostile import SPELLED_OUT, hostile_backend, hostile_model
 from tests.support.models import new_backend

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import armnn
-from armnn.cli.made_up_inputs import make_up_inputs
-from armnn.formats.model import graph_of
+from armnn.compile.formats.model import graph_of
+from armnn.tools.cli.made_up_inputs import make_up_inputs
 from tests.support.models import floats, model_from
 from tests.support.real_models import REAL_MODELS, onnxruntime_outputs, relative_error
 

@@ -1,4 +1,4 @@
-from armnn.cli import progress
+from armnn.tools.cli import progress
 
 
 def test_a_pipe_gets_a_line_for_each_stage_and_then_one_every_few_seconds(capsys, monkeypatch):

@@ -15,7 +15,7 @@ from tests.support.venvs import run
 
 RUN_AND_LIST_ONNX = """
 import sys
-from armnn.cli import main
+from armnn.tools.cli import main
 main(sys.argv[1:], standalone_mode=False)
 print("onnx" in sys.modules)
 """

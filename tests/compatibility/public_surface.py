@@ -12,8 +12,8 @@ import armnn
 import armnn.onnx_backend
 import armnn.ort
 import armnn.testing
-from armnn.cli import main
-from armnn.registry.declarations import top_package
+from armnn.plugins.registry.declarations import top_package
+from armnn.tools.cli import main
 from tests.support.models import model_from, registry_with
 
 # Only the core makes these, so their constructors are free to change.

@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from safetensors.numpy import save as save_safetensors
 
 import armnn
-from armnn.formats.limits import MAX_LAYERS, MAX_NESTING
+from armnn.compile.formats.limits import MAX_LAYERS, MAX_NESTING
 from tests.support.models import model_from
 
 
@@ -121,7 +121,7 @@ def test_a_valid_model_that_is_too_large_is_not_called_damaged(size):
 
 
 def test_an_error_of_our_own_is_not_blamed_on_the_file(monkeypatch):
-    monkeypatch.setattr("armnn.formats.repair.name_layers", None)
+    monkeypatch.setattr("armnn.compile.formats.repair.name_layers", None)
     with pytest.raises(armnn.ModelError, match=r"cannot be handled \(TypeError.*fault is in armnn"):
         armnn.load_model(GOOD)
 

@@ -5,9 +5,9 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 import armnn
-from armnn.formats.model import graph_of
-from armnn.graph.structure import with_inner_nodes
-from armnn.graph.tensor import shape_fits
+from armnn.compile.formats.model import graph_of
+from armnn.ir.graph.structure import with_inner_nodes
+from armnn.ir.graph.tensor import shape_fits
 from tests.support.models import model_from
 
 NUMBERS = {"zero": [0], "one": [1], "two": [2], "back": [-1], "first": 0, "second": 1, "yes": True}

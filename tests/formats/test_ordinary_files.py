@@ -9,7 +9,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import armnn
-from armnn.formats.model import graph_of
+from armnn.compile.formats.model import graph_of
 from tests.support.large_model import write_large_model
 from tests.support.models import floats, model_from
 

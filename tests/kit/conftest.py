@@ -4,8 +4,8 @@ import tempfile
 import pytest
 from click.testing import CliRunner
 
-from armnn.cli import main
 from armnn.testing.check import CheckSettings, check_backend
+from armnn.tools.cli import main
 
 
 @pytest.fixture(autouse=True)

@@ -114,7 +114,9 @@ def test_other_projects_pytest_runs_load_nothing_of_ours():
 
 
 def test_the_kit_needs_no_pytest():
-    code = "import sys, armnn.cli.check, armnn.testing.check; sys.exit('pytest' in sys.modules)"
+    code = (
+        "import sys, armnn.tools.cli.check, armnn.testing.check; sys.exit('pytest' in sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -7,11 +7,11 @@ import onnx
 import pytest
 
 import armnn
-from armnn.formats.walk import all_graphs
+from armnn.compile.formats.walk import all_graphs
+from armnn.reference.comparison.tolerance import Tolerance
 from armnn.testing.behaviour import Run
 from armnn.testing.conditioning import RoundingSpread, UndefinedResultError, add_noise
 from armnn.testing.generation.graphs import RandomGraph
-from armnn.verification.tolerance import Tolerance
 from benchmarks.campaign import GRAPH_JUDGE, GraphRunner, judge_graph
 from tests.kit.planted import Careless
 from tests.support.models import floats, model_from

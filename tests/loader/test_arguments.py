@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import armnn
-from armnn.loader import find_rejection
+from armnn.plugins.loader import find_rejection
 
 LEAVES_A_MARK = "open('imported', 'w').close()"
 

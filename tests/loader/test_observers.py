@@ -1,5 +1,5 @@
 ALLOW_LIST = """
-        from armnn.loader import find_rejection
+        from armnn.plugins.loader import find_rejection
         heard = []
 
         class AllowList:

@@ -6,7 +6,7 @@ from tests.support.distributions import entry_module, write_backend, write_distr
 def declares(backend_id, extra_id):
     return f"""
         import armnn
-        from armnn.registry import declare_operation
+        from armnn.plugins.registry import declare_operation
 
         declare_operation("Op", {backend_id!r}, lambda: __name__, None)
 
@@ -159,7 +159,7 @@ def test_it_is_no_duplicate_of_itself_whoever_imports_its_decorators(site):
 
 def test_ensure_loaded_loads_once_and_never_into_a_swapped_registry(site):
     assert site.run("""
-        from armnn.loader import ensure_loaded
+        from armnn.plugins.loader import ensure_loaded
         sys.path.append(SITE)
         registry = armnn.backend_registry()
         with registry.swapped():

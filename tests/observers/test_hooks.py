@@ -6,7 +6,7 @@ import pluggy
 import pytest
 
 from armnn import InvalidArgumentError
-from armnn.observers import observer_hooks
+from armnn.plugins.observers import observer_hooks
 
 hookimpl = pluggy.HookimplMarker("armnn")
 

@@ -8,9 +8,9 @@ import onnx
 import pytest
 
 import armnn
-from armnn.graph.structure import with_inner_nodes
-from armnn.graph.tensor import shape_fits
-from armnn.optimizer.folding import fold_constants, shaped_graph_of
+from armnn.compile.optimizer.folding import fold_constants, shaped_graph_of
+from armnn.ir.graph.structure import with_inner_nodes
+from armnn.ir.graph.tensor import shape_fits
 from armnn.reference import CpuRefBackend
 from armnn.testing.generation.graphs import RandomGraph
 from tests.support.models import floats, model_from, registry_with

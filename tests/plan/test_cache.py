@@ -13,7 +13,7 @@ import onnx
 import pytest
 
 import armnn
-from armnn.plan.cache import NetworkCache
+from armnn.ir.plan.cache import NetworkCache
 from tests.support import toy_compiler
 from tests.support.distributions import write_backend
 from tests.support.models import model_from, new_backend, registry_with
@@ -89,7 +89,7 @@ def test_a_model_in_memory_is_keyed_by_its_content(site, form):
 def test_a_file_that_changes_and_keeps_its_size_and_time_is_a_miss(
     site, size, is_external, monkeypatch
 ):
-    monkeypatch.setattr("armnn.plan.cache._SETTLED_SECONDS", 0.05)
+    monkeypatch.setattr("armnn.ir.plan.cache._SETTLED_SECONDS", 0.05)
     onnx.save(scaling(2, size), site.model, save_as_external_data=is_external, location="w.bin")
     file = site.folder / "w.bin" if is_external else site.model
     time.sleep(0.1)  # so that a large file's digest is remembered

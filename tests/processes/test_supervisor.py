@@ -11,7 +11,7 @@ from contextlib import closing
 import psutil
 import pytest
 
-from armnn.processes import ChildEndedError, ChildProcess, NoChildError
+from armnn.plugins.processes import ChildEndedError, ChildProcess, NoChildError
 from tests.support.processes import is_alive, wait_until
 
 ECHO = "while True: channel.send(channel.receive())"
@@ -87,7 +87,7 @@ def test_another_thread_can_end_the_wait_and_the_descendants():
 def test_a_stopped_child_ends_with_a_killed_host_whose_fork_lives_on(start):
     host = f"""if True:
         import os, sys
-        from armnn.processes import ChildProcess
+        from armnn.plugins.processes import ChildProcess
         CODE = {STARTS_A_HELPER + "ctypes.PyDLL(None).sleep(600)"!r}
         pids = ChildProcess.{start}.receive().decode()
         if not os.fork():

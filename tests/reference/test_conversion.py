@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 import armnn
-from armnn.formats.convert import convert_to_baseline
+from armnn.compile.formats.convert import convert_to_baseline
 from armnn.testing.generation import RandomLayer
 from armnn.testing.generation.recipes import defining_opsets
 from tests.reference.test_random_layers import expected_outputs

@@ -5,9 +5,9 @@ import pytest
 from onnx import defs, helper
 
 import armnn.reference
+from armnn.reference.comparison.tolerance import Judge, Tolerance
 from armnn.testing.generation import RECIPES, RandomLayer
 from armnn.testing.generation.recipes import defining_opsets
-from armnn.verification.tolerance import Judge, Tolerance
 from tests.reference.test_other_layers import Draw
 from tests.support.models import model_from
 from tests.support.oracle import open_oracle
@@ -74,7 +74,9 @@ def check(op, rounds, run, monkeypatch):
             results = {"CpuRef": run(case.model, **case.inputs)}
             if opset < 17:
                 with monkeypatch.context() as patch:
-                    patch.setattr("armnn.formats.model.convert_to_baseline", lambda model: model)
+                    patch.setattr(
+                        "armnn.compile.formats.model.convert_to_baseline", lambda model: model
+                    )
                     results["CpuRef, unconverted"] = run(case.model, **case.inputs)
             if onnxruntime_is_wrong(case.model.graph.node[0], operands):
                 continue

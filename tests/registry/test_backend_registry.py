@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import armnn
-from armnn.registry import environment_list, nearest
+from armnn.plugins.registry import environment_list, nearest
 
 
 @pytest.fixture

@@ -150,7 +150,7 @@ def test_a_device_may_fail_at_any_call(failing_calls, error):
 
 
 def test_an_inferred_shape_is_no_ground_to_refuse_a_right_result(monkeypatch):
-    from armnn.formats import model as reading
+    from armnn.compile.formats import model as reading
 
     def misjudging(*arguments):
         inferred = infer_types(*arguments)

@@ -1,7 +1,7 @@
 import pytest
 from click.testing import CliRunner
 
-from armnn.cli import main
+from armnn.tools.cli import main
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import armnn
-from armnn.cli import main
+from armnn.tools.cli import main
 from tests.support.models import model_from, registry_with
 from tests.support.real_models import ALL_MODELS, onnxruntime_outputs, relative_error
 from tests.support.venvs import run

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
 
 import armnn
-from armnn.cli import main
+from armnn.tools.cli import main
 from tests.support.models import floats, model_from, registry_with
 
 UNARY, BINARY = ["Relu", "Sigmoid", "Tanh"], ["Add", "Sub", "Mul", "Div"]

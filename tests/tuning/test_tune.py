@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 import armnn
-from armnn.tuning.duel import hold_duel
+from armnn.tools.tuning.duel import hold_duel
 from tests.support.models import floats, model_from, new_backend, registry_with
 from tests.support.real_models import ALL_MODELS, onnxruntime_outputs, relative_error
 from tests.support.traps import TRAPS

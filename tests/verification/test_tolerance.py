@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from armnn.verification.tolerance import Judge
+from armnn.reference.comparison.tolerance import Judge
 from tests.support.models import floats
 
 

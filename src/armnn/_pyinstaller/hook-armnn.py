@@ -9,11 +9,11 @@ from PyInstaller.utils.hooks import (
     is_package,
 )
 
-_TOOLS = ("__main__", "_pyinstaller", "cli", "template", "testing")
+_DEVELOPMENT_ONLY = ("__main__", "_pyinstaller", "tools.cli", "template", "testing")
 
 
 def _is_library(module: str) -> bool:
-    return module.partition(".")[2].partition(".")[0] not in _TOOLS
+    return not module.removeprefix("armnn.").startswith(_DEVELOPMENT_ONLY)
 
 
 def _find_backends() -> list[tuple[str, str]]:
@@ -24,7 +24,7 @@ def _find_backends() -> list[tuple[str, str]]:
     """
     from importlib_metadata import distribution
 
-    from armnn.loader import ENTRY_POINT_GROUP, LoadStatus, load_dynamic_backends
+    from armnn.plugins.loader import ENTRY_POINT_GROUP, LoadStatus, load_dynamic_backends
 
     return [
         (record.distribution, entry_point.module)

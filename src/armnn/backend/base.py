@@ -11,8 +11,8 @@ from armnn.backend.memory import MemoryManager
 from armnn.backend.subgraphs import Optimization, OptimizationViews
 from armnn.backend.traits import declare_traits
 from armnn.backend.workloads import LayerSupport, WorkloadFactory, WorkloadFactoryArguments
-from armnn.graph import SubgraphView
-from armnn.registry import ProfilingService
+from armnn.ir.graph import SubgraphView
+from armnn.plugins.registry import ProfilingService
 
 
 class Backend:

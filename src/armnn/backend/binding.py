@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike
 
 from armnn.backend.workloads import Workload
 from armnn.errors import InvalidArgumentError
-from armnn.graph import Layer, Schema, TensorInfo
+from armnn.ir.graph import Layer, Schema, TensorInfo
+from armnn.ir.graph.views import node_of
 
 _SUPPLIED = frozenset({"backend", "layer", "allocate"})
 
@@ -92,7 +93,7 @@ def find_refusal(parameters: Parameters, constraints: Constraints, layer: Layer)
     """Return why the kernel cannot run the layer, or `None` if it can."""
     if layer.domain != constraints.domain:
         return f"its kernel is for {layer.op} of domain {constraints.domain or 'ai.onnx'!r}"
-    schema = layer._node.schema
+    schema = node_of(layer).schema
     refusal = (
         find_opset_refusal(constraints, layer)
         or find_type_refusal(constraints, layer.inputs, layer.outputs)
@@ -117,7 +118,8 @@ def read_supports(reason: object) -> str | None:
 def find_opset_refusal(constraints: Constraints, layer: Layer) -> str | None:
     opsets = constraints.opsets
     if opsets is None:
-        changed_in = layer._node.schema.changed_in if layer._node.schema else None
+        schema = node_of(layer).schema
+        changed_in = schema.changed_in if schema else None
         if changed_in is not None:
             return (
                 f"{layer.op} changed its meaning in opset {changed_in}, and its kernel does not "
@@ -180,7 +182,7 @@ def bind_kernel(
         if parameters.any_attributes or name in parameters.nameable
     }
 
-    input_names = parameters.input_names(layer, layer._node.schema)
+    input_names = parameters.input_names(layer, node_of(layer).schema)
     given = len(layer.inputs) + len(layer.captured)
     wanted = max(
         sum(name in parameters.required for name in input_names),

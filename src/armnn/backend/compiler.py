@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from armnn.backend.base import Backend
 from armnn.backend.workloads import Workload
-from armnn.graph import SubgraphView, TensorInfo
+from armnn.ir.graph import SubgraphView, TensorInfo
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

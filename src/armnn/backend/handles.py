@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armnn.errors import InvalidArgumentError
-from armnn.graph import Array
+from armnn.ir.graph import Array
 
 HOST_FACTORY_ID = "Host"
 """The factory that is always there, whose handles are NumPy arrays."""

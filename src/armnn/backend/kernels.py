@@ -15,8 +15,8 @@ from armnn.backend.binding import (
 )
 from armnn.backend.workloads import Support, Workload
 from armnn.errors import ExecutionError, InvalidArgumentError, describe
-from armnn.graph import Layer
-from armnn.registry import declare_operation, operation_registry
+from armnn.ir.graph import Layer
+from armnn.plugins.registry import declare_operation, operation_registry
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 

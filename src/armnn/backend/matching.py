@@ -12,7 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from armnn.backend.pattern_syntax import COMMUTATIVE, Call, Expression, Literal, Term, Variable
-from armnn.graph import Array, Layer, TensorInfo
+from armnn.ir.graph import Array, Layer, TensorInfo
+from armnn.ir.graph.views import graph_of, node_of
 
 _HALF_A_STEP_OF_BFLOAT16 = 2**-8
 
@@ -33,7 +34,7 @@ class Match:
 
 def find_matches(expression: Expression, last: Layer, rtol: float) -> Iterator[Match]:
     """Yield each way in which the layers up to `last` compute the expression."""
-    graph = last._graph
+    graph = graph_of(last)
     for bound in _Matcher(rtol).layer(expression.calls[-1], last, {}):
         layers = {bound[call] for call in expression.calls}
         inputs = {name: bound[Variable(name)] for name in expression.inputs}
@@ -42,7 +43,7 @@ def find_matches(expression: Expression, last: Layer, rtol: float) -> Iterator[M
         output = last.outputs[0]
         if output and made.isdisjoint(tensor.name for tensor in inputs.values()):
             yield Match(
-                tuple(sorted(layers, key=lambda layer: graph.positions[layer._node])),
+                tuple(sorted(layers, key=lambda layer: graph.positions[node_of(layer)])),
                 inputs,
                 {
                     n: graph.constants[t.name]
@@ -56,12 +57,12 @@ def find_matches(expression: Expression, last: Layer, rtol: float) -> Iterator[M
 
 def find_leak(match: Match) -> str | None:
     """Return why an inner value of the match must be computed after all, if one must."""
-    members = {layer._node for layer in match.layers}
+    members = {node_of(layer) for layer in match.layers}
     for layer in match.layers[:-1]:
         (tensor,) = filter(None, layer.outputs)
         if layer.is_model_output():
             return f"its inner value {tensor.name!r} is an output of the model"
-        for reader in layer._graph.consumers[tensor.name]:
+        for reader in graph_of(layer).consumers[tensor.name]:
             if reader not in members:
                 return f"its inner value {tensor.name!r} is also read by {reader}"
     return None
@@ -129,7 +130,7 @@ class _Matcher:
         return self._is_near(constant, literal.value)
 
     def _attributes(self, call: Call, layer: Layer, bound: _Bindings) -> _Bindings | None:
-        schema = layer._node.schema
+        schema = node_of(layer).schema
         defaults = schema.defaults if schema else {}
         for name in layer.attributes.keys() - call.attributes:
             if name not in defaults or not np.array_equal(layer.attributes[name], defaults[name]):

@@ -21,8 +21,8 @@ from armnn.backend.matching import Match, find_leak, find_matches
 from armnn.backend.pattern_syntax import parse_pattern
 from armnn.backend.workloads import Support, Workload
 from armnn.errors import BackendUnavailableError, InvalidArgumentError
-from armnn.graph import Array, Layer, SubgraphView
-from armnn.registry import declare_operation, operation_registry
+from armnn.ir.graph import Array, Layer, SubgraphView
+from armnn.plugins.registry import declare_operation, operation_registry
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from armnn.graph import Array, Layer, TensorInfo
-from armnn.graph.views import layer_of
+from armnn.ir.graph import Array, Layer, TensorInfo
+from armnn.ir.graph.views import graph_of, layer_of
 
 _MOVES_VALUES = frozenset(
     """Compress Concat DepthToSpace Expand Flatten Gather GatherElements GatherND GlobalMaxPool
@@ -172,10 +172,10 @@ def _read_output(layer: Layer, index: int, members: list[Layer]) -> QuantizedTen
 def _only_reader(layer: Layer, index: int) -> Layer:
     """Return the layer that alone needs an output, and takes it as its first input."""
     tensor = layer.outputs[index]
-    readers = layer._graph.consumers.get(tensor.name, ()) if tensor else ()
+    readers = graph_of(layer).consumers.get(tensor.name, ()) if tensor else ()
     if tensor is None or layer.is_model_output(index) or len(readers) != 1:
         raise _NoGroupError
-    reader = layer_of(layer._graph, readers[0])
+    reader = layer_of(graph_of(layer), readers[0])
     if reader.producers[:1] != (layer,):
         raise _NoGroupError
     return reader

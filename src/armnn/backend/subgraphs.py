@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
 from armnn.backend.workloads import Workload
-from armnn.graph import Array, Layer, SubgraphView
+from armnn.ir.graph import Array, Layer, SubgraphView
 
 if TYPE_CHECKING:
     import onnx

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from armnn.backend.memory import MemoryManager
 from armnn.errors import InvalidArgumentError
-from armnn.graph import Layer
+from armnn.ir.graph import Layer
 
 Workload: TypeAlias = Callable[..., Any]
 """Takes its inputs by position, and returns its output or a tuple of them.

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from armnn.errors import reraise_signal_exception
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.ort.values import OrtValue, check_device, dtype_of, unwrap
+from armnn.plugins.signals import raised_by_signal_handler
 
 
 def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
@@ -96,7 +96,8 @@ class IOBinding:
         try:
             results = self._session.run(list(self._targets), self._inputs, run_options)
         except Exception as error:
-            reraise_signal_exception(error)
+            if raised_by_signal_handler(error):
+                raise
             raise RuntimeError(f"Error in execution: {error}") from error
         self._outputs = [
             result if target is None else _copy_into(np.asarray(unwrap(target)), result, name)

@@ -3,10 +3,10 @@
 import warnings
 from typing import Any
 
-from armnn.loader import ensure_loaded
 from armnn.ort.engine import real_package
 from armnn.ort.keywords import engine_providers
-from armnn.registry import backend_registry
+from armnn.plugins.loader import ensure_loaded
+from armnn.plugins.registry import backend_registry
 
 _VERSION_FOLLOWED = "1.32.0"
 

@@ -5,10 +5,10 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from armnn.loader import ensure_loaded
 from armnn.ort.engine import ENGINE_ID, real_package
 from armnn.ort.options import WEIGHTS_FOLDER_KEY, SessionOptions
-from armnn.registry import backend_registry
+from armnn.plugins.loader import ensure_loaded
+from armnn.plugins.registry import backend_registry
 from armnn.runtime.selection import list_backends
 
 Providers: TypeAlias = dict[str, dict[str, Any]]

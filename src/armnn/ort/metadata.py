@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from armnn.graph import ModelDescription, TensorInfo
+from armnn.ir.graph import ModelDescription, TensorInfo
 
 _NO_VERSION = 2**63 - 1
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnn.backend import Cancellation
-from armnn.graph import TensorInfo
+from armnn.ir.graph import TensorInfo
 from armnn.ort.engine import real_package
 from armnn.ort.exceptions import new_exception
 from armnn.ort.keywords import Providers, is_engine_provider
@@ -18,6 +18,7 @@ from armnn.ort.metadata import ModelMetadata, NodeArg, element_name
 from armnn.ort.options import SessionOptions
 from armnn.ort.values import OrtValue, unwrap
 from armnn.session import Session
+from armnn.session.front import description_of, inferred_outputs_of
 
 
 class _LenientSession(Session):
@@ -40,9 +41,9 @@ class BackendRunner:
         self._sessions = {_Changes(): self.session}
         self._opening = threading.Lock()
 
-        description = self.session._description
+        description = description_of(self.session)
         self.inputs = list(map(NodeArg._of, self.session.inputs.values()))
-        inferred = {tensor.name: tensor for tensor in self.session._inferred_outputs}
+        inferred = {tensor.name: tensor for tensor in inferred_outputs_of(self.session)}
         self._output_names = description.output_names
         self.outputs = [
             NodeArg._of_output(description.outputs[name], inferred[name])
@@ -60,11 +61,9 @@ class BackendRunner:
         self, names: Sequence[str] | None, feed: Any, cancellation: Cancellation | None
     ) -> list[Any]:
         session = self.session
-        results = cancellation is None and session._network._shortcut(feed)
-        if not results:
-            if not self._is_usual(feed):
-                session, feed = self._read_unusual(feed)
-            results = session.run(feed, cancellation=cancellation)
+        if not self._is_usual(feed):
+            session, feed = self._read_unusual(feed)
+        results = session.run(feed, cancellation=cancellation)
         if not names:
             if len(results) == len(self._output_names):
                 return [*results.values()]

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.ort.metadata import ELEMENT_TYPES, element_name
 
 

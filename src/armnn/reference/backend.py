@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from armnn.backend import Backend, Support, Workload, WorkloadFactoryArguments
 from armnn.backend.kernels import KernelTable
-from armnn.graph import Layer
+from armnn.ir.graph import Layer
+from armnn.plugins.registry import CPU_REF
 from armnn.reference import containers
-from armnn.registry import CPU_REF
 from armnn.runtime import control_flow
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from armnn.backend import Workload
-from armnn.graph import Array, Layer
+from armnn.ir.graph import Array, Layer
 from armnn.reference.kernels.shapes import split_tensor
 
 

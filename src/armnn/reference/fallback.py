@@ -8,10 +8,10 @@ import onnx
 from onnx.reference import ReferenceEvaluator
 
 from armnn.backend import Workload
-from armnn.errors import describe, reraise_signal_exception
-from armnn.formats.export import value_info
-from armnn.formats.schemas import changed_meaning
-from armnn.graph import Layer, TensorInfo
+from armnn.errors import describe
+from armnn.ir.graph import Layer, TensorInfo
+from armnn.ir.protobuf.export import value_info
+from armnn.ir.protobuf.schemas import changed_meaning
 from armnn.reference.kernels.common import OLDEST_OPSET
 
 
@@ -24,7 +24,6 @@ def find_refusal(layer: Layer) -> str | None:
     try:
         _evaluator(layer)
     except Exception as error:  # it has no error type of its own for this
-        reraise_signal_exception(error)
         return f"onnx.reference cannot run it ({describe(error).splitlines()[0]})"
     return None
 

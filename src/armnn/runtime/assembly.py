@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 from armnn.backend import TensorHandleFactory, Workload
 from armnn.backend.binding import takes_keyword
 from armnn.errors import RunDeclinedError
-from armnn.graph import Array, TensorInfo
-from armnn.plan import Schedule, Step
-from armnn.registry import CPU_REF
+from armnn.ir.graph import Array, TensorInfo
+from armnn.ir.plan import Schedule, Step
+from armnn.plugins.registry import CPU_REF
 from armnn.runtime import control_flow
 from armnn.runtime.blame import blaming
 from armnn.runtime.devices import Devices

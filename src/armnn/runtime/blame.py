@@ -7,8 +7,8 @@ from armnn.errors import (
     BackendUnavailableError,
     ExecutionError,
     describe,
-    reraise_signal_exception,
 )
+from armnn.plugins.signals import raised_by_signal_handler
 
 
 class AbsentDeviceError(ExecutionError, BackendUnavailableError):
@@ -30,7 +30,8 @@ def blaming(backend_id: str, doing: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        reraise_signal_exception(error)
+        if raised_by_signal_handler(error):
+            raise
         blamed = failure(backend_id, doing, error)
         if isinstance(error, BackendUnavailableError):
             blamed = AbsentDeviceError(*blamed.args)

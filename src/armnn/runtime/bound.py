@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from armnn.backend import Workload
-from armnn.graph import Array, SubgraphView
-from armnn.plan import Plan, Step
+from armnn.ir.graph import Array, SubgraphView
+from armnn.ir.plan import Plan, Step
 from armnn.runtime.selection import ListedBackends
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from armnn.backend import Backend, BackendContext, BackendProfilingContext, NetworkEvent
-from armnn.registry import ProfilingService
+from armnn.plugins.registry import ProfilingService
 from armnn.runtime.blame import blaming
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Contexts:
 
 
 def _relay_to(contexts: Mapping[type, object]) -> "pluggy.HookRelay":
-    from armnn.observers import HookManager
+    from armnn.plugins.observers import HookManager
 
     manager = HookManager(BackendContext, BackendProfilingContext)
     for interface, context in contexts.items():

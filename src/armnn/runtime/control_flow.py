@@ -11,7 +11,7 @@ import numpy as np
 
 from armnn.backend import Cancellation, Workload
 from armnn.errors import ExecutionError
-from armnn.graph import Array, Node, TensorInfo
+from armnn.ir.graph import Array, Node, TensorInfo
 from armnn.runtime.blame import failure
 from armnn.runtime.instructions import Instruction
 from armnn.runtime.program import CancelledError, Program

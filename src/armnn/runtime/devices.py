@@ -13,7 +13,7 @@ from armnn.backend import (
     WorkloadFactoryArguments,
 )
 from armnn.errors import ExecutionError
-from armnn.registry import BackendRegistry
+from armnn.plugins.registry import BackendRegistry
 from armnn.runtime.blame import blaming
 from armnn.runtime.layout import PackingStrategy
 from armnn.runtime.memory import MemoryPool

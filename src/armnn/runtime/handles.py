@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from armnn.backend import TensorHandleFactory, Workload
 from armnn.errors import ExecutionError
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.runtime.memory import Key, Lease, MemoryPool
 from armnn.runtime.transfers import HOST, HOST_MEMORY
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from armnn.errors import InvalidArgumentError, describe, reraise_signal_exception
-from armnn.graph import Array, TensorInfo, format_shape
-from armnn.graph.tensor import shape_fits
+from armnn.errors import InvalidArgumentError, describe
+from armnn.ir.graph import Array, TensorInfo, format_shape
+from armnn.ir.graph.tensor import shape_fits
+from armnn.plugins.signals import raised_by_signal_handler
 
 
 class InputReader:
@@ -90,7 +91,8 @@ def _convert(value: Any, tensor: TensorInfo) -> Any:
         if tensor.dtype is not None:
             array = _cast(array, tensor.dtype)
     except Exception as error:  # an object's own __array__ or __dlpack__ may raise anything
-        reraise_signal_exception(error)
+        if raised_by_signal_handler(error):
+            raise
         got = error if isinstance(error, _MisfitError) else f"no array ({describe(error)})"
         message = f"Input {tensor.name!r}: expected {tensor}, got {got}."
         raise InvalidArgumentError(message) from error

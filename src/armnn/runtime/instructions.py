@@ -7,8 +7,8 @@ import numpy as np
 
 from armnn.backend import Workload
 from armnn.errors import ExecutionError
-from armnn.graph import Array, TensorInfo, format_shape
-from armnn.graph.tensor import shape_fits
+from armnn.ir.graph import Array, TensorInfo, format_shape
+from armnn.ir.graph.tensor import shape_fits
 from armnn.runtime.handles import Location
 from armnn.runtime.transfers import HOST
 

@@ -11,9 +11,9 @@ import numpy as np
 from armnn.backend import Cancellation
 from armnn.backend.cancellation import cancelled_after
 from armnn.errors import ExecutionError, InvalidArgumentError, RunTimeoutError
-from armnn.graph import Graph
-from armnn.plan import Request
-from armnn.registry import ProfilingService, did_you_mean
+from armnn.ir.graph import Graph
+from armnn.ir.plan import Request
+from armnn.plugins.registry import ProfilingService, did_you_mean
 from armnn.runtime.assembly import Assembler, NetworkParts
 from armnn.runtime.blame import CarrierError
 from armnn.runtime.bound import BoundPlan

@@ -11,9 +11,9 @@ from time import perf_counter_ns
 from typing import Any, NamedTuple
 
 from armnn.backend import Workload
-from armnn.graph import TensorInfo
-from armnn.plan import Step
-from armnn.registry import ProfilingService
+from armnn.ir.graph import TensorInfo
+from armnn.ir.plan import Step
+from armnn.plugins.registry import ProfilingService
 
 _EVENTS_KEPT = 1_000_000
 _SPANNING = ("control", "fallback")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armnn.backend import Cancellation
-from armnn.errors import reraise_signal_exception
+from armnn.plugins.signals import raised_by_signal_handler
 from armnn.runtime.blame import CarrierError, blaming, failure
 from armnn.runtime.handles import Leases
 from armnn.runtime.instructions import (
@@ -127,7 +127,8 @@ class Program:
 
 
 def _recover(instruction: Instruction, error: Exception, result: Any, values: list[Any]) -> None:
-    reraise_signal_exception(error)
+    if raised_by_signal_handler(error):
+        raise error
     if isinstance(error, CarrierError | CancelledError):
         raise error
     if (cancellation := values[CANCELLATION_SLOT]) and cancellation.is_cancelled:

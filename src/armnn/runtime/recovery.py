@@ -10,11 +10,11 @@ from armnn.errors import (
     ArmNNError,
     ExecutionError,
     RunDeclinedError,
-    reraise_signal_exception,
 )
-from armnn.graph import Array, Graph, Node
-from armnn.plan import Step, name_layers
-from armnn.registry import CPU_REF
+from armnn.ir.graph import Array, Graph, Node
+from armnn.ir.plan import Step, name_layers
+from armnn.plugins.registry import CPU_REF
+from armnn.plugins.signals import passing_signal_errors, raised_by_signal_handler
 from armnn.runtime.blame import CarrierError, failure
 from armnn.runtime.fallbacks import FallbackLog
 from armnn.runtime.instructions import (
@@ -199,6 +199,7 @@ class Recovery:
                 f"No other backend could step in. {further}"
             ) from error
 
+    @passing_signal_errors()
     def _substitute(
         self,
         key: object,
@@ -267,7 +268,8 @@ def _download(
     try:
         return {operand.tensor.name: operand.on_host(values) for operand in operands}
     except Exception as further:  # the device has gone, and the values with it
-        reraise_signal_exception(further)
+        if raised_by_signal_handler(further):
+            raise
         raise LostRunError(instruction.backend, instruction.doing) from error
 
 
@@ -282,6 +284,7 @@ def _upload(
         handle = factory.create_handle(value.shape, value.dtype, buffer, 0)
         factory.upload(value, handle)
     except Exception as error:
-        reraise_signal_exception(error)
+        if raised_by_signal_handler(error):
+            raise
         return Stranded(value, error)
     return handle

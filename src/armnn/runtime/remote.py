@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from armnn.backend import Backend, Cancellation
-from armnn.plan import Step
+from armnn.ir.plan import Step
 from armnn.runtime.profiling import Stopwatch
 from armnn.runtime.watching import Watcher
 

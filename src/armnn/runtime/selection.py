@@ -11,12 +11,11 @@ from armnn.errors import (
     BackendUnavailableError,
     InvalidArgumentError,
     describe,
-    reraise_signal_exception,
 )
-from armnn.graph import Layer
-from armnn.loader import find_rejection
-from armnn.plan import Request
-from armnn.registry import CPU_REF, BackendRegistry, did_you_mean, environment_list, nearest
+from armnn.ir.graph import Layer
+from armnn.ir.plan import Request
+from armnn.plugins.loader import find_rejection
+from armnn.plugins.registry import CPU_REF, BackendRegistry, did_you_mean, environment_list, nearest
 from armnn.runtime.remote import RemoteBackend
 
 _log = logging.getLogger("armnn")
@@ -119,7 +118,6 @@ class ListedBackends:
         try:
             answer: object = self._supports[backend_id].is_layer_supported(layer)
         except Exception as error:
-            reraise_signal_exception(error)
             reason = f"its support query raised {describe(error)}"
         else:
             if isinstance(answer, Support):
@@ -163,7 +161,6 @@ class ListedBackends:
         try:
             yield
         except Exception as error:
-            reraise_signal_exception(error)
             if self.request.options.get(backend_id) and isinstance(error, InvalidArgumentError):
                 raise
             raise _unavailable(backend_id, error) from error
@@ -186,7 +183,6 @@ def create_backend(registry: BackendRegistry, backend_id: str) -> Backend:
     except (KeyboardInterrupt, BackendUnavailableError):
         raise
     except BaseException as error:  # sys.exit() too: it must not end the application
-        reraise_signal_exception(error)
         raise BackendUnavailableError(
             f"its factory raised {describe(error).rstrip('.')}. Mend that, or disable the backend"
         ) from error

@@ -8,9 +8,9 @@ from armnn.backend import Cancellation, CompiledPart, CompilerBackend, Workload
 from armnn.backend.binding import takes_keyword
 from armnn.backend.traits import traits_of
 from armnn.errors import ExecutionError
-from armnn.graph import Array, Graph, SubgraphView
-from armnn.graph.views import layer_of
-from armnn.plan import Step
+from armnn.ir.graph import Array, Graph, SubgraphView
+from armnn.ir.graph.views import graph_of, layer_of
+from armnn.ir.plan import Step
 from armnn.runtime.bound import BoundPlan
 from armnn.runtime.devices import Devices
 from armnn.runtime.recovery import Excerpt
@@ -60,7 +60,7 @@ class StepLoader:
         workload = live.workload
         if workload is None:
             workload = device.workloads.create_workload(live.view.layers[0])
-        return LoadedStep(workload, live.view._graph.constants, live.constants)
+        return LoadedStep(workload, graph_of(live.view).constants, live.constants)
 
     def excerpt(self, step: Step, graph: Graph) -> Excerpt | None:
         """Return what another backend needs to run the step, unless its weights are to be freed."""

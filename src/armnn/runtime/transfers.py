@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from armnn.backend import HOST_FACTORY_ID, TensorHandleFactory
-from armnn.graph import Array
+from armnn.ir.graph import Array
 
 TransferKind = Literal["direct", "import", "copy"]
 HOST_MEMORY = "host"

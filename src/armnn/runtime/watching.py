@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn.plan import Step
+from armnn.ir.plan import Step
 from armnn.runtime.blame import CarrierError, blaming
 from armnn.runtime.fallbacks import Fallback
 from armnn.runtime.instructions import Operand
@@ -15,7 +15,7 @@ class Watcher:
     """Calls the hooks. What an observer raises ends the run, and reaches the caller unchanged."""
 
     def __init__(self, observers: Iterable[object]) -> None:
-        from armnn.observers import observer_hooks
+        from armnn.plugins.observers import observer_hooks
 
         self._hooks = observer_hooks(observers)
         self.watches_steps = bool(self._hooks.after_step.get_hookimpls())

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from armnn.errors import InvalidArgumentError
-from armnn.plan import Request
-from armnn.registry import BackendRegistry, environment_list
+from armnn.ir.plan import Request
+from armnn.plugins.registry import BackendRegistry, environment_list
 from armnn.runtime.selection import list_backends
 
 _log = logging.getLogger("armnn")

@@ -13,20 +13,19 @@ from armnn.errors import (
     InvalidArgumentError,
     ModelError,
     describe,
-    reraise_signal_exception,
 )
-from armnn.graph import Array
-from armnn.plan import Plan
-from armnn.plan.cache import NetworkCache, digest, file_identity
-from armnn.plan.container import FORMAT_VERSION
-from armnn.plan.values import encode_request, encode_value
-from armnn.registry import CPU_REF
-from armnn.registry.fingerprint import core_fingerprint
+from armnn.ir.graph import Array
+from armnn.ir.plan import Plan
+from armnn.ir.plan.cache import NetworkCache, digest, file_identity
+from armnn.ir.plan.container import FORMAT_VERSION
+from armnn.ir.plan.values import encode_request, encode_value
+from armnn.plugins.registry import CPU_REF
+from armnn.plugins.registry.fingerprint import core_fingerprint
 from armnn.runtime import BoundPlan, ListedBackends
 from armnn.session.restoring import StalePlanError, check_target, restore
 
 if TYPE_CHECKING:
-    from armnn.formats import Model, ModelSource
+    from armnn.compile.formats import Model, ModelSource
 
 _log = logging.getLogger("armnn")
 
@@ -68,8 +67,8 @@ class CacheSlot:
             return cls(cache, source, [FORMAT_VERSION, arguments, code, checked_runs])
         except InvalidArgumentError as error:
             _log.warning("The network is not cached: %s.", str(error).rstrip("."))
-        except OSError as error:  # of the model's file, and reading that will tell
-            reraise_signal_exception(error)
+        except OSError:  # of the model's file, and reading that will tell
+            return None
         return None
 
     def read(self, backends: ListedBackends) -> BoundPlan | None:
@@ -96,8 +95,8 @@ class CacheSlot:
 
     def load_model(self) -> "Model":
         """Read the model, and note which files it has."""
-        from armnn.formats import load_model
-        from armnn.formats.weights import noting_external_files
+        from armnn.compile.formats import load_model
+        from armnn.ir.protobuf.weights import noting_external_files
 
         self._locations = []
         with noting_external_files(self._note_weights):
@@ -113,7 +112,6 @@ class CacheSlot:
                     raise OSError(f"{path} changed while it was read")
             self._cache.write(self._key, plan, notes)
         except (OSError, InvalidArgumentError) as error:
-            reraise_signal_exception(error)
             _log.warning("The network is not cached in %s: %s", self._cache.folder, describe(error))
 
     def _check_idle_backends(self, plan: Plan, backends: ListedBackends) -> None:
@@ -152,7 +150,6 @@ class CacheSlot:
 
 
 def _log_miss(error: Exception) -> None:
-    reraise_signal_exception(error)
     _log.debug("The network is not in the cache: %s", describe(error))
 
 

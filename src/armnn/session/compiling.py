@@ -3,19 +3,19 @@
 import logging
 from typing import TYPE_CHECKING
 
-from armnn.graph import Graph
-from armnn.plan import Plan
+from armnn.ir.graph import Graph
+from armnn.ir.plan import Plan
 from armnn.runtime import BoundPlan, ListedBackends
 
 if TYPE_CHECKING:
-    from armnn.formats import Model
+    from armnn.compile.formats import Model
 
 _log = logging.getLogger("armnn")
 
 
 def compile_model(model: "Model", backends: ListedBackends, wants_bytes: bool = False) -> BoundPlan:
-    from armnn.optimizer import make_plan
-    from armnn.optimizer.folding import shaped_graph_of
+    from armnn.compile.optimizer import make_plan
+    from armnn.compile.optimizer.folding import shaped_graph_of
 
     graph = shaped_graph_of(model, backends.request.dims)
     try:
@@ -29,13 +29,13 @@ def compile_model(model: "Model", backends: ListedBackends, wants_bytes: bool = 
 
 def compile_graph(graph: Graph, backends: ListedBackends) -> BoundPlan:
     """Make a plan of any graph, such as some layers of a model."""
-    from armnn.optimizer import make_plan
+    from armnn.compile.optimizer import make_plan
 
     return make_plan(graph, backends)
 
 
 def compile_again(bound: BoundPlan, backend_id: str, wants_bytes: bool = False) -> BoundPlan:
-    from armnn.optimizer import recompile
+    from armnn.compile.optimizer import recompile
 
     return recompile(bound, backend_id, wants_bytes=wants_bytes)
 

@@ -10,17 +10,17 @@ from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
 from armnn.backend import Cancellation
 from armnn.errors import InvalidArgumentError
-from armnn.graph import TensorInfo
-from armnn.plan import Placement, Plan
-from armnn.plan.file import is_saved_network, read_plan
-from armnn.registry import BackendRegistry, backend_registry
+from armnn.ir.graph import ModelDescription, TensorInfo
+from armnn.ir.plan import Placement, Plan
+from armnn.ir.plan.file import is_saved_network, read_plan
+from armnn.plugins.registry import BackendRegistry, backend_registry
 from armnn.runtime import Fallback, LoadedNetwork, Profile, Transfer
 from armnn.session.arguments import Arguments
 from armnn.session.network import OptimizedNetwork, needed_inputs
 from armnn.session.opening import CacheArgument, Opened, Opener
 
 if TYPE_CHECKING:
-    from armnn.formats import ModelSource
+    from armnn.compile.formats import ModelSource
     from armnn.session.verifying import VerifyingNetwork
     from armnn.workers import WorkersArgument
 
@@ -106,7 +106,7 @@ class Session:
             plan, network = opener.open_plan(read_plan(source), arguments, label)
         else:
             if not (_is_path(model) or (opener.is_caching and isinstance(model, bytes))):
-                from armnn.formats import load_model
+                from armnn.compile.formats import load_model
 
                 source = load_model(model)  # a pickle must not see later changes to a message
             plan, network = opener.open_model(source, arguments.to_request(opener.registry, strict))
@@ -195,6 +195,16 @@ class Session:
                 "built from the backends that are installed there."
             )
         return self._recipe, ()
+
+
+def description_of(session: Session) -> ModelDescription:
+    """Return what the model's file says about itself, for the interfaces built on sessions."""
+    return session._description
+
+
+def inferred_outputs_of(session: Session) -> tuple[TensorInfo, ...]:
+    """Return the outputs with their inferred shapes, which may be more exact than the declared."""
+    return session._inferred_outputs
 
 
 def _is_path(value: object) -> TypeGuard[str | os.PathLike[str]]:

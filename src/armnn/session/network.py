@@ -7,10 +7,11 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from armnn.errors import InvalidArgumentError
-from armnn.graph import TensorInfo
-from armnn.plan import Placement, Plan
-from armnn.plan.file import plan_to_bytes, read_plan, write_plan
-from armnn.registry import BackendRegistry
+from armnn.ir.graph import TensorInfo
+from armnn.ir.plan import Placement, Plan
+from armnn.ir.plan.file import plan_to_bytes, read_plan, write_plan
+from armnn.plugins.registry import BackendRegistry
+from armnn.plugins.signals import passing_signal_errors
 from armnn.runtime import BoundPlan
 from armnn.session.arguments import Arguments
 from armnn.session.compiling import compile_model
@@ -18,7 +19,7 @@ from armnn.session.opening import Opened, Opener
 from armnn.session.restoring import find_difference, restore
 
 if TYPE_CHECKING:
-    from armnn.formats import Model
+    from armnn.compile.formats import Model
     from armnn.workers import Worker, WorkersArgument
 
 
@@ -47,6 +48,7 @@ class OptimizedNetwork:
     def placement(self) -> tuple[Placement, ...]:
         return tuple(self._plan.placement)
 
+    @passing_signal_errors()
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file, with the model and its compiled parts, that `Session` opens."""
         write_plan(self._with_bytes(), path)
@@ -121,6 +123,7 @@ def optimize(
     return optimize_with(model, arguments, registry, strict, workers=workers)
 
 
+@passing_signal_errors()
 def optimize_with(
     model: "Model",
     arguments: Arguments,
@@ -131,7 +134,7 @@ def optimize_with(
     workers: "WorkersArgument" = None,
 ) -> OptimizedNetwork:
     """`wants_bytes` spares an engine a second compile, when the network is going to be saved."""
-    from armnn.formats import Model
+    from armnn.compile.formats import Model
 
     if not isinstance(model, Model):
         raise InvalidArgumentError(

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from armnn.errors import BackendUnavailableError, ExecutionError, InvalidArgumentError
-from armnn.loader import ensure_loaded, find_rejection
-from armnn.plan import Plan, Request
-from armnn.registry import BackendRegistry, ProfilingService, backend_registry
+from armnn.ir.plan import Plan, Request
+from armnn.plugins.loader import ensure_loaded, find_rejection
+from armnn.plugins.registry import BackendRegistry, ProfilingService, backend_registry
+from armnn.plugins.signals import passing_signal_errors
 from armnn.runtime import BoundPlan, ListedBackends, LoadedNetwork, LoadSettings, Profile
 from armnn.runtime.blame import AbsentDeviceError
 from armnn.runtime.selection import list_backends
@@ -18,7 +19,7 @@ from armnn.session.compiling import compile_graph, compile_model, log_warnings
 from armnn.session.restoring import find_difference, restore
 
 if TYPE_CHECKING:
-    from armnn.formats import ModelSource
+    from armnn.compile.formats import ModelSource
     from armnn.session.caching import CacheSlot
     from armnn.session.verifying import Verification
     from armnn.workers import WorkersArgument
@@ -103,10 +104,11 @@ class Opener:
             request, self.registry, strict=self.strict, excluded=dict(self._excluded)
         )
 
+    @passing_signal_errors()
     def open_model(self, source: "ModelSource", request: Request) -> Opened:
         backends = self.list_backends(request)
         if (slot := self._find_slot(source, backends)) is None:
-            from armnn.formats import load_model
+            from armnn.compile.formats import load_model
 
             return self.load(compile_model(load_model(source), backends))
         if verification := self.verification:
@@ -134,6 +136,7 @@ class Opener:
             verification.slot = None
         return self.load(bound)
 
+    @passing_signal_errors()
     def open_plan(self, plan: Plan, arguments: Arguments, label: str) -> Opened:
         """Load a plan that was made earlier, or if it does not hold here, the model in it."""
         request = arguments.to_request(self.registry, self.strict, plan.request)
@@ -160,7 +163,7 @@ class Opener:
                 )
         backends.stop_workers()
         _log.warning("%s is placed and compiled anew. %s", label, reason)
-        from armnn.formats.model import model_of
+        from armnn.compile.formats.model import model_of
 
         for name, size in plan.request.dims.items():
             if request.dims[name] != size:
@@ -179,7 +182,7 @@ class Opener:
                 if self.strict or error.backend_id in self._excluded:
                     raise
                 self._excluded[error.backend_id] = str(error.__cause__)
-            from armnn.formats.model import model_of
+            from armnn.compile.formats.model import model_of
 
             request = _without_spent_hints(bound.plan, bound.plan.request)
             bound = compile_model(model_of(bound.plan), self.list_backends(request))

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from armnn.backend import Backend, CompilerBackend
 from armnn.backend.traits import traits_of
 from armnn.errors import BackendUnavailableError, UnsupportedLayerError
-from armnn.graph import Graph
-from armnn.graph.views import layer_of
-from armnn.plan import Plan, Request, Step
-from armnn.plan.values import encode_value
+from armnn.ir.graph import Graph
+from armnn.ir.graph.views import layer_of, node_of
+from armnn.ir.plan import Plan, Request, Step
+from armnn.ir.plan.values import encode_value
 from armnn.runtime import BoundPlan, ListedBackends
 from armnn.session.compiling import compile_again
 
@@ -112,7 +112,7 @@ def _claim_again(
         for node in step.origins
     }
     claims = (each for answer in answers.values() for each in answer._with_alternatives())
-    in_groups = {layer._node for claim in claims for layer in claim.together}
+    in_groups = {node_of(layer) for claim in claims for layer in claim.together}
     for node, answer in answers.items():
         if not (answer or answer.is_doubtful or node in in_groups):
             raise StalePlanError(f"Backend {backend_id!r} now declines {node}: {answer.reason}.")

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from typing import Self
 
 from armnn.errors import InvalidArgumentError
-from armnn.registry import ProfilingService
+from armnn.plugins.registry import ProfilingService
+from armnn.plugins.signals import passing_signal_errors
 from armnn.runtime import LoadedNetwork
 from armnn.session.arguments import Arguments
 from armnn.session.network import OptimizedNetwork
@@ -22,6 +23,7 @@ class Runtime:
         self._lock = threading.Lock()
         self._networks: list[LoadedNetwork] = []
 
+    @passing_signal_errors()
     def load_network(
         self,
         network: OptimizedNetwork,

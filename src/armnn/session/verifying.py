@@ -7,8 +7,8 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from armnn.errors import InvalidArgumentError
-from armnn.plan import Plan
-from armnn.plan.records import list_some
+from armnn.ir.plan import Plan
+from armnn.ir.plan.records import list_some
 from armnn.runtime import BoundPlan, Fallback, LoadedNetwork, LoadSettings
 from armnn.runtime.fallbacks import FallbackLog
 from armnn.runtime.shortcut import no_shortcut

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from armnn.errors import ArmNNError
-from armnn.graph import Array, format_shape
+from armnn.ir.graph import Array, format_shape
+from armnn.reference.comparison.tolerance import Judge
 from armnn.session import Session
 from armnn.testing.conditioning import RoundingSpread
 from armnn.testing.jobs import Values
 from armnn.testing.outcomes import BrokenRuleError, KitRule
-from armnn.verification.tolerance import Judge
 
 _THREADS = 4
 _RUNS_IN_A_THREAD = 6

@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterator
 
 from armnn.backend.patterns import declared_patterns
 from armnn.backend.quantized import QuantizedGroup, quantized_group
-from armnn.graph import Graph, Layer, TensorInfo
-from armnn.graph.views import layer_of
+from armnn.ir.graph import Graph, Layer, TensorInfo
+from armnn.ir.graph.views import layer_of
 from armnn.testing.generation import RECIPES
 from armnn.testing.outcomes import Capability
 

@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from armnn.errors import InvalidArgumentError
-from armnn.verification.tolerance import stated_tolerance
+from armnn.reference.comparison.tolerance import stated_tolerance
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,8 +15,15 @@ from typing import Any
 from onnx import defs
 
 from armnn.errors import InvalidArgumentError, describe
-from armnn.loader.guard import GuardedFactory
-from armnn.registry import CPU_REF, BackendFactory, backend_registry, did_you_mean, environment_list
+from armnn.plugins.loader.guard import GuardedFactory
+from armnn.plugins.registry import (
+    CPU_REF,
+    BackendFactory,
+    backend_registry,
+    did_you_mean,
+    environment_list,
+)
+from armnn.reference.comparison.tolerance import Tolerance
 from armnn.testing.campaign import Campaign
 from armnn.testing.cases import Case
 from armnn.testing.entry_module import check_packaging
@@ -28,7 +35,6 @@ from armnn.testing.runner import CaseRunner
 from armnn.testing.scheduler import Progress, Scheduler
 from armnn.testing.series import CaseRecord
 from armnn.testing.tally import add_failures, count_cases
-from armnn.verification.tolerance import Tolerance
 from armnn.workers import Worker
 
 _MOST_JOBS = 4

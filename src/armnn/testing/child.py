@@ -14,9 +14,9 @@ from onnx import defs
 from armnn.backend import Backend
 from armnn.backend.patterns import declared_patterns
 from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentError, describe
-from armnn.loader import LoadRecord, LoadStatus, load_dynamic_backends
-from armnn.processes import Channel
-from armnn.registry import BackendRegistry, backend_registry, operation_registry
+from armnn.plugins.loader import LoadRecord, LoadStatus, load_dynamic_backends
+from armnn.plugins.processes import Channel
+from armnn.plugins.registry import BackendRegistry, backend_registry, operation_registry
 from armnn.runtime.selection import create_backend, start_alone
 from armnn.testing.examination import Examination
 from armnn.testing.generation.graphs import DeclaredPattern

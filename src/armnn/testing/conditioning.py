@@ -17,8 +17,8 @@ import onnx
 import onnx.inliner
 from onnx import TensorProto, helper, numpy_helper
 
-from armnn.graph import Array
-from armnn.verification.tolerance import APPROXIMATED, EXACT, Tolerance
+from armnn.ir.graph import Array
+from armnn.reference.comparison.tolerance import APPROXIMATED, EXACT, Tolerance
 
 Values = Mapping[str, Any]
 

@@ -9,9 +9,9 @@ import importlib_metadata
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from armnn.loader import ENTRY_POINT_GROUP, LoadRecord, LoadStatus
-from armnn.processes import ChildEndedError, ChildProcess
-from armnn.registry import BACKEND_API_VERSION
+from armnn.plugins.loader import ENTRY_POINT_GROUP, LoadRecord, LoadStatus
+from armnn.plugins.processes import ChildEndedError, ChildProcess
+from armnn.plugins.registry import BACKEND_API_VERSION
 from armnn.testing.outcomes import KitRule, Outcome, Status
 
 _MOST_MODULES = 50
@@ -20,11 +20,11 @@ _MOST_SECONDS = 1.0
 # Runs in a fresh interpreter, where nothing is imported yet.
 _WATCH_IMPORT = """
 import importlib.machinery, json, pkgutil, sys, time
-import armnn, armnn.loader, armnn.registry, armnn.registry.version
+import armnn, armnn.plugins.loader, armnn.plugins.registry, armnn.plugins.registry.version
 
 # A version that follows this one is not the backend's own.
 shifted = armnn.BackendVersion(armnn.BACKEND_API_VERSION.major, 999)
-for module in (armnn, armnn.registry, armnn.registry.version):
+for module in (armnn, armnn.plugins.registry, armnn.plugins.registry.version):
     module.BACKEND_API_VERSION = shifted
 before, start = set(sys.modules), time.perf_counter()
 entry = pkgutil.resolve_name(channel.receive().decode())

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from armnn.errors import ArmNNError, UnsupportedLayerError, describe
-from armnn.plan.file import read_plan
-from armnn.registry import CPU_REF, BackendRegistry
+from armnn.ir.plan.file import read_plan
+from armnn.plugins.registry import CPU_REF, BackendRegistry
 from armnn.runtime import Fallback
 from armnn.session import OptimizedNetwork, Session, optimize
 from armnn.testing.behaviour import (

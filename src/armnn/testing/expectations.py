@@ -7,12 +7,18 @@ from functools import cached_property
 
 import onnx
 
+from armnn.compile.formats import load_model
+from armnn.compile.formats.model import graph_of
 from armnn.errors import ArmNNError, ExecutionError, InvalidArgumentError
-from armnn.formats import load_model
-from armnn.formats.model import graph_of
-from armnn.graph import Graph, TensorInfo
-from armnn.graph.structure import with_inner_nodes
-from armnn.registry import CPU_REF, BackendRegistry
+from armnn.ir.graph import Graph, TensorInfo
+from armnn.ir.graph.structure import with_inner_nodes
+from armnn.plugins.registry import CPU_REF, BackendRegistry
+from armnn.reference.comparison.tolerance import (
+    RANDOM_OPERATORS,
+    Judge,
+    Tolerance,
+    stated_tolerance,
+)
 from armnn.runtime.inputs import InputReader
 from armnn.session import Session
 from armnn.testing.behaviour import Run
@@ -20,7 +26,6 @@ from armnn.testing.cases import LongCase
 from armnn.testing.conditioning import RoundingSpread, add_noise
 from armnn.testing.jobs import Generated, Job, Values
 from armnn.testing.node_cases import NodeCase
-from armnn.verification.tolerance import RANDOM_OPERATORS, Judge, Tolerance, stated_tolerance
 
 
 class UnusableCaseError(Exception):

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from armnn.reference.comparison.tolerance import Tolerance, is_float
 from armnn.testing.cases import Case, LongCase
 from armnn.testing.generation import RandomLayer
 from armnn.testing.generation.graphs import RandomGraph, RandomGroup, RandomPattern
 from armnn.testing.node_cases import NodeCase
-from armnn.verification.tolerance import Tolerance, is_float
 from armnn.workers import Worker
 
 Values: TypeAlias = Mapping[str, Any]

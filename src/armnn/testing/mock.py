@@ -3,9 +3,9 @@
 from contextlib import AbstractContextManager
 
 from armnn.backend import Backend, LayerSupport, Support, WorkloadFactory, WorkloadFactoryArguments
-from armnn.graph import Layer
+from armnn.ir.graph import Layer
+from armnn.plugins.registry import BackendRegistry, backend_registry
 from armnn.reference import CpuRefBackend
-from armnn.registry import BackendRegistry, backend_registry
 
 
 class MockImportBackend(Backend):

@@ -9,8 +9,8 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from armnn.formats.walk import all_graphs
-from armnn.verification.tolerance import RANDOM_OPERATORS
+from armnn.compile.formats.walk import all_graphs
+from armnn.reference.comparison.tolerance import RANDOM_OPERATORS
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from armnn.registry import BackendFactory
+from armnn.plugins.registry import BackendFactory
 from armnn.testing.cases import Case
 
 

@@ -9,8 +9,8 @@ from typing import Any, cast
 
 import onnx
 
-from armnn.array_files import as_plain_arrays, read_arrays, write_arrays
-from armnn.formats.walk import all_graphs
+from armnn.compile.formats.walk import all_graphs
+from armnn.ir.array_files import as_plain_arrays, read_arrays, write_arrays
 from armnn.testing.cases import Case, LongCase
 from armnn.testing.jobs import Job
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import cast
 
 from armnn.errors import ArmNNError, BackendUnavailableError
-from armnn.processes import START_SECONDS, ChildEndedError, ChildProcess, NoChildError
+from armnn.plugins.processes import START_SECONDS, ChildEndedError, ChildProcess, NoChildError
 from armnn.testing.child import BackendSummary, OutcomeIfKilled
 from armnn.testing.jobs import BackendUnderTest, Job
 from armnn.testing.outcomes import KitRule, Outcome, Status

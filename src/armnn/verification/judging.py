@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from armnn.errors import ArmNNError
-from armnn.graph import Graph, Node
-from armnn.graph.structure import with_inner_nodes
-from armnn.plan import Request
+from armnn.ir.graph import Graph, Node
+from armnn.ir.graph.structure import with_inner_nodes
+from armnn.ir.plan import Request
+from armnn.plugins.registry import CPU_REF, BackendRegistry
 from armnn.reference import CpuRefBackend
-from armnn.registry import CPU_REF, BackendRegistry
-from armnn.verification.rounding import NoisyReference, is_within_rounding
+from armnn.reference.comparison.rounding import NoisyReference, is_within_rounding
+from armnn.reference.comparison.tolerance import RANDOM_OPERATORS, Judge, Tolerance
 from armnn.verification.running import Values, feeds_for, request_for, running
-from armnn.verification.tolerance import RANDOM_OPERATORS, Judge, Tolerance
 
 _NOISY_RUNS = 8  # at most: they end as soon as they explain the result
 

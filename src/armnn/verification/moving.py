@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from armnn.compile.optimizer import make_plan
 from armnn.errors import UnsupportedLayerError
-from armnn.graph.structure import with_inner_nodes
-from armnn.optimizer import make_plan
-from armnn.plan import Plan, Request
-from armnn.registry import CPU_REF
+from armnn.ir.graph.structure import with_inner_nodes
+from armnn.ir.plan import Plan, Request
+from armnn.plugins.registry import CPU_REF
 from armnn.runtime import BoundPlan, ListedBackends
 from armnn.verification.steps import Finding
 

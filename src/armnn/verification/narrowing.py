@@ -9,10 +9,10 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from armnn.graph import Graph, Node
+from armnn.ir.graph import Graph, Node
+from armnn.reference.comparison.tolerance import QUANTIZING
 from armnn.verification.judging import Judgement, Referee, is_random, names_made_by
 from armnn.verification.running import Values, cut_out
-from armnn.verification.tolerance import QUANTIZING
 
 _MOST_TO_PRUNE = 64  # layers, which are left out one at a time
 _AROUND_A_GROUP = ("DequantizeLinear", "QuantizeLinear")

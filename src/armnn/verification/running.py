@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeAlias
 
-from armnn.graph import Graph, Node, TensorInfo
-from armnn.optimizer import make_plan
-from armnn.plan import Plan, Request
-from armnn.registry import BackendRegistry
+from armnn.compile.optimizer import make_plan
+from armnn.ir.graph import Graph, Node, TensorInfo
+from armnn.ir.plan import Plan, Request
+from armnn.plugins.registry import BackendRegistry
 from armnn.runtime import ListedBackends, LoadedNetwork, LoadSettings
 
 Values: TypeAlias = Mapping[str, Any]

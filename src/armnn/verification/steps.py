@@ -13,20 +13,20 @@ from typing import Any
 
 import numpy as np
 
+from armnn.compile.optimizer import make_plan
 from armnn.errors import ArmNNError, ExecutionError
-from armnn.graph import Graph, Node, format_shape
-from armnn.graph.tensor import shape_fits
-from armnn.optimizer import make_plan
-from armnn.plan import Plan, Step, name_layers
-from armnn.plan.records import list_some
-from armnn.registry import CPU_REF, BackendRegistry
+from armnn.ir.graph import Graph, Node, format_shape
+from armnn.ir.graph.tensor import shape_fits
+from armnn.ir.plan import Plan, Step, name_layers
+from armnn.ir.plan.records import list_some
+from armnn.plugins.registry import CPU_REF, BackendRegistry
+from armnn.reference.comparison.tolerance import Tolerance
 from armnn.runtime import BoundPlan, LoadedNetwork, LoadSettings
 from armnn.runtime.inputs import InputReader
 from armnn.runtime.watching import Watcher
 from armnn.verification.judging import Referee
 from armnn.verification.narrowing import Culprit, Narrower, main_nodes
 from armnn.verification.running import Values, cut_out
-from armnn.verification.tolerance import Tolerance
 
 _ROUNDS_CHECKED = 16  # of a step in the body of a loop
 _BYTES_KEPT = 2**28  # steps are judged after the run, unless their values take more than this

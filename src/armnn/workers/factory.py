@@ -6,9 +6,9 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from armnn.errors import BackendUnavailableError, describe, reraise_signal_exception
-from armnn.loader.guard import GuardedFactory
-from armnn.registry import BackendRegistry, did_you_mean, operation_registry
+from armnn.errors import BackendUnavailableError, describe
+from armnn.plugins.loader.guard import GuardedFactory
+from armnn.plugins.registry import BackendRegistry, did_you_mean, operation_registry
 from armnn.workers.keeper import Keeper
 from armnn.workers.messages import Description, Recipe
 from armnn.workers.process import WorkerProcess
@@ -79,7 +79,6 @@ class WorkerFactory:
                 raise pickle.PicklingError("it is defined in the main script")
             return Recipe(id, pickled_factory=pickle.dumps(factory), modules=others)
         except (pickle.PicklingError, AttributeError, TypeError) as error:
-            reraise_signal_exception(error)
             raise BackendUnavailableError(
                 f"a worker cannot be told its factory ({describe(error)}). Define that at the top "
                 f"level of a module that {sys.executable} can import"

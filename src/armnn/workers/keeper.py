@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from armnn.backend import Cancellation
 from armnn.errors import ArmNNError, BackendUnavailableError, ExecutionError, describe
-from armnn.processes import START_SECONDS
+from armnn.plugins.processes import START_SECONDS
 from armnn.workers.memory import Store
 from armnn.workers.process import WorkerDiedError, WorkerProcess
 from armnn.workers.settings import Worker

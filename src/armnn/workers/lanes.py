@@ -17,10 +17,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from armnn.errors import reraise_signal_exception
-from armnn.graph import Array
-from armnn.plan.values import decode_dtype, decode_value, encode_value
-from armnn.processes import Channel
+from armnn.ir.graph import Array
+from armnn.ir.plan.values import decode_dtype, decode_value, encode_value
+from armnn.plugins.processes import Channel
+from armnn.plugins.signals import raised_by_signal_handler
 from armnn.workers.memory import create_shared_file
 from armnn.workers.messages import expect
 
@@ -140,7 +140,8 @@ class HostLane(Lane):
         try:
             question = self._write(head, values)
         except TimeoutError as error:
-            reraise_signal_exception(error)
+            if raised_by_signal_handler(error):
+                raise
             raise BrokenLaneError from error
         try:
             self._channel.send(question, deadline)
@@ -148,7 +149,8 @@ class HostLane(Lane):
                 self._grow(expect(int, answer[0][1]))
             return answer[0], [copied(value) for value in answer[1]], answer[2]
         except (EOFError, OSError, *DAMAGE) as error:
-            reraise_signal_exception(error)
+            if raised_by_signal_handler(error):
+                raise
             answer = ((), (), None)  # a traceback must not keep the memory mapped
             raise BrokenLaneError from error.with_traceback(None)
 

@@ -17,7 +17,7 @@ from armnn.errors import (
     UnsupportedLayerError,
     describe,
 )
-from armnn.plan.values import decode_value
+from armnn.ir.plan.values import decode_value
 
 _T = TypeVar("_T")
 

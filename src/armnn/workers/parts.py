@@ -7,10 +7,11 @@ from functools import partial
 from typing import Any
 
 from armnn.backend import Cancellation
-from armnn.errors import ArmNNError, describe, reraise_signal_exception
-from armnn.graph import TensorInfo
-from armnn.plan import Step, name_layers
-from armnn.registry import ProfilingService
+from armnn.errors import ArmNNError, describe
+from armnn.ir.graph import TensorInfo
+from armnn.ir.plan import Step, name_layers
+from armnn.plugins.registry import ProfilingService
+from armnn.plugins.signals import raised_by_signal_handler
 from armnn.runtime.profiling import ProfileEvent, Stopwatch
 from armnn.runtime.remote import RemoteWorkload
 from armnn.runtime.watching import Watcher
@@ -111,7 +112,8 @@ class Runs:
                 return read(values, notes)
             error: ArmNNError = decode_error(notes["error"])
         except DAMAGE as damage:
-            reraise_signal_exception(damage)
+            if raised_by_signal_handler(damage):
+                raise
             raise process.end_for_damage() from damage
         raise error
 

@@ -15,8 +15,8 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from armnn.backend import Cancellation
-from armnn.errors import BackendUnavailableError, ExecutionError, reraise_signal_exception
-from armnn.processes import DAMAGED, ChildEndedError, ChildProcess, NoChildError
+from armnn.errors import BackendUnavailableError, ExecutionError
+from armnn.plugins.processes import DAMAGED, ChildEndedError, ChildProcess, NoChildError
 from armnn.workers.lanes import DAMAGE, BrokenLaneError, Head, HostLane, Message
 from armnn.workers.messages import decode_error, expect
 
@@ -91,7 +91,6 @@ class WorkerProcess:
                 return read(result)
             raised = decode_error(error)
         except DAMAGE as damage:
-            reraise_signal_exception(damage)
             raise self.end_for_damage() from damage
         raise raised
 

@@ -19,11 +19,11 @@ from armnn.backend import (
     Workload,
 )
 from armnn.errors import UnsupportedLayerError
-from armnn.graph import Graph, Layer, ModelDescription, Node, SubgraphView
-from armnn.graph.views import layer_of
-from armnn.plan import Plan, Request, Schedule
-from armnn.plan.file import plan_to_bytes
-from armnn.registry import ProfilingService
+from armnn.ir.graph import Graph, Layer, ModelDescription, Node, SubgraphView
+from armnn.ir.graph.views import graph_of, layer_of, node_of, nodes_in
+from armnn.ir.plan import Plan, Request, Schedule
+from armnn.ir.plan.file import plan_to_bytes
+from armnn.plugins.registry import ProfilingService
 from armnn.runtime.remote import RemoteBackend
 from armnn.workers.keeper import Keeper
 from armnn.workers.memory import Store, read_span
@@ -49,10 +49,10 @@ class Proxy(RemoteBackend):
         return self
 
     def is_layer_supported(self, layer: Layer) -> Support:
-        graph = layer._graph
+        graph = graph_of(layer)
         return self._keeper.call(
             "claim",
-            *self._locate(graph, [layer._node]),
+            *self._locate(graph, [node_of(layer)]),
             store=self._graphs,
             read=partial(_read_support, graph),
         )
@@ -151,7 +151,7 @@ class _CompilerProxy(Proxy, CompilerBackend):
             reason, positions = reply
             return UnsupportedLayerError(expect(str, reason), layers=pick(part.layers, positions))
 
-        graph, positions = self._locate(part._graph, part._nodes)
+        graph, positions = self._locate(graph_of(part), nodes_in(part))
         self._keeper.call("read_graph", graph, store=self._graphs, read=bool)
         result = self._keeper.call(
             "compile", graph, positions, store.next_offset, store=store, read=read, seconds=None
@@ -173,14 +173,14 @@ class _SubgraphProxy(Proxy):
     """For any other backend. Each subgraph is one call, and a new worker compiles it again."""
 
     def optimize_subgraph_view(self, subgraph: SubgraphView) -> OptimizationViews:
-        graph, positions = self._locate(subgraph._graph, subgraph._nodes)
+        graph, positions = self._locate(graph_of(subgraph), nodes_in(subgraph))
 
         def read(reply: Any) -> OptimizationViews:
             pieces, refused = reply
             views = OptimizationViews()
             for piece in pieces:
                 view = subgraph.select(pick(subgraph.layers, piece))
-                source = (graph, self._locate(view._graph, view._nodes)[1])
+                source = (graph, self._locate(graph_of(view), nodes_in(view))[1])
                 part = Part(self._runs, next(self._numbers), self._graphs, source, has_steps=True)
                 views.substitute(view, part)
             for position, reason in refused:

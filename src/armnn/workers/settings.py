@@ -7,7 +7,7 @@ from numbers import Real
 from typing import TypeAlias
 
 from armnn.errors import InvalidArgumentError
-from armnn.registry import BackendRegistry, environment_list
+from armnn.plugins.registry import BackendRegistry, environment_list
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -3,8 +3,9 @@
 import json
 import os
 
-from armnn import Worker, ort
+from armnn import ort
 from armnn.ort.installation import KEYWORDS_VARIABLE
+from armnn.workers import Worker
 
 if __name__ == "onnxruntime":
     keywords = json.loads(os.environ.get(KEYWORDS_VARIABLE, "{}"))

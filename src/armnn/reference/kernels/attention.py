@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.reference.kernels.common import Result, kernel, widened
 
 

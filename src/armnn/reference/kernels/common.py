@@ -8,8 +8,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 
 from armnn.backend import operation
-from armnn.graph import Array, Layer
-from armnn.registry import CPU_REF
+from armnn.ir.graph import Array, Layer
+from armnn.plugins.registry import CPU_REF
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29  # the last one whose definitions the kernels were checked against

@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.reference.kernels.common import Ints, Result, along, kernel, rounds_once
 from armnn.reference.kernels.shapes import pad
 from armnn.reference.kernels.windows import plan_windows, sliding_windows

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.reference.kernels.common import Ints, Result, kernel, numpy_type, widened
 
 

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from armnn.graph import Array, Layer
+from armnn.ir.graph import Array, Layer
 from armnn.reference.kernels.common import Result, is_integer, kernel, numpy_type, rounds_once
 
 _UFUNCS: dict[str, np.ufunc] = {

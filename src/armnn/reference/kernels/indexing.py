@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn.graph import Array, Layer
+from armnn.ir.graph import Array, Layer
 from armnn.reference.kernels.common import Result, along, kernel
 
 _COMBINERS: dict[str, np.ufunc] = {

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.reference.kernels.common import Result, kernel, rounds_once
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.reference.kernels.common import Ints, Result, kernel, lowest, rounds_once
 from armnn.reference.kernels.reductions import mean_over
 from armnn.reference.kernels.shapes import padded

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn.graph import Array, Layer
+from armnn.ir.graph import Array, Layer
 from armnn.reference.kernels.common import Result, along, kernel, numpy_type
 from armnn.reference.kernels.convolution import convolve
 from armnn.reference.kernels.matrices import matmul

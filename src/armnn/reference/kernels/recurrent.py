@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.reference.kernels import activations as functions
 from armnn.reference.kernels.common import Result, kernel, widened
 from armnn.reference.kernels.matrices import matmul

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.reference.kernels.common import (
     Ints,
     Result,

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.reference.kernels.common import Ints, Result, along, as_ints, is_integer, kernel, widened
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.reference.kernels.common import Result, kernel, rounds_once
 from armnn.reference.kernels.resize import interpolation_weights
 

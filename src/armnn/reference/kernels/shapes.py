@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn.graph import Array, Layer
+from armnn.ir.graph import Array, Layer
 from armnn.reference.kernels.common import Ints, Result, as_ints, is_integer, kernel, widened
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.reference.kernels.common import Result, kernel, rounds_once
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn.graph import Array, Layer
+from armnn.ir.graph import Array, Layer
 from armnn.reference.kernels.common import Ints, Result, kernel
 
 _STRING = 8  # in ONNX's TensorProto.DataType

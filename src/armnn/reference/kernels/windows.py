@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.lib.stride_tricks import as_strided
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.reference.kernels.common import Ints
 from armnn.reference.kernels.shapes import padded
 

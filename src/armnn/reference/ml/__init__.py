@@ -8,7 +8,7 @@ workload, because the attributes hold the whole model, and are turned into array
 from collections.abc import Callable
 
 from armnn.backend import Workload
-from armnn.graph import Layer
+from armnn.ir.graph import Layer
 from armnn.reference.ml import features, linear, trees
 
 BUILDERS: dict[str, Callable[[Layer], Workload]] = {

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armnn.backend import Workload
-from armnn.graph import Array, Layer
+from armnn.ir.graph import Array, Layer
 from armnn.reference.ml.scores import as_rows, labels_of
 
 # How the names of attributes end, for lists and for single values, and the type that they hold.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armnn.backend import Workload
-from armnn.graph import Array, Layer
+from armnn.ir.graph import Array, Layer
 from armnn.reference.kernels.activations import sigmoid
 from armnn.reference.kernels.common import Result
 from armnn.reference.ml.scores import as_rows, for_both_classes, labels_of, transformed

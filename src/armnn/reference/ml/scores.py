@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.reference.kernels.activations import sigmoid, softmax
 from armnn.reference.kernels.common import Result
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armnn.backend import Workload
-from armnn.graph import Array, Layer
+from armnn.ir.graph import Array, Layer
 from armnn.reference.ml.scores import TRANSFORMS, as_rows, for_both_classes, labels_of, transformed
 
 _AGGREGATES = ("AVERAGE", "SUM", "MIN", "MAX")

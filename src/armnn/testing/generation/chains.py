@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from armnn.formats.schemas import BASELINE_OPSET
+from armnn.ir.protobuf.schemas import BASELINE_OPSET
 from armnn.testing.generation.draw import Shape
 from armnn.testing.generation.sketch import Sketch
 

@@ -14,8 +14,8 @@ from typing import Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from armnn.graph import Array
-from armnn.verification.tolerance import float_limits, is_float
+from armnn.ir.graph import Array
+from armnn.reference.comparison.tolerance import float_limits, is_float
 
 _T = TypeVar("_T")
 Shape: TypeAlias = tuple[int, ...]

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from onnx import helper
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
+from armnn.reference.comparison.tolerance import float_limits, is_float
 from armnn.testing.generation.draw import Shape
 from armnn.testing.generation.recipes import FLOATS, dtypes_of, recipe
 from armnn.testing.generation.sketch import Sketch
-from armnn.verification.tolerance import float_limits, is_float
 
 # The range of ordinary values, and that of extreme ones, where a function is not defined on all.
 _DOMAINS = {

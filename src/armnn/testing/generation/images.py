@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.testing.generation.recipes import FLOATS, WIDE_FLOATS, recipe
 from armnn.testing.generation.sketch import Sketch
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.testing.generation.draw import Shape
 from armnn.testing.generation.recipes import NUMBERS, recipe
 from armnn.testing.generation.sketch import Sketch

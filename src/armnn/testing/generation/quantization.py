@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.testing.generation.draw import Shape
 from armnn.testing.generation.neural import convolution
 from armnn.testing.generation.recipes import recipe

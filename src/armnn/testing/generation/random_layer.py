@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from armnn.formats.schemas import BASELINE_OPSET
-from armnn.graph import Array
+from armnn.ir.graph import Array
+from armnn.ir.protobuf.schemas import BASELINE_OPSET
 from armnn.testing.cases import Case
 from armnn.testing.generation.chains import write_chain
 from armnn.testing.generation.recipes import RECIPES, all_dtypes_of, dtypes_of, opsets_of

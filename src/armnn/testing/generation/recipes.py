@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from onnx import TensorProto, defs, helper
 
-from armnn.formats.schemas import BASELINE_OPSET
+from armnn.ir.protobuf.schemas import BASELINE_OPSET
 from armnn.testing.generation.sketch import Sketch
 
 Write: TypeAlias = Callable[[Sketch], object]

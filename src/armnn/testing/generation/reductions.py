@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
+from armnn.reference.comparison.tolerance import is_float
 from armnn.testing.generation.draw import Shape
 from armnn.testing.generation.recipes import FLOATS, WIDE_FLOATS, recipe
 from armnn.testing.generation.sketch import Sketch
-from armnn.verification.tolerance import is_float
 
 
 @recipe("ReduceSum ReduceSumSquare ReduceL1 ReduceMax ReduceMin ReduceProd")

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import defs, helper, numpy_helper, shape_inference
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.testing.generation.draw import Draw
 
 

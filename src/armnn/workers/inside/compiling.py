@@ -5,16 +5,16 @@ from dataclasses import replace
 from typing import Any
 
 from armnn.backend import CompilerBackend
+from armnn.compile.optimizer.compiling import as_bytes, pieces_around
+from armnn.compile.optimizer.groups import Group, as_units, members_of, nodes_of
+from armnn.compile.optimizer.overlaps import choose_claims
+from armnn.compile.optimizer.rewriting import Draft, rewrite
+from armnn.compile.optimizer.rounds import StepMaker, schedule
+from armnn.compile.optimizer.scheduling import in_running_order
 from armnn.errors import ExecutionError, UnsupportedLayerError
-from armnn.graph import Graph, Node, SubgraphView
-from armnn.graph.views import layer_of
-from armnn.optimizer.compiling import as_bytes, pieces_around
-from armnn.optimizer.groups import Group, as_units, members_of, nodes_of
-from armnn.optimizer.overlaps import choose_claims
-from armnn.optimizer.rewriting import Draft, rewrite
-from armnn.optimizer.rounds import StepMaker, schedule
-from armnn.optimizer.scheduling import in_running_order
-from armnn.plan import Step, name_layers
+from armnn.ir.graph import Graph, Node, SubgraphView
+from armnn.ir.graph.views import layer_of, node_of
+from armnn.ir.plan import Step, name_layers
 from armnn.runtime import ListedBackends, LiveStep
 
 
@@ -40,7 +40,7 @@ class Compiler:
         try:
             return as_bytes(backend.compile(part))
         except UnsupportedLayerError as error:
-            blamed = draft.origins_of(layer._node for layer in error.layers if layer in part)
+            blamed = draft.origins_of(node_of(layer) for layer in error.layers if layer in part)
             return [str(error), [nodes.index(node) for node in blamed]]
 
     def optimize(self, graph: Graph, positions: Sequence[int]) -> list[Any]:

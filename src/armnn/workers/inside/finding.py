@@ -11,10 +11,10 @@ from armnn.backend import Backend, CompilerBackend
 from armnn.backend.kernels import PATTERN_ENTRY
 from armnn.backend.traits import traits_of
 from armnn.errors import BackendUnavailableError, InvalidArgumentError, describe
-from armnn.loader import find_rejection, load_dynamic_backends
-from armnn.loader.guard import GuardedFactory
-from armnn.plan.values import encode_value
-from armnn.registry import BackendRegistry, backend_registry, operation_registry
+from armnn.ir.plan.values import encode_value
+from armnn.plugins.loader import find_rejection, load_dynamic_backends
+from armnn.plugins.loader.guard import GuardedFactory
+from armnn.plugins.registry import BackendRegistry, backend_registry, operation_registry
 from armnn.runtime.selection import create_backend
 from armnn.workers.messages import Description, Recipe
 

@@ -6,9 +6,9 @@ from contextlib import ExitStack
 from typing import Any, cast
 
 from armnn.errors import ExecutionError
-from armnn.graph import Graph, ModelDescription
-from armnn.plan import Plan, Schedule, Step
-from armnn.registry import ProfilingService
+from armnn.ir.graph import Graph, ModelDescription
+from armnn.ir.plan import Plan, Schedule, Step
+from armnn.plugins.registry import ProfilingService
 from armnn.runtime import BoundPlan, ListedBackends, LiveStep, Profile
 from armnn.runtime.assembly import Assembler, NetworkParts
 from armnn.runtime.blame import CarrierError

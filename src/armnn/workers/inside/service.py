@@ -18,13 +18,13 @@ import numpy as np
 
 from armnn.backend import Backend, CompilerBackend
 from armnn.errors import BackendUnavailableError
-from armnn.graph import Graph, TensorInfo
-from armnn.graph.views import layer_of
-from armnn.plan import Request, Step
-from armnn.plan.container import ContainerReader
-from armnn.plan.decoding import decode_plan
-from armnn.processes import Channel
-from armnn.registry import backend_registry
+from armnn.ir.graph import Graph, TensorInfo
+from armnn.ir.graph.views import layer_of, node_of
+from armnn.ir.plan import Request, Step
+from armnn.ir.plan.container import ContainerReader
+from armnn.ir.plan.decoding import decode_plan
+from armnn.plugins.processes import Channel
+from armnn.plugins.registry import backend_registry
 from armnn.runtime import ListedBackends
 from armnn.workers.inside.finding import create, describe_backend
 from armnn.workers.inside.network import Network, ThreadsRun
@@ -97,7 +97,7 @@ class Service:
         graph = self._graph(span)
         answer = self._backends.ask(self.backend_id, layer_of(graph, graph.nodes[positions[0]]))
         return [
-            [a.reason, a.is_doubtful, [graph.positions[layer._node] for layer in a.together]]
+            [a.reason, a.is_doubtful, [graph.positions[node_of(layer)] for layer in a.together]]
             for a in answer._with_alternatives()
         ]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import onnx
 from onnx import helper, numpy_helper
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.testing.generation.graphs.builder import FLOAT, RUNS, GraphBuilder, Value
 from armnn.testing.generation.graphs.control_flow import (
     FUNCTION_DOMAIN,

@@ -12,7 +12,7 @@ import onnx
 from numpy.typing import DTypeLike
 from onnx import defs, helper, numpy_helper, shape_inference
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.testing.generation.draw import Draw, MisfitError, Shape
 
 _T = TypeVar("_T")

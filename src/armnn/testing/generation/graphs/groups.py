@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.testing.generation.graphs import movement, neural
 from armnn.testing.generation.graphs.builder import RUNS, GraphBuilder, Shapes, Value, require
 from armnn.testing.generation.graphs.drawn import DrawnGraph

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import defs
 
 from armnn.backend.pattern_syntax import COMMUTATIVE, Call, Expression, Literal, Term, Variable
-from armnn.graph import Array
+from armnn.ir.graph import Array
 from armnn.testing.generation.draw import Shape
 from armnn.testing.generation.graphs.builder import RUNS, GraphBuilder, Shapes, Value, require
 from armnn.testing.generation.graphs.drawn import DrawnGraph

@@ -1,0 +1,86 @@
+"""Parses a model file, and says what a file is when it is none."""
+
+import io
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from armnn.compile.formats.wire import parse_model
+from armnn.errors import ModelError
+from armnn.ir.graph import Array
+
+_HEAD_BYTES = 512
+_OTHER_FILES = {
+    rb"\Z": "is empty. Download or export the model again",
+    rb"version https://git-lfs": "is a Git LFS pointer, not the model. Run `git lfs pull`",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|!--|html|head|body|meta|\?xml)": (
+        "is a saved HTML page, not the model. Download the raw file, not the page that shows it"
+    ),
+    rb"(?s).{4}TFL3": "is a TensorFlow Lite model. Convert it to ONNX, for example with tf2onnx",
+    rb"(?s).{4}ORTM": "is in ONNX Runtime's own .ort format. Use the .onnx file it was made from",
+    rb"(?s)PK\x03\x04.*\.pkl|\x80[\x02-\x05]": (
+        "is a PyTorch checkpoint or another pickle. Export the model with torch.onnx.export"
+    ),
+    rb"PK\x03\x04": "is a zip archive. Unpack it, or export it to ONNX if PyTorch or Keras made it",
+    rb"\x1f\x8b": "is compressed with gzip. Unpack it",
+    rb"\x89HDF": "is a Keras HDF5 file. Convert it to ONNX, for example with tf2onnx",
+    rb"GGUF": "is a GGUF file. Use an ONNX export of the model",
+    rb'(?s).{4}\x00{4}\{"': "is a safetensors file, with weights only. Use an ONNX export",
+    rb'\s*\{\s*"': "is a JSON file, not the model. Pass the .onnx file",
+}
+_IR_VERSION_TAG = b"\x08"  # the first byte that every exporter writes
+
+
+class ModelFile(NamedTuple):
+    """A parsed model, and the large initializers that were taken out of it."""
+
+    proto: onnx.ModelProto
+    weights: dict[str, Array]
+
+
+def read_file(path: Path) -> ModelFile:
+    try:
+        with path.open("rb") as file:
+            return _read(file) if file.seekable() else parse(file.read())
+    except IsADirectoryError:
+        raise ModelError("is a folder. Pass the .onnx file in it") from None
+    except OSError as error:
+        raise ModelError(f"cannot be read: {error.strerror or error}") from error
+
+
+def parse(data: bytes) -> ModelFile:
+    return _read(io.BytesIO(data))
+
+
+def _read(file: io.BufferedIOBase) -> ModelFile:
+    head = file.read(_HEAD_BYTES)
+    _refuse_other_files(head)
+    size = file.seek(0, io.SEEK_END)
+    if size > onnx.checker.MAXIMUM_PROTOBUF:
+        raise ModelError("is over ONNX's limit of 2 GiB. Save it with external weights")
+    try:
+        model, weights = parse_model(file, size)
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise ModelError("nests graphs deeper than the limit. Flatten it") from error
+        if "alloc" in str(error).lower():
+            raise MemoryError(str(error)) from error
+    else:
+        # The opsets follow the graph in the file, so a cut between them still parses.
+        if model.HasField("graph") and model.opset_import:
+            return ModelFile(model, weights)
+    if head.startswith(_IR_VERSION_TAG):
+        raise ModelError(
+            f"starts like an ONNX model, but is cut off or damaged ({size:,} bytes). "
+            "Download or export it again"
+        )
+    raise ModelError("is not an ONNX model. Export the network to ONNX, and pass that file")
+
+
+def _refuse_other_files(head: bytes) -> None:
+    for pattern, complaint in _OTHER_FILES.items():
+        if re.match(pattern, head):
+            raise ModelError(complaint)

@@ -1,5 +1,0 @@
-"""Reading, checking and converting ONNX models."""
-
-from armnn.formats.model import Model, ModelSource, load_model
-
-__all__ = ["Model", "ModelSource", "load_model"]

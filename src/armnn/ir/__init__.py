@@ -1,0 +1,1 @@
+"""Graphs and plans as plain data, and the files that hold them."""

@@ -1,0 +1,190 @@
+"""Reads a plan from a saved network.
+
+The graph and the placement are parsed when they are first used. A network that consists of
+compiled parts never needs them.
+"""
+
+import json
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+
+from armnn.ir.graph import Array, Graph, ModelDescription, Node, Schema, TensorInfo
+from armnn.ir.plan.container import ContainerReader
+from armnn.ir.plan.records import Placement, Plan, Request, Schedule, Step
+from armnn.ir.plan.values import decode_dtype, decode_tensor, decode_value
+
+_T = TypeVar("_T")
+
+
+def decode_plan(container: ContainerReader) -> Plan:
+    header = container.header
+    decoder = _GraphDecoder(container)
+    main = _Lazy(decoder.main)
+    graph = Graph(
+        nodes=_LazySequence(lambda: main.made().nodes),
+        inputs=tuple(map(decode_tensor, header["inputs"])),
+        outputs=tuple(map(decode_tensor, header["outputs"])),
+        constants=_LazyMapping(lambda: main.made().constants),
+        opsets=header["opsets"],
+        ir_version=header["ir_version"],
+    )
+    request = {name: decode_value(v, decoder.array) for name, v in header["request"].items()}
+    return Plan(
+        description=_decode_description(header["description"]),
+        request=Request(**request),
+        schedule=_decode_schedule(graph, header["steps"], container),
+        placement=_LazySequence(
+            partial(_decode_placement, container.structure(header["placement"]))
+        ),
+        targets=header["targets"],
+        skipped=tuple(header["skipped"]),
+        warnings=tuple(header["warnings"]),
+        is_mapped=True,
+    )
+
+
+def _decode_description(fields: dict[str, Any]) -> ModelDescription:
+    tensors: dict[str, Any] = {
+        name: {tensor.name: tensor for tensor in map(decode_tensor, fields[name])}
+        for name in ("inputs", "outputs", "overridable")
+    }
+    return ModelDescription(**(fields | tensors))
+
+
+def _decode_placement(block: memoryview) -> list[Placement]:
+    return [
+        Placement(layer, op, backend, declined, tuple(map(tuple, within)))
+        for layer, op, backend, declined, within in json.loads(bytes(block))
+    ]
+
+
+def _decode_schedule(graph: Graph, rows: list[Any], container: ContainerReader) -> Schedule:
+    def nodes_at(positions: list[int]) -> list[Node]:
+        return [graph.nodes[position] for position in positions]
+
+    steps = []
+    for row in rows:
+        origins = _LazySequence(partial(nodes_at, row["origins"]))
+        bodies = None
+        if "bodies" in row:
+            bodies = {
+                name: _decode_schedule(origins[0].bodies[name], inner, container)
+                for name, inner in row["bodies"].items()
+            }
+        steps.append(
+            Step(
+                backend=row["backend"],
+                kind=row["kind"],
+                origins=origins,
+                inputs=tuple([tensor and decode_tensor(tensor) for tensor in row["inputs"]]),
+                outputs=tuple([tensor and decode_tensor(tensor) for tensor in row["outputs"]]),
+                label=row["label"],
+                compiled=container.data(row["compiled"]) if "compiled" in row else None,
+                bodies=bodies,
+            )
+        )
+    return Schedule(graph, steps)
+
+
+class _GraphDecoder:
+    def __init__(self, container: ContainerReader) -> None:
+        self._container = container
+        self._tables = container.structure(container.header["graph"])
+        self._encoded_nodes = container.structure(container.header["nodes"])
+        self._opsets: dict[str, int] = container.header["opsets"]
+        self._tensors: list[TensorInfo] = []
+        self._schemas: dict[tuple[str, str], Schema] = {}
+
+    def main(self) -> Graph:
+        tables = json.loads(bytes(self._tables))
+        self._tensors = list(map(decode_tensor, tables["tensors"]))
+        for domain, op, facts in tables["schemas"]:
+            facts["attribute_names"] = frozenset(facts["attribute_names"])
+            facts["optional_outputs"] = frozenset(facts["optional_outputs"])
+            facts["defaults"] = self._attributes(facts["defaults"])
+            self._schemas[domain, op] = Schema(**facts)
+        return self._graph(tables["main"])
+
+    def array(self, encoded: list[Any]) -> Array:
+        """Return a read-only array, which for numbers is a view of the file."""
+        name, shape, content = encoded
+        dtype = decode_dtype(name)
+        if not dtype.hasobject:
+            return np.ndarray(shape, dtype, self._container.data(content))
+        array = np.array(decode_value(content, self.array), object).reshape(shape)
+        array.flags.writeable = False
+        return array
+
+    def _graph(self, fields: dict[str, Any]) -> Graph:
+        return Graph(
+            nodes=[self._node(row) for row in fields["nodes"]],
+            inputs=self._tensors_at(fields["inputs"]),
+            outputs=self._tensors_at(fields["outputs"]),
+            constants={name: self.array(value) for name, value in fields["constants"].items()},
+            opsets=self._opsets,
+            ir_version=self._container.header["ir_version"],
+        )
+
+    def _node(self, row: list[Any]) -> Node:
+        name, op, domain, inputs, outputs, captured, reads, bodies, attributes, (start, end) = row
+        return Node(
+            name=name,
+            op=op,
+            domain=domain,
+            opset=self._opsets[domain],
+            inputs=self._tensors_at(inputs),
+            outputs=self._tensors_at(outputs),
+            captured=self._tensors_at(captured),
+            reads=self._tensors_at(reads),
+            bodies={name: self._graph(body) for name, body in bodies.items()},
+            attributes=self._attributes(attributes),
+            schema=self._schemas.get((domain, op)),
+            encoded=bytes(self._encoded_nodes[start:end]),
+        )
+
+    def _attributes(self, encoded: dict[str, Any]) -> dict[str, Any]:
+        return {name: decode_value(value, self.array) for name, value in encoded.items()}
+
+    def _tensors_at(self, indices: list[int | None]) -> tuple[Any, ...]:
+        return tuple([None if index is None else self._tensors[index] for index in indices])
+
+
+class _Lazy(Generic[_T]):
+    """A value that is made once, whichever threads ask: nodes are compared by identity."""
+
+    def __init__(self, make: Callable[[], _T]) -> None:
+        self._make = make
+        self._values: list[_T] = []
+        self._lock = threading.Lock()
+
+    def made(self) -> _T:
+        if not self._values:
+            with self._lock:
+                self._values = self._values or [self._make()]
+        return self._values[0]
+
+
+class _LazySequence(_Lazy[Sequence[_T]], Sequence[_T]):
+    def __getitem__(self, index: Any) -> Any:
+        return self.made()[index]
+
+    def __iter__(self) -> Iterator[_T]:
+        return iter(self.made())
+
+    def __len__(self) -> int:
+        return len(self.made())
+
+
+class _LazyMapping(_Lazy[Mapping[str, _T]], Mapping[str, _T]):
+    def __getitem__(self, key: str) -> _T:
+        return self.made()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.made())
+
+    def __len__(self) -> int:
+        return len(self.made())

@@ -1,8 +1,0 @@
-"""From a graph to a plan: which backend runs each layer, and what each compiles.
-
-Importing this package does not import onnx.
-"""
-
-from armnn.optimizer.planning import make_plan, recompile
-
-__all__ = ["make_plan", "recompile"]

@@ -1,5 +1,0 @@
-"""The optimizer's result as plain data, its file, and the cache of such files."""
-
-from armnn.plan.records import CORE, Placement, Plan, Request, Schedule, Step, StepKind, name_layers
-
-__all__ = ["CORE", "Placement", "Plan", "Request", "Schedule", "Step", "StepKind", "name_layers"]

@@ -1,0 +1,41 @@
+"""Finds installed backends, tries them in a child process and registers the sound ones.
+
+A warm start reads `load`, which takes what is remembered from `cache`, imports and checks each
+backend in `contract`, and registers its `guard`. Every other file is imported when it is needed:
+`discovery` and `probe` at a first start, `selection` and `remedies` for what is refused, and
+`records` when somebody reads the `report`.
+"""
+
+from typing import TYPE_CHECKING
+
+from armnn.plugins.loader.cache import cache_folder
+from armnn.plugins.loader.load import (
+    DEFAULT_TIMEOUT,
+    ensure_loaded,
+    find_rejection,
+    load_dynamic_backends,
+)
+from armnn.plugins.loader.report import ENTRY_POINT_GROUP, LoadReport
+
+__all__ = [
+    "DEFAULT_TIMEOUT",
+    "ENTRY_POINT_GROUP",
+    "LoadRecord",
+    "LoadReport",
+    "LoadStatus",
+    "cache_folder",
+    "ensure_loaded",
+    "find_rejection",
+    "load_dynamic_backends",
+]
+
+if TYPE_CHECKING:
+    from armnn.plugins.loader.records import LoadRecord, LoadStatus
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from armnn.plugins.loader import records
+
+        return getattr(records, name)

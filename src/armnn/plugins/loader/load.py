@@ -1,0 +1,293 @@
+"""The way of every backend, from its entry point to the registry."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal
+
+from armnn.errors import BackendLoadError, InvalidArgumentError
+from armnn.plugins.loader.cache import Cache, third_party_distribution_finders
+from armnn.plugins.loader.contract import EntryModule
+from armnn.plugins.loader.guard import GuardedFactory
+from armnn.plugins.loader.lock import IMPORT, load_lock
+from armnn.plugins.loader.report import Candidate, LoadReport, Refusal
+from armnn.plugins.registry import BackendFactory, BackendRegistry, backend_registry
+from armnn.plugins.registry.declarations import pending, top_package
+from armnn.plugins.signals import passing_signal_errors
+
+if TYPE_CHECKING:
+    from armnn.plugins.loader.probe import Probe
+    from armnn.plugins.loader.records import LoadRecord
+    from armnn.plugins.loader.selection import Selection
+
+DEFAULT_TIMEOUT = 30.0
+_LONGEST_TIMEOUT = 1e6  # what every platform's timers can hold
+
+_logger = logging.getLogger("armnn")
+_imported: dict[str, str] = {}
+"""The module of each target that this process has run, and so needs no child for."""
+
+
+def load_dynamic_backends(
+    registry: BackendRegistry | None = None,
+    *,
+    paths: "Iterable[str | os.PathLike[str]] | str | os.PathLike[str] | None" = None,
+    only: Iterable[str] | None = None,
+    disable: Iterable[str] | None = None,
+    strict: bool = False,
+    isolate: "Literal['new', 'always', 'never']" = "new",
+    timeout: float = DEFAULT_TIMEOUT,
+    observers: Iterable[object] = (),
+) -> LoadReport:
+    """Register the installed backends that are sound, and report on all of them.
+
+    Args:
+        registry: Where to register them. By default, the process-wide registry.
+        paths: Search only these folders. They join the end of `sys.path`.
+        only: Entry-point or distribution names, in any letter case. The others are disabled.
+        disable: The same, for those to leave out. ARMNN_DISABLE_BACKENDS adds to it.
+        strict: Raise BackendLoadError if one is neither loaded nor disabled.
+        isolate: Which to try in a child process first. "new": those not yet seen to survive.
+        timeout: Seconds for each backend in that child.
+        observers: Objects whose hooks may refuse a backend, and hear of each record.
+    """
+    registry = backend_registry() if registry is None else registry
+    if not isinstance(registry, BackendRegistry):
+        raise InvalidArgumentError(f"registry must be a BackendRegistry, not {registry!r}.")
+    if isolate not in ("new", "always", "never"):
+        raise InvalidArgumentError(f"isolate must be 'new', 'always' or 'never', not {isolate!r}.")
+    if not isinstance(timeout, int | float) or not timeout > 0:
+        raise InvalidArgumentError(f"timeout must be a positive number, not {timeout!r}.")
+    selection = _select(only, disable, observers)
+    folders = None if paths is None else _find_folders(paths)
+    load = _Load(registry, selection, folders, isolate, float(min(timeout, _LONGEST_TIMEOUT)))
+    return load.run(strict=strict)
+
+
+def ensure_loaded(observers: Iterable[object] = ()) -> None:
+    """Load into the process-wide registry, unless somebody has or it is swapped."""
+    if backend_registry()._awaits_first_load():
+        _Load(backend_registry(), _select(None, None, observers)).run(only_if_first=True)
+
+
+def find_rejection(
+    registry: BackendRegistry, backend_id: str, observers: Iterable[object] = ()
+) -> "LoadRecord | None":
+    """Return the record of why an id or entry-point name is not to be used.
+
+    That is the latest load's, or a new one if an observer refuses a backend that is loaded.
+    """
+    if backend_id in registry and not observers:
+        return None
+    from armnn.plugins.loader.records import LoadRecord, LoadStatus
+
+    records = [r for r in registry._get_load_report() if backend_id in (r.backend_id, r.name)]
+    if backend_id not in registry:
+        return next((each for each in records if each.status is not LoadStatus.LOADED), None)
+    selection = _select(None, None, observers)
+    for record in records:
+        is_loaded = record.status is LoadStatus.LOADED
+        if is_loaded and selection and (reason := selection.ask_observers(record)):
+            return LoadRecord(**vars(record) | {"status": LoadStatus.DISABLED, "reason": reason})
+    return None
+
+
+class _Load:
+    """One load into one registry."""
+
+    def __init__(
+        self,
+        registry: BackendRegistry,
+        selection: "Selection | None",
+        paths: Sequence[str] | None = None,
+        isolate: str = "new",
+        timeout: float = DEFAULT_TIMEOUT,
+    ) -> None:
+        self._registry = registry
+        self._selection = selection
+        self._paths = paths
+        self._isolate = isolate
+        self._timeout = timeout
+        self._factories: dict[str, BackendFactory] = {}
+
+    @passing_signal_errors()
+    def run(self, strict: bool = False, only_if_first: bool = False) -> LoadReport:
+        report = LoadReport((), self._registry, {})
+        if load_lock.acquire():
+            try:
+                if not only_if_first or self._registry._awaits_first_load():
+                    report = self._load_all()
+            finally:
+                load_lock.release()
+        problems = _warn_of_problems(report)
+        if self._selection:
+            self._selection.tell_observers(report)
+        if strict and problems:
+            raise BackendLoadError("\n".join(problems), report)
+        return report
+
+    def _load_all(self) -> LoadReport:
+        sys.path.extend(folder for folder in self._paths or () if folder not in sys.path)
+        cache = Cache(self._paths)
+        candidates = [(each, self._refuse_unimported(each)) for each in self._discover(cache)]
+        probe = self._probe([each.target for each, refusal in candidates if not refusal], cache)
+        cache.save()  # before any backend's code runs here
+        pending.entry_modules.update(each.module for each, _ in candidates)
+
+        results = []
+        for candidate, refusal in candidates:
+            entry = EntryModule(candidate)
+            if not refusal and probe:
+                refusal = probe.find_refusal(candidate.target)
+            refusal = refusal or self._import_and_register(candidate, entry)
+            results.append(
+                (_describe(candidate, entry, refusal), refusal.details if refusal else "")
+            )
+        report = LoadReport(results, self._registry, self._factories)
+        self._registry._set_load_report(report)
+        return report
+
+    def _discover(self, cache: Cache) -> list[Candidate]:
+        candidates = cache.candidates
+        if candidates is None or _imported:
+            _forget_folder_listings()
+        if candidates is None or third_party_distribution_finders():
+            from armnn.plugins.loader.discovery import discover
+
+            candidates = discover(sys.path if self._paths is None else self._paths, cache)
+        if self._selection:
+            self._selection.warn_of_unmatched_names(candidates)
+        return candidates
+
+    def _refuse_unimported(self, candidate: Candidate) -> Refusal | None:
+        if self._selection and (reason := self._selection.reason_to_skip(candidate)):
+            return Refusal("disabled", reason)
+        if candidate.refused_as:
+            return Refusal(candidate.refused_as, candidate.refused_because)
+        return None
+
+    def _probe(self, targets: list[str], cache: Cache) -> "Probe | None":
+        """Try the targets in child processes, unless that would tell nothing new."""
+        if self._isolate == "never":
+            return None
+        afresh = self._isolate == "always"
+        running = set() if afresh else {t for t, name in _imported.items() if name in sys.modules}
+        if not afresh and (cache.find_survivors(IMPORT, targets) | running).issuperset(targets):
+            return None
+        from armnn.plugins.loader.probe import Probe
+
+        probe = Probe(IMPORT, cache, self._timeout)
+        probe.try_in_children(targets, afresh, running)
+        return probe
+
+    def _import_and_register(self, candidate: Candidate, entry: EntryModule) -> Refusal | None:
+        _imported[candidate.target] = candidate.module
+        try:
+            load_lock.importing = (candidate.module, time.monotonic() + self._timeout)
+            backend_id = pending.collect(candidate.module, entry.import_and_check)
+        except Refusal as refusal:
+            return refusal
+        finally:
+            load_lock.importing = None
+
+        guard = GuardedFactory(candidate, entry.factory, self._paths)
+        guard.arm(self._isolate, self._timeout)
+        holder = self._claim(backend_id, guard, entry.priority)
+        if backend_id in self._factories or not (holder is guard or _is_own(holder, candidate)):
+            from armnn.plugins.loader.remedies import explain_duplicate
+
+            return explain_duplicate(backend_id, holder)
+        if isinstance(holder, GuardedFactory) and self._isolate == "always":
+            holder.arm(self._isolate, self._timeout)
+        self._factories[backend_id] = holder
+
+        for declared in pending.release(candidate.module):
+            if (further_id := declared.id) == backend_id:
+                continue
+            if self._claim(further_id, declared, 0) is declared:
+                self._factories[further_id] = declared
+            else:
+                message = "%s registers a further backend %r by decorator, but that id is taken."
+                _logger.warning(message, candidate.distribution, further_id)
+        return None
+
+    def _claim(self, backend_id: str, factory: BackendFactory, priority: int) -> BackendFactory:
+        """Register the factory if the id is free, and return the factory that holds the id."""
+        try:
+            self._registry.register(backend_id, factory, priority=priority)
+        except InvalidArgumentError:
+            return self._registry.get_factory(backend_id)
+        return factory
+
+
+def _select(
+    only: Iterable[str] | None, disable: Iterable[str] | None, observers: Iterable[object]
+) -> "Selection | None":
+    if only is None and disable is None and not (observers or os.getenv("ARMNN_DISABLE_BACKENDS")):
+        return None
+    from armnn.plugins.loader.selection import Selection
+
+    return Selection(only, disable, observers)
+
+
+def _find_folders(paths: object) -> list[str]:
+    entries = paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
+    folders = []
+    for entry in entries:
+        if not isinstance(entry, str | os.PathLike):
+            raise InvalidArgumentError(f"paths must be a folder or a list of them, not {paths!r}.")
+        folder = os.path.abspath(os.path.expanduser(entry))
+        if os.path.exists(folder):
+            folders.append(folder)
+        else:
+            _logger.warning("%s in paths= does not exist.", folder)
+    return list(dict.fromkeys(folders))
+
+
+def _forget_folder_listings() -> None:
+    """Let imports see what was just installed.
+
+    `importlib.invalidate_caches` does too, but may import all of `importlib.metadata` for it.
+    """
+    for folder, finder in list(sys.path_importer_cache.items()):
+        if finder is None:
+            sys.path_importer_cache.pop(folder, None)
+        elif hasattr(finder, "invalidate_caches"):
+            finder.invalidate_caches()
+
+
+def _is_own(factory: BackendFactory, candidate: Candidate) -> bool:
+    """Tell whether a load registered this for the candidate, or its own decorator did."""
+    if isinstance(factory, GuardedFactory):
+        lasting = ("distribution", "name", "target")  # what an upgrade leaves as it is
+        return all(getattr(factory.candidate, key) == getattr(candidate, key) for key in lasting)
+    is_class = isinstance(factory, type)
+    return is_class and top_package(factory.__module__) == top_package(candidate.module)
+
+
+def _describe(candidate: Candidate, entry: EntryModule, refusal: Refusal | None) -> dict[str, Any]:
+    """Return the fields of a `LoadRecord`."""
+    return {
+        "name": candidate.name,
+        "backend_id": entry.backend_id,
+        "distribution": candidate.distribution,
+        "distribution_version": candidate.distribution_version,
+        "api_version": entry.api_version,
+        "status": refusal.status if refusal else "loaded",
+        "reason": str(refusal) if refusal else "",
+    }
+
+
+def _warn_of_problems(report: LoadReport) -> list[str]:
+    problems = []
+    for record in report if len(report.loaded) < len(report) else ():
+        if record.status not in ("loaded", "disabled"):
+            problem = (
+                f"Backend {record.name} of {record.distribution} is not loaded "
+                f"({record.status}): {record.reason}"
+            )
+            _logger.warning("%s", problem, extra={"load_record": record})
+            problems.append(problem)
+    return problems

@@ -1,0 +1,81 @@
+"""What the loader found, and what became of it."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+from armnn.plugins.registry import BackendFactory, BackendRegistry
+
+if TYPE_CHECKING:
+    from armnn.plugins.loader.records import LoadRecord
+
+ENTRY_POINT_GROUP = "armnn.backends"
+
+
+class Candidate(SimpleNamespace):
+    """An entry point, as discovery finds it without importing anything. It is remembered."""
+
+    name: str
+    distribution: str
+    distribution_version: str | None
+    module: str = ""
+    target: str = ""
+    """`module` or `module:object`."""
+    refused_as: str = ""
+    """The status, if the metadata alone refuses it."""
+    refused_because: str = ""
+
+
+class Refusal(Exception):
+    """A backend is not loaded. The text gives the cause and the remedy."""
+
+    def __init__(self, status: str, reason: str, details: str = "") -> None:
+        super().__init__(reason)
+        self.status = status
+        """The value of a `LoadStatus`."""
+        self.details = details
+
+
+class LoadReport:
+    """The records of one call of `load_dynamic_backends`, in the order of discovery."""
+
+    def __init__(
+        self,
+        results: Iterable[tuple[dict[str, Any], str]],
+        registry: BackendRegistry,
+        factories: Mapping[str, BackendFactory],
+    ) -> None:
+        self._results = tuple(results)
+        """The fields of each record, and its details."""
+        self._registry = registry
+        self._factories = dict(factories)
+
+    @property
+    def loaded(self) -> tuple[str, ...]:
+        """The ids of the backends that are loaded."""
+        return tuple(each["backend_id"] for each, _ in self._results if each["status"] == "loaded")
+
+    def get_details(self, record: "LoadRecord") -> str:
+        """Return the traceback or the child's last output behind a record, or an empty string."""
+        return self._results[list(self).index(record)][1]
+
+    def unload(self) -> None:
+        """Deregister the loaded backends. Live sessions keep working."""
+        factories, self._factories = self._factories, {}
+        for backend_id, factory in factories.items():
+            # The application may have given the id to something else since.
+            if backend_id in self._registry and self._registry.get_factory(backend_id) is factory:
+                self._registry.deregister(backend_id)
+
+    def __iter__(self) -> "Iterator[LoadRecord]":
+        from armnn.plugins.loader.records import LoadRecord, LoadStatus
+
+        for fields, _ in self._results:
+            yield LoadRecord(**fields | {"status": LoadStatus(fields["status"])})
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def __repr__(self) -> str:
+        outcomes = ", ".join(f"{record.name}: {record.status}" for record in self)
+        return f"<LoadReport [{outcomes}]>"

@@ -1,0 +1,254 @@
+"""Backend factories by id, after Arm NN's `BackendRegistry`."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Self
+
+from armnn.errors import InvalidArgumentError
+
+if TYPE_CHECKING:
+    from armnn.plugins.registry.profiling import ProfilingService
+
+BackendFactory = Callable[[], Any]
+
+CPU_REF = "CpuRef"
+"""The id of the built-in backend."""
+
+_CPU_REF_CLASS = "armnn.reference:CpuRefBackend"
+_CPU_REF_PRIORITY = -1_000_000
+CORE_LOADED_AT = time.time_ns()
+
+
+class _Contents:
+    """All that `copy()` copies and `swapped()` puts aside."""
+
+    def __init__(self) -> None:
+        self.factories: dict[str, tuple[BackendFactory, int]] = {}
+        self.allocators: dict[str, Any] = {}
+        self.strategies: dict[str, Any] = {}
+        self.load_report: Any = None
+
+
+class BackendRegistry:
+    """Factories, allocators and memory optimizer strategies by backend id. Thread-safe."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._contents = _Contents()
+        self._put_aside: list[_Contents] = []
+        self._profiling_service: ProfilingService | None = None
+        # In the copy that a session makes for its workers: those by id, and what it is a copy of.
+        self._workers: dict[str, Any] = {}
+        self._original: BackendRegistry | None = None
+
+    def register(self, id: str, factory: BackendFactory, *, priority: int = 0) -> None:
+        """Register a factory without calling it. A higher priority is preferred by default."""
+        if not isinstance(id, str) or not id:
+            raise InvalidArgumentError(f"A backend id must be a non-empty string, not {id!r}.")
+        if not callable(factory):
+            raise InvalidArgumentError(f"The factory of {id!r} must be callable, not {factory!r}.")
+        if not isinstance(priority, int):
+            raise InvalidArgumentError(f"The priority of {id!r} must be an int, not {priority!r}.")
+        with self._lock:
+            _add(self._contents.factories, id, (factory, priority), "factory")
+        self._count("backends_registered")
+
+    def deregister(self, id: str) -> None:
+        """Drop a backend's factory, allocator and strategy. An absent id is no error."""
+        with self._lock:
+            # Kept until the lock is free: their finalizers are a backend's code.
+            factory, _allocator, _strategy = (
+                self._contents.factories.pop(id, None),
+                self._contents.allocators.pop(id, None),
+                self._contents.strategies.pop(id, None),
+            )
+        if factory is not None:
+            self._count("backends_deregistered")
+
+    def get_factory(self, id: str) -> BackendFactory:
+        """Return a backend's factory. An unknown id raises InvalidArgumentError."""
+        return self._get(id)[0]
+
+    def get_priority(self, id: str) -> int:
+        """Return a backend's priority. An unknown id raises InvalidArgumentError."""
+        return self._get(id)[1]
+
+    def is_backend_registered(self, id: str) -> bool:
+        """Tell whether the id has a factory."""
+        return id in self
+
+    def get_backend_ids(self) -> set[str]:
+        """Return the registered ids."""
+        with self._lock:
+            return set(self._contents.factories)
+
+    def get_backend_ids_as_string(self) -> str:
+        """Return the registered ids, sorted and joined by commas."""
+        return ", ".join(sorted(self.get_backend_ids()))
+
+    def __contains__(self, id: object) -> bool:
+        with self._lock:
+            return id in self._contents.factories
+
+    def __len__(self) -> int:
+        with self._lock:
+            return len(self._contents.factories)
+
+    def __repr__(self) -> str:
+        return f"<BackendRegistry [{self.get_backend_ids_as_string()}]>"
+
+    def register_allocator(self, id: str, allocator: Any) -> None:
+        """Let an allocator supply a backend's memory. The backend need not be registered."""
+        with self._lock:
+            _add(self._contents.allocators, id, allocator, "allocator")
+
+    def get_allocators(self) -> dict[str, Any]:
+        """Return a copy of the allocators by backend id."""
+        with self._lock:
+            return dict(self._contents.allocators)
+
+    def deregister_allocator(self, id: str) -> None:
+        """Drop a backend's allocator, if it has one."""
+        with self._lock:
+            _allocator = self._contents.allocators.pop(id, None)
+
+    def register_memory_optimizer_strategy(self, id: str, strategy: Any) -> None:
+        """Let a strategy lay out a backend's tensors. The backend need not be registered."""
+        with self._lock:
+            _add(self._contents.strategies, id, strategy, "memory optimizer strategy")
+
+    def get_memory_optimizer_strategies(self) -> dict[str, Any]:
+        """Return a copy of the strategies by backend id."""
+        with self._lock:
+            return dict(self._contents.strategies)
+
+    def deregister_memory_optimizer_strategy(self, id: str) -> None:
+        """Drop a backend's strategy, if it has one."""
+        with self._lock:
+            _strategy = self._contents.strategies.pop(id, None)
+
+    def set_profiling_service(self, service: "ProfilingService | None") -> None:
+        """Let a service count registrations and deregistrations. None stops that."""
+        self._profiling_service = service
+
+    def get_profiling_service(self) -> "ProfilingService | None":
+        """Return the profiling service, if one is set."""
+        return self._profiling_service
+
+    def copy(self) -> "BackendRegistry":
+        """Return an independent registry with the same entries and profiling service."""
+        twin = BackendRegistry()
+        with self._lock:
+            twin._contents.factories.update(self._contents.factories)
+            twin._contents.allocators.update(self._contents.allocators)
+            twin._contents.strategies.update(self._contents.strategies)
+            twin._contents.load_report = self._contents.load_report
+        twin._profiling_service = self._profiling_service
+        return twin
+
+    @contextmanager
+    def registered(self, id: str, factory: BackendFactory, *, priority: int = 0) -> Iterator[Self]:
+        """Register a backend for the length of a `with` block."""
+        self.register(id, factory, priority=priority)
+        try:
+            yield self
+        finally:
+            self.deregister(id)
+
+    @contextmanager
+    def swapped(self) -> Iterator[Self]:
+        """Be empty for the length of a `with` block, in which `Session` loads no backends."""
+        with self._lock:
+            self._put_aside.append(self._contents)
+            self._contents = _Contents()
+        try:
+            yield self
+        finally:
+            with self._lock:
+                _temporary, self._contents = self._contents, self._put_aside.pop()
+
+    def _is_built_in(self, id: str) -> bool:
+        return self._contents.factories.get(id, (None,))[0] is _create_cpu_ref
+
+    def _fingerprint(self, id: str) -> str | None:
+        """Return a text that changes with the backend's code, or None if that cannot be known."""
+        from armnn.plugins.registry.fingerprint import fingerprint
+
+        factory: Any = self._contents.factories.get(id, (None,))[0]
+        if self._is_built_in(id):
+            return fingerprint(id, "armnn", CORE_LOADED_AT)
+        if hasattr(factory, "_armnn_fingerprint"):  # a worker's
+            return factory._armnn_fingerprint()  # type: ignore[no-any-return]
+        if hasattr(factory, "entry_module"):  # the loader's
+            return fingerprint(id, factory.entry_module, factory.loaded_at)
+        return None
+
+    def _without_workers(self) -> "BackendRegistry":
+        return self if self._original is None else self._original
+
+    def _replace_factory(self, id: str, factory: BackendFactory) -> None:
+        with self._lock:
+            _former = self._contents.factories.get(id, (None, 0))
+            self._contents.factories[id] = (factory, _former[1])
+
+    # The loader's notes. They are kept here so that they are copied and swapped with the rest.
+
+    def _get_load_report(self) -> Any:
+        return self._contents.load_report or ()
+
+    def _set_load_report(self, report: Any) -> None:
+        with self._lock:
+            self._contents.load_report = report
+
+    def _awaits_first_load(self) -> bool:
+        with self._lock:
+            return self._contents.load_report is None and not self._put_aside
+
+    def _get(self, id: str) -> tuple[BackendFactory, int]:
+        with self._lock:
+            entry = self._contents.factories.get(id)
+        if entry is None:
+            from armnn.plugins.registry.names import did_you_mean
+
+            suggestion = did_you_mean(str(id), self.get_backend_ids())
+            raise InvalidArgumentError(
+                f"No backend {id!r} is registered.{suggestion} "
+                f"Registered: {self.get_backend_ids_as_string() or 'none'}."
+            )
+        return entry
+
+    def _count(self, counter: str) -> None:
+        service = self._profiling_service
+        if service is not None:
+            service.increment(counter)
+
+
+def _add(table: dict[str, Any], id: str, value: object, kind: str) -> None:
+    if value is None:
+        raise InvalidArgumentError(f"The {kind} of {id!r} must not be None.")
+    if id in table:
+        raise InvalidArgumentError(
+            f"{id!r} is already registered with another {kind}. Deregister that one first."
+        )
+    table[id] = value
+
+
+def _create_cpu_ref() -> Any:
+    module, _, name = _CPU_REF_CLASS.partition(":")
+    return getattr(import_module(module), name)()
+
+
+_PROCESS_WIDE = BackendRegistry()
+_PROCESS_WIDE.register(CPU_REF, _create_cpu_ref, priority=_CPU_REF_PRIORITY)
+if sys.platform != "win32":  # the thread that holds the lock does not come along
+    os.register_at_fork(after_in_child=lambda: setattr(_PROCESS_WIDE, "_lock", threading.RLock()))
+
+
+def backend_registry() -> BackendRegistry:
+    """Return the process-wide backend registry. It starts with `CpuRef`."""
+    return _PROCESS_WIDE

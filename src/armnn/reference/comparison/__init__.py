@@ -1,0 +1,1 @@
+"""Decides whether an answer is close enough to the answer of `CpuRef`."""

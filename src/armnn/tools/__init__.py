@@ -1,0 +1,1 @@
+"""What is built on top of sessions: the command line and tuning."""

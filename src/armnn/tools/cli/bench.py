@@ -1,0 +1,114 @@
+"""`armnn bench`: which backend runs a model fastest, among those that get it right."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from armnn.tools.cli.model_options import ModelRequest, model_options
+from armnn.tools.cli.session_flags import session_flags
+from armnn.tools.cli.terminal import format_milliseconds, print_table, printable
+
+if TYPE_CHECKING:
+    from armnn.tools.cli.measurements import Measurement, Survey
+
+
+def _check_not_negative(ctx: click.Context, param: object, value: float | None) -> float | None:
+    if value is not None and not 0 <= value < float("inf"):  # FloatRange lets NaN through
+        raise click.BadParameter(f"expected a finite number of 0 or more, got {value}.")
+    return value
+
+
+@click.command()
+@model_options
+@session_flags("outputs", "trust", "cache", "workers")
+@click.option(
+    "--runs",
+    type=click.IntRange(min=1),
+    default=200,
+    metavar="N",
+    show_default=True,
+    help="The most timed runs on each backend.",
+)
+@click.option(
+    "--seconds",
+    default=3.0,
+    callback=_check_not_negative,
+    show_default=True,
+    help="Stop timing a backend after this long, once it has had three runs.",
+)
+@click.option(
+    "--tolerance",
+    type=float,
+    callback=_check_not_negative,
+    help="The relative error that counts as agreement. Default: by the model's precision.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(
+    request: ModelRequest, runs: int, seconds: float, tolerance: float | None, as_json: bool
+) -> None:
+    """Time MODEL on each usable backend, and recommend one.
+
+    CpuRef takes the layers that a backend declines, and gives the answer that the others must
+    agree with. The exit status is 1 if one does not.
+    """
+    from armnn.tools.cli.measurements import survey_backends
+    from armnn.tools.cli.progress import show_progress
+
+    with show_progress() as report:
+        survey = survey_backends(request, runs, seconds, tolerance, report)
+    if as_json:
+        click.echo(json.dumps(asdict(survey), indent=2))
+    else:
+        _print(survey)
+    sys.exit(1 if any(measured.agrees is False for measured in survey.measured) else 0)
+
+
+def _print(survey: Survey) -> None:
+    print_table(
+        ["Backend", "Layers", "Load", "Median", "10% to 90%", "Runs", "Answer"],
+        [
+            (
+                measured.backend,
+                f"{measured.layers:,} of {survey.layers:,}",
+                format_milliseconds(measured.load_ms),
+                format_milliseconds(measured.median_ms),
+                " to ".join(map(format_milliseconds, (measured.p10_ms, measured.p90_ms))),
+                f"{measured.runs:,}",
+                _verdict(measured, survey),
+            )
+            for measured in survey.measured
+        ],
+    )
+    notes = [f"Not timed: {id}: {why.rstrip('.')}." for id, why in survey.skipped.items()]
+    notes += [
+        f"{measured.backend} declined {measured.fallbacks:,} runs of its steps, so its time is "
+        "partly another backend's. `armnn explain --profile` says why."
+        for measured in survey.measured
+        if measured.fallbacks
+    ]
+    if not survey.repeatable:
+        notes.append("The model gives another answer at each run, so answers are not compared.")
+    if any(measured.agrees is False for measured in survey.measured):
+        notes.append(
+            f"Answers agree up to a relative error of {survey.tolerance:g} (--tolerance). "
+            "`armnn compare` finds the layer that is off."
+        )
+    click.echo()
+    for note in notes:
+        click.echo(printable(note))
+    click.echo(f"Recommended:\nARMNN_BACKENDS={printable(shlex.quote(survey.recommended))}")
+
+
+def _verdict(measured: Measurement, survey: Survey) -> str:
+    if measured.backend == survey.reference:
+        return "the reference"
+    if measured.agrees is None:
+        return "not compared"
+    error = "other shapes or NaNs" if measured.error is None else f"error {measured.error:.2g}"
+    return f"{'agrees' if measured.agrees else 'DIFFERS'} ({error})"

@@ -1,0 +1,230 @@
+"""The child process, which compiles, times and verifies one candidate at a time."""
+
+import copy
+import logging
+import pickle
+import statistics
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from armnn.backend.traits import traits_of
+from armnn.compile.formats import Model, load_model
+from armnn.errors import (
+    BackendUnavailableError,
+    InvalidArgumentError,
+    UnsupportedLayerError,
+    describe,
+)
+from armnn.ir.plan import Plan, Request
+from armnn.ir.plan.file import write_plan
+from armnn.plugins.processes import Channel
+from armnn.plugins.registry import BackendRegistry, ProfilingService, backend_registry
+from armnn.runtime import BoundPlan, ListedBackends, LoadedNetwork, LoadSettings, Profile
+from armnn.runtime.profiling import own_times
+from armnn.session.compiling import compile_graph, compile_model
+from armnn.session.restoring import restore
+from armnn.tools.tuning.candidates import PlacedLayer, Split, StepTime
+from armnn.tools.tuning.measuring import relative_error, time_runs, usual_tolerance
+from armnn.verification.moving import Move, choose_moves
+from armnn.verification.steps import StepChecker, describe_unchecked
+from armnn.workers import Worker, with_workers
+from armnn.workers.inside.finding import find_installed
+
+_PLAIN = LoadSettings(compile_graph)
+_PROFILE_SECONDS = 0.2
+_PROFILED_ROUNDS = 5
+_TURN_SECONDS = 0.06
+_LONG_ROUND_SECONDS = 0.25  # beside it, warming the processor's caches is nothing
+_QUIET_CHECK_SECONDS, _QUIET_CHECKS = 0.004, 50
+
+
+class Task(NamedTuple):
+    """What all candidates have in common."""
+
+    model: Path | Model
+    samples: Sequence[Mapping[str, Any]]
+    workers: Mapping[str, Worker]
+    distributions: Mapping[str, str | None]  # of the backends that a new interpreter can load
+
+
+class FirstRuns(NamedTuple):
+    answers: list[Any]
+    is_repeatable: bool
+    steps: Sequence[StepTime]
+
+
+class Verdict(NamedTuple):
+    moves: Sequence[Move]  # empty if it is right
+    warnings: Sequence[str]
+
+
+class Failure(NamedTuple):
+    text: str
+    is_unplaced: bool = False
+    is_bad_argument: bool = False
+
+
+def serve(channel: Channel, forked: tuple[Task, BackendRegistry] | None = None) -> None:
+    """Answer the host's calls for good. A fork has the host's own task and backends."""
+    logging.getLogger("armnn").handlers = [logging.NullHandler()]
+    logging.getLogger("armnn").propagate = False
+    service = Service(*(forked or (pickle.loads(channel.receive()), backend_registry())))
+    while True:
+        method, *arguments = pickle.loads(channel.receive())
+        try:
+            answer = getattr(service, method)(*arguments)
+        except Exception as error:
+            is_unplaced = isinstance(error, UnsupportedLayerError)
+            answer = Failure(describe(error), is_unplaced, type(error) is InvalidArgumentError)
+        _wait_until_quiet()
+        channel.send(pickle.dumps(answer))
+
+
+class Service:
+    """The host calls `compile`, `run_first`, and then the others."""
+
+    _plan: Plan
+
+    def __init__(self, task: Task, registry: BackendRegistry) -> None:
+        self._task = task
+        self._model = load_model(task.model)
+        self._registry = registry
+        self._unloaded: BoundPlan | None = None
+        self._network: LoadedNetwork | None = None
+        self._is_warm = False
+        self._round_seconds = 0.0
+
+    def greet(self) -> None:
+        """Return once the process is ready, which is on no candidate's account."""
+
+    def compile(self, request: Request) -> Split:
+        for id in self._task.distributions.keys() & set(request.backends):
+            with suppress(BackendUnavailableError):  # listing it says why
+                find_installed(id, self._task.distributions[id])
+        # As bytes, so that what is timed and verified is the very thing that is saved.
+        bound = compile_model(self._model, self._list_backends(request), wants_bytes=True)
+        plan = self._plan = bound.plan
+        self._unloaded = bound
+        traits = {id: traits_of(bound.backends.start(id)) for id in plan.busy_backends}
+        return Split(
+            {placed.layer: PlacedLayer(placed.op, placed.backend) for placed in plan.placement},
+            {id: dict(each.tuning_options) for id, each in traits.items()},
+            {id: dict(each.low_precision_options) for id, each in traits.items()},
+            frozenset(id for id in traits if plan.targets[id] is not None),
+            frozenset(id for placed in plan.placement for id in placed.declined),
+        )
+
+    def run_first(self) -> FirstRuns:
+        """Get the answers, and the time of each step if there are several."""
+        steps = [step for _, step in self._plan.schedule.walk()]
+        if len(steps) <= 1:
+            answers = self._run(network := self._timed_network())
+            self._is_warm = True
+            is_repeatable = self._are_alike(self._run(network), answers)
+            return FirstRuns(
+                answers, is_repeatable, [StepTime(s.backend, s.layers, 0) for s in steps]
+            )
+        service = ProfilingService()
+        profile = Profile(service)
+        rounds: list[Counter[tuple[str, tuple[str, ...]]]] = []
+
+        def run_profiled() -> list[Any]:
+            profile.clear()
+            answers = self._run(network)
+            rounds.append(Counter())
+            for event in own_times(profile.events):
+                if event.kind == "workload":
+                    rounds[-1][event.backend, event.layers] += event.duration_ns
+            return answers
+
+        with self._loaded(_PLAIN._replace(service=service, profile=profile)) as network:
+            answers = run_profiled()
+            _, last = time_runs(run_profiled, _PROFILE_SECONDS, most=_PROFILED_ROUNDS)
+        times = [StepTime(*step, min(each[step] for each in rounds) / 1e9) for step in rounds[-1]]
+        return FirstRuns(answers, self._are_alike(last, answers), times)
+
+    def take_turn(self) -> float:
+        """Return the seconds that all samples take together."""
+        network = self._timed_network()
+        samples = copy.deepcopy(self._task.samples)
+
+        def run_all() -> None:
+            for sample in samples:  # as `Session.run` does
+                _ = network._shortcut(sample) or network.run(sample)
+
+        if not self._is_warm or self._round_seconds < _LONG_ROUND_SECONDS:
+            run_all()
+        self._is_warm = True
+        self._round_seconds = statistics.median(time_runs(run_all, _TURN_SECONDS)[0])
+        return self._round_seconds
+
+    def verify(self, mendings: int) -> Verdict:
+        checker, warnings = StepChecker(), dict[str, None]()
+        self.unload()  # a device may not hold the weights twice
+        with self._loaded(checker.watching(_PLAIN)) as network:
+            for sample in self._task.samples:
+                found = checker.check(self._plan, self._registry, network, sample)
+                if found.off:
+                    return Verdict(choose_moves(self._plan, found.off, mendings), ())
+                if found.error:
+                    raise found.error
+                warnings |= dict.fromkeys(describe_unchecked(found))
+        return Verdict((), list(warnings))
+
+    def save(self, path: Path) -> None:
+        write_plan(self._plan, path)
+
+    def load(self) -> None:
+        self._timed_network()
+
+    def unload(self) -> None:
+        network, self._network, self._is_warm = self._network, None, False
+        if network:
+            network.unload()
+        if self._unloaded:
+            self._unloaded.backends.stop_workers()
+            self._unloaded = None
+
+    def _list_backends(self, request: Request) -> ListedBackends:
+        workers = {id: each for id, each in self._task.workers.items() if id in request.backends}
+        self._registry = with_workers(self._registry._without_workers(), workers)
+        backends = ListedBackends(request, self._registry)
+        backends.prepare(request.backends[0])  # or the next would be timed in its name
+        return backends
+
+    def _load(self, settings: LoadSettings) -> LoadedNetwork:
+        bound, self._unloaded = self._unloaded, None
+        bound = bound or restore(self._plan, self._list_backends(self._plan.request))
+        return LoadedNetwork(bound, settings)
+
+    @contextmanager
+    def _loaded(self, settings: LoadSettings) -> Iterator[LoadedNetwork]:
+        network = self._load(settings)
+        try:
+            yield network
+        finally:
+            network.unload()
+
+    def _timed_network(self) -> LoadedNetwork:
+        self._network = self._network or self._load(_PLAIN)
+        return self._network
+
+    def _run(self, network: LoadedNetwork) -> list[Any]:
+        samples = copy.deepcopy(self._task.samples)  # a faulty backend may write to them
+        return [list(network.run(sample).values()) for sample in samples]
+
+    def _are_alike(self, answers: list[Any], others: list[Any]) -> bool:
+        return relative_error(answers, others) <= usual_tolerance(self._plan.graph)
+
+
+def _wait_until_quiet() -> None:
+    """An engine's threads spin on after a run, and would slow the next candidate's turn."""
+    for _ in range(_QUIET_CHECKS):
+        before = time.process_time()
+        time.sleep(_QUIET_CHECK_SECONDS)
+        if time.process_time() - before < _QUIET_CHECK_SECONDS / 4:
+            return
