@@ -20,7 +20,7 @@ def declares(backend_id, extra_id):
 
 STATE = """
         def state(registry, *targets):
-            find = armnn.operation_registry()._find_all
+            from armnn.plugins.registry.operations import find_kernels as find
             kernels = [kernel() for target in targets for kernel, _ in find("Op", target)]
             return [registry.get_backend_ids_as_string(), kernels]
 """

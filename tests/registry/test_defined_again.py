@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import armnn
+from armnn.plugins.registry.operations import find_kernels
 
 DECLARE = "@armnn.operation('Neg', target=TARGET{})\n"
 
@@ -18,7 +19,7 @@ def notebook(request):
     def run(*cells):
         for cell in cells:
             exec(compile(cell, f"<cell {hash(cell)}>", "exec"), names)
-        return [k(1) for k, _ in armnn.operation_registry()._find_all("Neg", names["TARGET"])]
+        return [k(1) for k, _ in find_kernels("Neg", names["TARGET"])]
 
     return run
 

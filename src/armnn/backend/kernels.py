@@ -17,6 +17,7 @@ from armnn.backend.workloads import Support, Workload
 from armnn.errors import ExecutionError, InvalidArgumentError, describe
 from armnn.ir.graph import Layer
 from armnn.plugins.registry import declare_operation, operation_registry
+from armnn.plugins.registry.operations import find_kernels
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
@@ -100,7 +101,7 @@ class KernelTable:
     def _find(self, layer: Layer) -> tuple[Workload, Constraints] | str:
         """Return the first kernel that accepts the layer, or why none does."""
         refusals = []
-        for kernel, declared in operation_registry()._find_all(layer.op, self._target):
+        for kernel, declared in find_kernels(layer.op, self._target):
             constraints = declared if isinstance(declared, Constraints) else Constraints()
             try:
                 refusal = find_refusal(read_parameters(kernel), constraints, layer)

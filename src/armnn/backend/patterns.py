@@ -22,7 +22,8 @@ from armnn.backend.pattern_syntax import parse_pattern
 from armnn.backend.workloads import Support, Workload
 from armnn.errors import BackendUnavailableError, InvalidArgumentError
 from armnn.ir.graph import Array, Layer, SubgraphView
-from armnn.plugins.registry import declare_operation, operation_registry
+from armnn.plugins.registry import declare_operation
+from armnn.plugins.registry.operations import find_kernels
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
@@ -148,7 +149,7 @@ def pattern(
 
 def declared_patterns(backend_id: str) -> Sequence[Pattern]:
     """Return a backend's patterns, in the order of their declaring."""
-    entries = operation_registry()._find_all(PATTERN_ENTRY, backend_id)
+    entries = find_kernels(PATTERN_ENTRY, backend_id)
     return [entry for entry, _ in entries if isinstance(entry, Pattern)]
 
 

@@ -15,7 +15,14 @@ from armnn.errors import (
 from armnn.ir.graph import Layer
 from armnn.ir.plan import Request
 from armnn.plugins.loader import find_rejection
-from armnn.plugins.registry import CPU_REF, BackendRegistry, did_you_mean, environment_list, nearest
+from armnn.plugins.registry import (
+    CPU_REF,
+    BackendRegistry,
+    did_you_mean,
+    environment_list,
+    nearest,
+    split_names,
+)
 from armnn.runtime.remote import RemoteBackend
 
 _log = logging.getLogger("armnn")
@@ -209,7 +216,7 @@ def list_backends(backends: str | Iterable[str] | None, registry: BackendRegistr
         if not backends:
             raise BackendUnavailableError("No backend is registered.")
     elif isinstance(backends, str):
-        backends = backends.replace(",", " ").split()
+        backends = split_names(backends)
     listed = list(backends) if isinstance(backends, Iterable) else []
     if not listed or not all(isinstance(id, str) for id in listed):
         raise InvalidArgumentError(

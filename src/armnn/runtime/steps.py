@@ -11,6 +11,7 @@ from armnn.errors import ExecutionError
 from armnn.ir.graph import Array, Graph, SubgraphView
 from armnn.ir.graph.views import graph_of, layer_of
 from armnn.ir.plan import Step
+from armnn.plugins.registry.backends import get_load_report
 from armnn.runtime.bound import BoundPlan
 from armnn.runtime.devices import Devices
 from armnn.runtime.recovery import Excerpt
@@ -33,7 +34,7 @@ class StepLoader:
         self._bound = bound
         self._devices = devices
         self._keeps_weights = keeps_weights or bound.plan.is_mapped
-        records = bound.backends.registry._get_load_report()
+        records = get_load_report(bound.backends.registry)
         # RunDeclinedError came with API 1.1.
         self._never_decline = {r.backend_id for r in records if r.api_version == (1, 0)}
         self._never_decline |= {

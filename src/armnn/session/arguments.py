@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from armnn.errors import InvalidArgumentError
 from armnn.ir.plan import Request
-from armnn.plugins.registry import BackendRegistry, environment_list
+from armnn.plugins.registry import BackendRegistry, environment_list, split_names
 from armnn.runtime.selection import list_backends
 
 _log = logging.getLogger("armnn")
@@ -40,7 +40,7 @@ class Arguments(NamedTuple):
             if not outputs:
                 raise InvalidArgumentError("outputs is empty. Name at least one value.")
         if isinstance(trust, str):
-            trust = trust.replace(",", " ").split()
+            trust = split_names(trust)
         return cls(
             backends=None
             if backends is None

@@ -9,6 +9,7 @@ from armnn.ir.graph import Graph, Node
 from armnn.ir.graph.structure import with_inner_nodes
 from armnn.ir.plan import Request
 from armnn.plugins.registry import CPU_REF, BackendRegistry
+from armnn.plugins.registry.backends import replace_factory
 from armnn.reference import CpuRefBackend
 from armnn.reference.comparison.rounding import NoisyReference, is_within_rounding
 from armnn.reference.comparison.tolerance import RANDOM_OPERATORS, Judge, Tolerance
@@ -39,7 +40,7 @@ class Referee:
         self._request = request
         self._registry = registry.copy()
         self._registry.set_profiling_service(None)  # the application counts its own runs
-        self._registry._replace_factory(CPU_REF, CpuRefBackend)
+        replace_factory(self._registry, CPU_REF, CpuRefBackend)
         self._least = least
         self._stated = stated
 
@@ -104,7 +105,7 @@ class Referee:
     def _noisy_runs(self, graph: Graph, inputs: Values) -> Iterator[list[Values]]:
         """Yield the outputs so far, after each two runs."""
         reference, registry = NoisyReference(), self._registry.copy()
-        registry._replace_factory(CPU_REF, lambda: reference)
+        replace_factory(registry, CPU_REF, lambda: reference)
         outputs: list[Values] = []
         with self._on_reference(graph, registry) as (_, network):
             for reference.draw in range(_NOISY_RUNS):

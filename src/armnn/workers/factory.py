@@ -8,7 +8,9 @@ from typing import Any
 
 from armnn.errors import BackendUnavailableError, describe
 from armnn.plugins.loader.guard import GuardedFactory
-from armnn.plugins.registry import BackendRegistry, did_you_mean, operation_registry
+from armnn.plugins.registry import BackendRegistry, did_you_mean
+from armnn.plugins.registry.backends import get_load_report, replace_factory
+from armnn.plugins.registry.operations import find_kernel_modules
 from armnn.workers.keeper import Keeper
 from armnn.workers.messages import Description, Recipe
 from armnn.workers.process import WorkerProcess
@@ -63,7 +65,7 @@ class WorkerFactory:
     def _write_recipe(self) -> Recipe:
         """Say how the same interpreter gets the factory that this registry has."""
         registry, id = self._registry, self._id
-        modules = operation_registry()._find_modules(id)
+        modules = find_kernel_modules(id)
         if id in registry.get_allocators() or id in registry.get_memory_optimizer_strategies():
             _log.warning("The worker of %r does not use the host's allocator or strategy.", id)
         if "__main__" in modules:
@@ -91,8 +93,8 @@ def replace_factories(registry: BackendRegistry, workers: Mapping[str, Worker]) 
     replaced._original, replaced._workers = original, {**registry._workers, **workers}
     for id, worker in workers.items():
         if id in original or worker.python is not None:
-            replaced._replace_factory(id, WorkerFactory(id, worker, original))
-        elif not any(id in (each.name, each.backend_id) for each in original._get_load_report()):
+            replace_factory(replaced, id, WorkerFactory(id, worker, original))
+        elif not any(id in (each.name, each.backend_id) for each in get_load_report(original)):
             guess = did_you_mean(id, original.get_backend_ids())
             _log.warning("A worker is wanted for %r, which is no backend.%s", id, guess)
     return replaced
@@ -101,5 +103,5 @@ def replace_factories(registry: BackendRegistry, workers: Mapping[str, Worker]) 
 def move_into_reused_workers(registry: BackendRegistry, backend_id: str, worker: Worker) -> None:
     """For the kit, whose thousands of networks cannot each wait for a new process."""
     factory = WorkerFactory(backend_id, worker, registry.copy(), reuses_processes=True)
-    registry._replace_factory(backend_id, factory)
+    replace_factory(registry, backend_id, factory)
     registry._workers[backend_id] = worker

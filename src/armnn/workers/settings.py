@@ -7,7 +7,7 @@ from numbers import Real
 from typing import TypeAlias
 
 from armnn.errors import InvalidArgumentError
-from armnn.plugins.registry import BackendRegistry, environment_list
+from armnn.plugins.registry import BackendRegistry, environment_list, split_names
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,7 +36,7 @@ WorkersArgument: TypeAlias = str | Iterable[str] | Mapping[str, Worker] | None
 
 def _read_workers(workers: WorkersArgument) -> dict[str, Worker]:
     if isinstance(workers, str):
-        workers = workers.replace(",", " ").split()
+        workers = split_names(workers)
     if isinstance(workers, Iterable):
         pairs = (
             workers.items() if isinstance(workers, Mapping) else ((i, Worker()) for i in workers)

@@ -14,6 +14,7 @@ from armnn.plugins.loader.guard import GuardedFactory
 from armnn.plugins.loader.lock import IMPORT, load_lock
 from armnn.plugins.loader.report import Candidate, LoadReport, Refusal
 from armnn.plugins.registry import BackendFactory, BackendRegistry, backend_registry
+from armnn.plugins.registry.backends import awaits_first_load, get_load_report, set_load_report
 from armnn.plugins.registry.declarations import pending, top_package
 from armnn.plugins.signals import passing_signal_errors
 
@@ -68,7 +69,7 @@ def load_dynamic_backends(
 
 def ensure_loaded(observers: Iterable[object] = ()) -> None:
     """Load into the process-wide registry, unless somebody has or it is swapped."""
-    if backend_registry()._awaits_first_load():
+    if awaits_first_load(backend_registry()):
         _Load(backend_registry(), _select(None, None, observers)).run(only_if_first=True)
 
 
@@ -83,7 +84,7 @@ def find_rejection(
         return None
     from armnn.plugins.loader.records import LoadRecord, LoadStatus
 
-    records = [r for r in registry._get_load_report() if backend_id in (r.backend_id, r.name)]
+    records = [r for r in get_load_report(registry) if backend_id in (r.backend_id, r.name)]
     if backend_id not in registry:
         return next((each for each in records if each.status is not LoadStatus.LOADED), None)
     selection = _select(None, None, observers)
@@ -117,7 +118,7 @@ class _Load:
         report = LoadReport((), self._registry, {})
         if load_lock.acquire():
             try:
-                if not only_if_first or self._registry._awaits_first_load():
+                if not only_if_first or awaits_first_load(self._registry):
                     report = self._load_all()
             finally:
                 load_lock.release()
@@ -146,7 +147,7 @@ class _Load:
                 (_describe(candidate, entry, refusal), refusal.details if refusal else "")
             )
         report = LoadReport(results, self._registry, self._factories)
-        self._registry._set_load_report(report)
+        set_load_report(self._registry, report)
         return report
 
     def _discover(self, cache: Cache) -> list[Candidate]:

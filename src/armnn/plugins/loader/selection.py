@@ -8,7 +8,7 @@ from typing import Any
 from armnn.errors import InvalidArgumentError
 from armnn.plugins.loader.records import LoadRecord
 from armnn.plugins.loader.report import Candidate
-from armnn.plugins.registry import did_you_mean, environment_list
+from armnn.plugins.registry import did_you_mean, environment_list, split_names
 
 
 class Selection:
@@ -76,7 +76,9 @@ def normalize(distribution: str) -> str:
 
 
 def _names(argument: str, value: Iterable[str]) -> list[str]:
-    names = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if isinstance(value, str):
+        return split_names(value)
+    names = list(value) if isinstance(value, Iterable) else [value]
     if not all(isinstance(name, str) for name in names):
         raise InvalidArgumentError(f"{argument} must be a name or a list of names, not {value!r}.")
     return names

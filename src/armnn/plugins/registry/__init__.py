@@ -27,6 +27,7 @@ __all__ = [
     "nearest",
     "operation_registry",
     "register_backend",
+    "split_names",
 ]
 
 # What a warm start does not need is imported on first use.
@@ -37,10 +38,11 @@ _HOMES = {
     "environment_list": "names",
     "nearest": "names",
     "operation_registry": "operations",
+    "split_names": "names",
 }
 
 if TYPE_CHECKING:
-    from armnn.plugins.registry.names import did_you_mean, environment_list, nearest
+    from armnn.plugins.registry.names import did_you_mean, environment_list, nearest, split_names
     from armnn.plugins.registry.operations import OperationRegistry, operation_registry
     from armnn.plugins.registry.profiling import ProfilingService
 else:

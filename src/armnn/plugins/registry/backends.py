@@ -173,7 +173,7 @@ class BackendRegistry:
                 _temporary, self._contents = self._contents, self._put_aside.pop()
 
     def _is_built_in(self, id: str) -> bool:
-        return self._contents.factories.get(id, (None,))[0] is _create_cpu_ref
+        return is_built_in(self, id)
 
     def _fingerprint(self, id: str) -> str | None:
         """Return a text that changes with the backend's code, or None if that cannot be known."""
@@ -190,24 +190,6 @@ class BackendRegistry:
 
     def _without_workers(self) -> "BackendRegistry":
         return self if self._original is None else self._original
-
-    def _replace_factory(self, id: str, factory: BackendFactory) -> None:
-        with self._lock:
-            _former = self._contents.factories.get(id, (None, 0))
-            self._contents.factories[id] = (factory, _former[1])
-
-    # The loader's notes. They are kept here so that they are copied and swapped with the rest.
-
-    def _get_load_report(self) -> Any:
-        return self._contents.load_report or ()
-
-    def _set_load_report(self, report: Any) -> None:
-        with self._lock:
-            self._contents.load_report = report
-
-    def _awaits_first_load(self) -> bool:
-        with self._lock:
-            return self._contents.load_report is None and not self._put_aside
 
     def _get(self, id: str) -> tuple[BackendFactory, int]:
         with self._lock:
@@ -226,6 +208,39 @@ class BackendRegistry:
         service = self._profiling_service
         if service is not None:
             service.increment(counter)
+
+
+# For the core alone. They are functions so that the documented class does not show them.
+
+
+def is_built_in(registry: BackendRegistry, id: str) -> bool:
+    """Tell whether the id belongs to the core's own CpuRef, and not to a replacement."""
+    return registry._contents.factories.get(id, (None,))[0] is _create_cpu_ref
+
+
+def replace_factory(registry: BackendRegistry, id: str, factory: BackendFactory) -> None:
+    """Set a backend's factory, whether or not it has one, and keep its priority."""
+    with registry._lock:
+        # Kept until the lock is free: its finalizer is a backend's code.
+        former = registry._contents.factories.get(id, (None, 0))
+        registry._contents.factories[id] = (factory, former[1])
+
+
+def get_load_report(registry: BackendRegistry) -> Any:
+    """Return the records of the latest load into the registry. There are none before the first."""
+    return registry._contents.load_report or ()
+
+
+def set_load_report(registry: BackendRegistry, report: Any) -> None:
+    """Keep the loader's report in the registry, which copies and swaps it with the factories."""
+    with registry._lock:
+        registry._contents.load_report = report
+
+
+def awaits_first_load(registry: BackendRegistry) -> bool:
+    """Tell whether a session should load the installed backends into the registry."""
+    with registry._lock:
+        return registry._contents.load_report is None and not registry._put_aside
 
 
 def _add(table: dict[str, Any], id: str, value: object, kind: str) -> None:

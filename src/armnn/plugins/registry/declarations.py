@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from armnn.errors import InvalidArgumentError
-from armnn.plugins.registry.backends import backend_registry
+from armnn.plugins.registry.backends import backend_registry, replace_factory
 
 _T = TypeVar("_T")
 _BackendClass = TypeVar("_BackendClass", bound=type)
@@ -92,7 +92,7 @@ def register_backend(backend_class: _BackendClass) -> _BackendClass:
     if top_package(getattr(holder, "entry_module", "")) == top_package(backend_class.__module__):
         return backend_class  # its entry point holds the id, and the factory has imported this
     if isinstance(holder, type) and _is_defined_again(holder, backend_class):
-        registry._replace_factory(backend_id, backend_class)
+        replace_factory(registry, backend_id, backend_class)
     else:
         registry.register(backend_id, backend_class)
     return backend_class

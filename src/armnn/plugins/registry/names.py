@@ -4,10 +4,14 @@ import os
 from collections.abc import Iterable
 
 
-def environment_list(name: str) -> list[str]:
-    """Return the items of a comma-separated variable, without spaces and empty items."""
-    items = (item.strip() for item in os.environ.get(name, "").split(","))
-    return [item for item in items if item]
+def split_names(text: str) -> list[str]:
+    """Return the names in a text such as "A,B" or "A, B,". Commas and white space separate them."""
+    return text.replace(",", " ").split()
+
+
+def environment_list(variable: str) -> list[str]:
+    """Return the names that an environment variable lists."""
+    return split_names(os.environ.get(variable, ""))
 
 
 def nearest(name: str, choices: Iterable[str]) -> str | None:

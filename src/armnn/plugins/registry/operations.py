@@ -44,7 +44,7 @@ class OperationRegistry:
 
     def find_operation(self, name: str, target: str) -> Kernel | None:
         """Return the operator's first kernel on the target, or None."""
-        operations = self._find_all(name, target)
+        operations = self._operations.get((name, target))
         return operations[0][0] if operations else None
 
     # For `@operation`, whose constraints are no part of the public interface.
@@ -71,14 +71,8 @@ class OperationRegistry:
             kept.insert([*is_former, True].index(True), new)
             self._operations[name, target] = tuple(kept)
 
-    def _find_all(self, name: str, target: str) -> list[tuple[Kernel, Any]]:
-        """Return all the operator's kernels on the target, each with its constraints."""
-        return [each[:2] for each in self._operations.get((name, target), ())]
-
     def _find_modules(self, target: str) -> set[str]:
-        """Return the modules that have given the target kernels."""
-        found = [entries for key, entries in self._operations.copy().items() if key[1] == target]
-        return {origin.module for entries in found for _, _, origin in entries}
+        return find_kernel_modules(target)
 
 
 def _is_defined_again(old: tuple[Any, Any, Origin], new: tuple[Any, Any, Origin]) -> bool:
@@ -104,3 +98,18 @@ if sys.platform != "win32":  # the thread that holds the lock does not come alon
 def operation_registry() -> OperationRegistry:
     """Return the process-wide operation registry, which `@armnn.operation` fills."""
     return _PROCESS_WIDE
+
+
+# For the core alone. They are functions so that the documented class does not show them.
+
+
+def find_kernels(name: str, target: str) -> list[tuple[Kernel, Any]]:
+    """Return all of an operator's kernels on the target, each with its constraints."""
+    return [each[:2] for each in _PROCESS_WIDE._operations.get((name, target), ())]
+
+
+def find_kernel_modules(target: str) -> set[str]:
+    """Return the modules that have declared kernels for the target."""
+    operations = _PROCESS_WIDE._operations.copy()
+    found = [entries for key, entries in operations.items() if key[1] == target]
+    return {origin.module for entries in found for _, _, origin in entries}

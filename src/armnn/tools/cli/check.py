@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from armnn.plugins.registry import split_names
 from armnn.tools.cli.progress import show_progress
 from armnn.tools.cli.session_flags import option_value, session_flags
 from armnn.tools.cli.terminal import print_table, printable
@@ -88,7 +89,7 @@ def command(
     from armnn.testing.report import CAPABILITY_COLUMNS, COLUMNS
     from armnn.testing.reproduction import read_case
 
-    chosen = None if operators is None else operators.replace(",", " ").split()
+    chosen = None if operators is None else split_names(operators)
     if replay:
         case_folders, chosen, settings["jobs"] = (replay,), [], 1
     workers = keywords.get("workers", {})

@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import click
 
+from armnn.plugins.registry import split_names
+
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 
@@ -38,7 +40,7 @@ def _flag(
 
 
 def _parse_ids(text: str) -> list[str]:
-    ids = text.replace(",", " ").split()
+    ids = split_names(text)
     if not ids:
         raise click.BadParameter("it names no backend.")
     return ids

@@ -14,7 +14,8 @@ from armnn.errors import BackendUnavailableError, InvalidArgumentError, describe
 from armnn.ir.plan.values import encode_value
 from armnn.plugins.loader import find_rejection, load_dynamic_backends
 from armnn.plugins.loader.guard import GuardedFactory
-from armnn.plugins.registry import BackendRegistry, backend_registry, operation_registry
+from armnn.plugins.registry import BackendRegistry, backend_registry
+from armnn.plugins.registry.operations import find_kernels
 from armnn.runtime.selection import create_backend
 from armnn.workers.messages import Description, Recipe
 
@@ -77,7 +78,7 @@ def describe_backend(backend: Backend) -> Description:
 
 def _has_pattern_kernels(backend: Backend) -> bool:
     """Those are steps that no compiler makes bytes of."""
-    patterns: Any = operation_registry()._find_all(PATTERN_ENTRY, backend.id)
+    patterns: Any = find_kernels(PATTERN_ENTRY, backend.id)
     return any(pattern._kernel is not None for pattern, _ in patterns)
 
 
