@@ -58,3 +58,25 @@ def test_a_difference_says_where_and_how_much():
     assert difference("Add", floats(1, 2.5), floats(1, 2)) == (
         "is off in 1 of 2 elements, by up to 0.5: at [1] it is 2.5, not 2.0"
     )
+
+
+def test_the_inputs_are_read_at_most_once_and_not_at_all_for_a_right_answer():
+    reads = []
+
+    class Weights(np.ndarray):
+        def reshape(self, *shape):
+            reads.append(shape)
+            return np.asarray(self).reshape(*shape)
+
+    judge = Judge(["MatMul"] * 2, [np.ones((99, 99), "f").view(Weights)])
+    assert judge.find_difference(floats(1e-7, 2), floats(0, 2)) is None
+    assert not reads
+    assert all(judge.find_difference(floats(0.1, 2), floats(0, 2)) for _ in range(3))
+    assert len(reads) == 1
+
+
+def test_the_values_of_a_map_have_the_tolerance_of_float32():
+    judge = Judge(["LinearClassifier", "ZipMap"], [])
+    assert judge.find_difference([{"a": 0.3000001, "b": 0.7}], [{"b": 0.7, "a": 0.3}]) is None
+    assert judge.find_difference([{"a": 0.31, "b": 0.7}], [{"a": 0.3, "b": 0.7}])
+    assert judge.find_difference([{"a": 0.3}], [{"b": 0.3}])

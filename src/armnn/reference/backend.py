@@ -1,6 +1,7 @@
 """Decides how CpuRef runs each layer."""
 
 from collections.abc import Callable
+from importlib.util import find_spec
 
 from armnn.backend import Backend, Support, Workload, WorkloadFactoryArguments
 from armnn.backend.kernels import KernelTable
@@ -35,7 +36,11 @@ class _Table:
         # The core runs control flow, and offers the layers inside it one by one.
         if layer.since_version is None or (layer.domain, layer.op) in control_flow.BUILDERS:
             return own
-        from armnn.reference import fallback  # takes a while, and most models do without it
+        if find_spec("onnx") is None:
+            return Support.no(
+                f"{own.reason}, and onnx.reference needs onnx, which is not installed"
+            )
+        from armnn.reference import fallback  # slow to import, and most models do not need it
 
         refusal = fallback.find_refusal(layer)
         return Support.no(f"{own.reason}, and {refusal}") if refusal else Support.yes()

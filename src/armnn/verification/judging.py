@@ -55,10 +55,7 @@ class Referee:
             if placed.backend == self.backend and CPU_REF in placed.declined
             if placed.layer in by_name
         ]
-        operators = [node.op for node in by_name.values()]
-        constants = graph.constants_among(t for node in graph.nodes for t in node.reads)
-        read = [*feeds_for(graph, inputs).values(), *constants.values()]
-        judge = Judge(operators, read, self._least, self._stated)
+        judge = Judge.for_graph(graph, feeds_for(graph, inputs).values(), self._least, self._stated)
         differences = {
             name: f"its output {name!r} {difference}"
             for name in expected
