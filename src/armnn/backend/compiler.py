@@ -30,7 +30,11 @@ class CompilerBackend(Backend, ABC):
 
     @abstractmethod
     def get_target(self) -> str:
-        """Return what the bytes depend on, such as the SDK's version and the chip."""
+        """Return what the bytes depend on, such as the SDK's version and the chip.
+
+        The core adds the version of the backend's distribution, unless the class has the keyword
+        `target_covers_version=True`.
+        """
 
     @abstractmethod
     def compile(self, part: SubgraphView) -> bytes | bytearray | memoryview:

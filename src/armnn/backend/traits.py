@@ -21,6 +21,9 @@ class Traits(NamedTuple):
     load_options: Collection[str] = ()
     """The options on which neither the claims nor the compiled parts depend."""
 
+    target_covers_version: bool = False
+    """Whether parts that other versions of the backend compiled for the same target still load."""
+
     tuning_options: Mapping[str, Sequence[Any]] = MappingProxyType({})
     """For some options, the values that `armnn.tune` tries beside the default."""
 

@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any
 
 from armnn.backend import Backend, CompilerBackend, LayerSupport, Support
+from armnn.backend.traits import traits_of
 from armnn.errors import (
     BackendUnavailableError,
     InvalidArgumentError,
@@ -14,6 +15,7 @@ from armnn.errors import (
 )
 from armnn.ir.graph import Layer
 from armnn.ir.plan import Request
+from armnn.ir.plan.records import VERSION_SEPARATOR
 from armnn.plugins.loader import find_rejection
 from armnn.plugins.registry import (
     CPU_REF,
@@ -23,6 +25,7 @@ from armnn.plugins.registry import (
     nearest,
     split_names,
 )
+from armnn.plugins.registry.backends import get_load_report
 from armnn.runtime.remote import RemoteBackend
 
 _log = logging.getLogger("armnn")
@@ -95,6 +98,11 @@ class ListedBackends:
             target: object = backend.get_target()
             if not isinstance(target, str):
                 raise BackendUnavailableError(f"its get_target returned {target!r}, not a str")
+        if isinstance(backend, RemoteBackend) or traits_of(backend).target_covers_version:
+            return target  # a worker has added the version that is installed there
+        for record in get_load_report(self.registry):
+            if record.backend_id == backend_id and record.status == "loaded":
+                return f"{target}{VERSION_SEPARATOR}{record.distribution_version}"
         return target
 
     def is_usable(self, backend_id: str) -> bool:

@@ -48,7 +48,7 @@ def restore(plan: Plan, backends: ListedBackends, *, wants_bytes: bool = False) 
 
 def check_target(plan: Plan, backends: ListedBackends, backend_id: str) -> None:
     then, now = plan.targets[backend_id], backends.get_target(backend_id)
-    if then != now:
+    if not plan.fits_target(backend_id, now):
         raise StalePlanError(
             f"Backend {backend_id!r} has the target {now!r} here, and compiled for {then!r}."
         )

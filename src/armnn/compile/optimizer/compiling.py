@@ -6,6 +6,7 @@ from typing import TypeAlias
 from armnn.backend import CompilerBackend
 from armnn.compile.optimizer.groups import Group, indivisible_units, members_of, nodes_of
 from armnn.compile.optimizer.rewriting import Draft
+from armnn.compile.optimizer.temporary_errors import may_be_temporary
 from armnn.compile.optimizer.views import Compiled, make_step
 from armnn.errors import (
     BackendUnavailableError,
@@ -48,6 +49,7 @@ class PartCompiler:
         self._errors: dict[_Units, tuple[str, list[_Unit]]] = {}  # the reason, and those named
         self._has_succeeded = False
         self.warning: str | None = None
+        self.temporary_error: str | None = None  # one that the next start may not meet
 
     def run(self) -> Compiled:
         compiled = Compiled({}, [])
@@ -108,6 +110,8 @@ class PartCompiler:
                 self._has_succeeded = True
             except Exception as error:
                 reason = COMPILE_FAILURE + _shortened(describe(error).rstrip("."))
+                if may_be_temporary(error):
+                    self.temporary_error = reason.removeprefix(COMPILE_FAILURE)
                 if isinstance(error, BackendUnavailableError):
                     raise _HopelessError(reason) from error
                 layers = error.layers if isinstance(error, UnsupportedLayerError) else ()

@@ -53,10 +53,16 @@ def make_plan(
         targets={id: backends.get_target(id) for id in request.backends if id in backends.asked},
         skipped=tuple(backends.skipped),
         warnings=(
+            *(
+                f"Backend {id!r} failed to compile some layers, for a reason that may be "
+                f"temporary: {reason}. The resulting placement is not cached."
+                for id, reason in maker.temporary_errors.items()
+            ),
             *maker.warnings,
             *doubt_warnings(placer.kept_doubts()),
             *crossing_warnings(steps, placement),
         ),
+        is_provisional=bool(maker.temporary_errors),
     )
     return BoundPlan(plan, backends, maker.live_steps)
 

@@ -26,6 +26,7 @@ class StepMaker:
         self.backends = backends
         self.live_steps: dict[Step, LiveStep] = {}
         self.warnings: list[str] = []
+        self.temporary_errors: dict[str, str] = {}  # by backend
         self._wants_bytes = wants_bytes
 
     def compile_round(
@@ -83,6 +84,8 @@ class StepMaker:
             compiler = PartCompiler(backend, subgraph, draft, self._wants_bytes)
             compiled = compiler.run()
             self.warnings += filter(None, [compiler.warning])
+            if compiler.temporary_error:
+                self.temporary_errors.setdefault(backend_id, compiler.temporary_error)
             return compiled
         try:
             views = backend.optimize_subgraph_view(subgraph)

@@ -10,6 +10,9 @@ from armnn.ir.graph import Graph, ModelDescription, Node, TensorInfo
 CORE = "(core)"
 """What runs an `If`, `Loop` or `Scan` whose bodies are split, if `CpuRef` is not listed."""
 
+VERSION_SEPARATOR = "; backend version "
+"""Stands in a target between the backend's own text and the version of its distribution."""
+
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 StepKind: TypeAlias = Literal[
@@ -102,6 +105,10 @@ class Plan(NamedTuple):
     skipped: tuple[str, ...]  # the backends that would have been asked, but were unavailable
     warnings: tuple[str, ...]
     is_mapped: bool = False  # read from a file, so that its graph costs no memory until it is used
+    is_provisional: bool = False  # shaped by a compile error that may be temporary, so never cached
+    notes: Mapping[str, Any] = _NOTHING  # any JSON, which is saved and read with the plan
+    digest: str | None = None  # of the saved network or cache entry that the plan was read from
+    has_versions: bool = True  # whether `targets` name the backends' versions, unlike in format 1
 
     @property
     def graph(self) -> Graph:
@@ -112,6 +119,12 @@ class Plan(NamedTuple):
         """The backends that have steps, in the order of the list."""
         busy = {step.backend for _, step in self.schedule.walk()}
         return [id for id in self.targets if id in busy]
+
+    def fits_target(self, backend_id: str, target: str | None) -> bool:
+        """Tell whether the backend's compiled parts were made for this target."""
+        if target and not self.has_versions:
+            target = target.partition(VERSION_SEPARATOR)[0]
+        return self.targets[backend_id] == target
 
 
 def name_layers(nodes: Sequence[Node]) -> str:
