@@ -26,6 +26,24 @@ def resnet18(seed=0):
     return {"image": np.random.default_rng(seed).standard_normal((1, 3, 224, 224), np.float32)}
 
 
+def smollm2(tokens=(504, 3575, 282, 4649, 314), previous_outputs=None):
+    """Return the inputs of one step of decoding, by default for "The capital of France is"."""
+    cache = {
+        f"past_key_values.{layer}.{kind}": np.zeros((1, 3, 0, 64), np.float32)
+        if previous_outputs is None
+        else previous_outputs[f"present.{layer}.{kind}"]
+        for layer in range(30)
+        for kind in ("key", "value")
+    }
+    start = cache["past_key_values.0.key"].shape[2]
+    return {
+        "input_ids": np.array([tokens], np.int64),
+        "attention_mask": np.ones((1, start + len(tokens)), np.int64),
+        "position_ids": start + np.arange(len(tokens), dtype=np.int64)[None],
+        **cache,
+    }
+
+
 def kokoro():
     """Return a short word, in a voice of random numbers: the real voices are separate files."""
     return {

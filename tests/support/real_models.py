@@ -1,9 +1,12 @@
 """Published models, downloaded on first use, with inputs for them and ONNX Runtime's answers."""
 
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
+import venv
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -116,6 +119,30 @@ def _write_float16_minilm(path):
     model.save_model_to_file(str(path))
 
 
+def _export_smollm2(path):
+    """Export with optimum, in an environment of its own: it needs PyTorch and an older hub."""
+    venv.create(environment := path.with_name("environment"), with_pip=True)
+    python = shutil.which(
+        "python", path=sysconfig.get_path("scripts", "venv", {"base": environment})
+    )
+    requirements = ["torch==2.13.0", "optimum-onnx==0.1.0", "accelerate", "onnxruntime"]
+    subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
+    export = [python, "-m", "optimum.commands.optimum_cli", "export", "onnx"]
+    model = ["--model", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+    subprocess.run(
+        [*export, *model, "--task", "text-generation-with-past", path.parent], check=True
+    )
+
+
+def _write_4bit_smollm2(path):
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
+    model = onnx.load(LANGUAGE_MODELS["smollm2"].path())
+    quantizer = MatMulNBitsQuantizer(model, bits=4, block_size=32, is_symmetric=True)
+    quantizer.process()
+    onnx.save(quantizer.model.model, path)
+
+
 _minilm = partial(_download, "Xenova/all-MiniLM-L6-v2")
 _rapidocr = partial(_from_wheel, "rapidocr==3.10.0")
 _silero = partial(_from_wheel, "silero-vad==6.3")
@@ -174,3 +201,23 @@ ALL_MODELS = {
         partial(_built, "resnet18-qdq.onnx", _write_qdq_resnet18), model_inputs.resnet18
     ),
 }
+
+# For slow tests and benchmarks only: the first use installs PyTorch and writes 700 MB.
+LANGUAGE_MODELS = {
+    "smollm2": RealModel(
+        partial(_built, "smollm2/model.onnx", _export_smollm2), model_inputs.smollm2
+    ),
+    "smollm2-4bit": RealModel(
+        partial(_built, "smollm2/model-4bit.onnx", _write_4bit_smollm2), model_inputs.smollm2
+    ),
+}
+
+
+def generate_tokens(run, prompt, count):
+    """Decode greedily with SmolLM2's KV cache. `run` maps inputs to outputs, both by name."""
+    tokens, inputs = [], model_inputs.smollm2(prompt)
+    for _ in range(count):
+        outputs = run(inputs)
+        tokens.append(int(outputs["logits"][0, -1].argmax()))
+        inputs = model_inputs.smollm2(tokens[-1:], previous_outputs=outputs)
+    return tokens
