@@ -20,20 +20,30 @@ class _HandlerRaised(KeyboardInterrupt):
     """Carries a handler's exception past every `except` clause that lets Ctrl-C pass."""
 
 
+class _Block:
+    """One use of `passing_signal_errors`."""
+
+    def __init__(self) -> None:
+        self.raised: list[BaseException] = []
+        self.is_running = False  # while handlers are being swapped, an exception is only recorded
+        self.has_ended = False
+
+
 class _WrappedHandler:
-    def __init__(self, handler: Callable[..., object], raised: list[BaseException]) -> None:
+    def __init__(self, handler: Callable[..., object], block: _Block) -> None:
         self.handler = handler
-        self.raised = raised
-        self.is_active = True
+        self.block = block
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         try:
             self.handler(number, frame)
         except BaseException as error:
-            if isinstance(error, KeyboardInterrupt) or not self.is_active:
+            # The block has ended if code inside it kept this wrapper, to chain to it.
+            if isinstance(error, KeyboardInterrupt) or self.block.has_ended:
                 raise
-            self.raised.append(error)
-            raise _HandlerRaised from None
+            self.block.raised.append(error)
+            if self.block.is_running:
+                raise _HandlerRaised from None
 
 
 @contextmanager
@@ -43,11 +53,11 @@ def passing_signal_errors() -> Iterator[None]:
     The handlers are wrapped for the length of the block. That is too slow for a run, which uses
     `raised_by_signal_handler` after a failure instead.
     """
-    raised: list[BaseException] = []
+    block = _Block()
     wrapped = {
-        number: _WrappedHandler(handler, raised)
+        number: _WrappedHandler(handler, block)
         for number, handler in _python_handlers()
-        if not isinstance(handler, _WrappedHandler)
+        if not isinstance(handler, _WrappedHandler) or handler.block.has_ended
     }
     if not wrapped or not _is_main_thread():
         yield
@@ -56,18 +66,22 @@ def passing_signal_errors() -> Iterator[None]:
         try:
             for number, wrapper in wrapped.items():
                 _replace_handler(number, wrapper)
+            block.is_running = True
+            if block.raised:
+                raise _HandlerRaised
             yield
         finally:
-            for wrapper in wrapped.values():
-                wrapper.is_active = False
+            block.is_running = False
             for number, wrapper in wrapped.items():
                 if _signal.getsignal(number) is wrapper:
                     _replace_handler(number, wrapper.handler)
     except BaseException:  # native code may have turned `_HandlerRaised` into another error
-        if not raised:
+        if not block.raised:
             raise
-    if raised:
-        raise raised.pop()
+    finally:
+        block.has_ended = True
+    if block.raised:
+        raise block.raised.pop()
 
 
 def raised_by_signal_handler(error: BaseException) -> bool:
