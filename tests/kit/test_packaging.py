@@ -44,7 +44,7 @@ def test_each_fault_of_the_packaging_is_named(check_installed):
     messages = {failure.rule: failure.message for failure in report.failures}
     assert set(messages) == {"entry point name", "literal version", "light entry module"}
     assert "imports numpy;" in messages["light entry module"]
-    assert "require armnn-core>=1.1,<2" in report.notes[0]
+    assert "require armnn-core>=1.2,<2" in report.notes[0]
     assert report.cases["passed"] == 1
 
 

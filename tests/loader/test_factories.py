@@ -2,11 +2,10 @@
 
 import json
 import os
-from importlib.metadata import entry_points
 
 import pytest
 
-from tests.support.distributions import Site, entry_module
+from tests.support.distributions import Site, entry_module, installed_plugins
 from tests.support.models import model_from
 
 FACTORIES = {
@@ -87,7 +86,7 @@ def backends(site, *arguments, disable=""):
     """Run the command on the site's backends, with those of the environment disabled."""
     variables = {
         "PYTHONPATH": os.pathsep.join([str(site.folder), site.environment.get("PYTHONPATH", "")]),
-        "ARMNN_DISABLE_BACKENDS": ",".join([*entry_points(group="armnn.backends").names, disable]),
+        "ARMNN_DISABLE_BACKENDS": ",".join([*installed_plugins(), disable]),
     }
     return site.python("-m", "armnn", "backends", *arguments, environment=variables)
 

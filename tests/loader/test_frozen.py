@@ -1,9 +1,9 @@
 import json
 import subprocess
-from importlib.metadata import entry_points
 
 import pytest
 
+from tests.support.distributions import installed_plugins
 from tests.support.models import model_from
 
 APPLICATION = """
@@ -47,7 +47,7 @@ def test_a_frozen_application_finds_its_backends(site):
     variables = {
         "PYTHONPATH": str(site.folder),
         "PYINSTALLER_CONFIG_DIR": str(site.root / "pyinstaller"),
-        "ARMNN_DISABLE_BACKENDS": ",".join(entry_points(group="armnn.backends").names),
+        "ARMNN_DISABLE_BACKENDS": ",".join(installed_plugins()),
     }
     build = site.python("-m", "PyInstaller", "application.py", environment=variables, timeout=1500)
     assert build.returncode == 0, build.stderr

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 from textwrap import dedent
 
@@ -27,6 +28,12 @@ def entry_module(backend_id, *, api=(1, 0), before="", after=""):
         f"def get_version():\n    return {api!r}\n"
     )
     return "\n".join([dedent(before), functions, _FACTORY.format(id=backend_id), dedent(after)])
+
+
+def installed_plugins():
+    """Return the entry-point names of the environment's own backends and parsers."""
+    groups = ("armnn.backends", "armnn.parsers")
+    return [name for group in groups for name in metadata.entry_points(group=group).names]
 
 
 def write_distribution(folder, name, *, version="1.0", requires=(), entry_points=None, files=None):

@@ -24,7 +24,7 @@ class ObserverHooks:
 
     @_hookspec
     def after_load_backend(self, record: Any) -> None:
-        """Hear the `LoadRecord` of an entry point, whether it is loaded or not."""
+        """Receive the `LoadRecord` of an entry point, whether it is loaded or not."""
 
     @_hookspec
     def after_step(self, step: Any, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
@@ -32,7 +32,7 @@ class ObserverHooks:
 
     @_hookspec
     def on_fallback(self, fallback: Any) -> None:
-        """Hear that another backend had to run a step."""
+        """Receive the `Fallback` of a step that another backend had to run."""
 
 
 class HookManager(pluggy.PluginManager):
@@ -73,7 +73,7 @@ def observer_hooks(observers: Iterable[object]) -> pluggy.HookRelay:
 
 
 def _check_observer(observer: object, manager: HookManager) -> None:
-    """Refuse what pluggy would pass over in silence, or trip over only in mid-run."""
+    """Refuse the mistakes that pluggy would ignore, or would report only during a run."""
     if isinstance(observer, type):
         raise InvalidArgumentError(f"Pass an instance of {observer.__name__} as an observer.")
     hooks = [name for name in vars(ObserverHooks) if not name.startswith("_")]

@@ -1,9 +1,9 @@
-"""Finds installed backends, tries them in a child process and registers the sound ones.
+"""Finds installed backends and parsers, probes them in a child process, and loads the sound ones.
 
-A warm start reads `load`, which takes what is remembered from `cache`, imports and checks each
-backend in `contract`, and registers its `guard`. Every other file is imported when it is needed:
-`discovery` and `probe` at a first start, `selection` and `remedies` for what is refused, and
-`records` when somebody reads the `report`.
+A warm start runs `load`, which takes the remembered results from `cache`, keeps a file of
+`markers` while `contract` imports and checks each plug-in, and registers its `guard`. Every other
+file is imported when it is needed: `discovery` and `probe` at a first start, `selection` and
+`remedies` for a plug-in that is refused, and `records` when the `report` is read.
 """
 
 from typing import TYPE_CHECKING
@@ -14,6 +14,7 @@ from armnn.plugins.loader.load import (
     ensure_loaded,
     find_rejection,
     load_dynamic_backends,
+    load_parsers,
 )
 from armnn.plugins.loader.report import ENTRY_POINT_GROUP, LoadReport
 
@@ -27,6 +28,7 @@ __all__ = [
     "ensure_loaded",
     "find_rejection",
     "load_dynamic_backends",
+    "load_parsers",
 ]
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """What earlier starts found out: one JSON file for each interpreter and search path.
 
-It holds only facts about the installed files, and each counts only while folder listings and
-`stat` show those files as they were. A missing, damaged or unwritable file only costs time.
+The file holds only facts about the installed files. Each fact counts only while folder listings
+and `stat` show those files unchanged. A missing, damaged or unwritable file only costs time.
 """
 
 import json
@@ -9,14 +9,19 @@ import logging
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
+from armnn.plugins.loader.lock import IMPORT
+from armnn.plugins.loader.markers import delete_marker, find_abandoned_markers
 from armnn.plugins.loader.report import Candidate
 from armnn.plugins.registry.version import __version__
 
-_FORMAT = 3  # raise it when the contents of the file change their meaning
+_FORMAT = 4  # raise it when the contents of the file change their meaning
 _MOST_FILES = 24
-_METADATA_SUFFIXES = (".dist-info", ".egg-info", "EGG-INFO")
+_LEFTOVER_SECONDS = 30 * 24 * 3600
+_METADATA_SUFFIXES = ("dist-info", "egg-info")
+_LINKER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 
 
@@ -26,29 +31,37 @@ class Cache:
     def __init__(self, paths: Sequence[str] | None) -> None:
         folders = [_absolute(entry) for entry in sys.path if isinstance(entry, str)]
         owner = [_FORMAT, sys.executable, sys.version, folders, paths and list(paths)]
-        self._file = _find_file(f"loader-{_checksum(ascii(owner).encode()):016x}.json")
-        listings = [_sum_up(folder) for folder in folders if not in_standard_library(folder)]
+        owner.append([os.environ.get(name) for name in _LINKER_VARIABLES])
+        self.file = _find_file(f"loader-{_checksum(ascii(owner).encode()):016x}.json")
+        listings = [_digest_folder(each) for each in folders if not in_standard_library(each)]
         key = [owner, __version__, len(third_party_distribution_finders()), listings]
+        # Markers first: another start may be correcting the file, and deletes them afterwards.
+        markers = find_abandoned_markers(self.file) if self.file else {}
         self.results: dict[str, Any] = json.loads(self._read() or "{}")
         if self.results.get("key") != key or not files_unchanged(self.results["metadata"]):
             self.results = {"key": key}
             self.start_over(None, {})
-        self.has_news = False
+        self.has_changes = False
+        for phase, target in markers.values():
+            self.forget(phase, target)
+        if markers and self.save():
+            for path in markers:
+                delete_marker(path)
 
     @property
     def candidates(self) -> list[Candidate] | None:
-        """What discovery found, unless it has to run."""
+        """The result of the last discovery, or None if discovery has to run."""
         stored = self.results["candidates"]
         return None if stored is None else [Candidate(**fields) for fields in stored]
 
     def start_over(self, candidates: list[Candidate] | None, metadata: Mapping[str, int]) -> None:
-        """Forget all, and remember these candidates while their metadata files stay the same."""
+        """Forget everything, and remember these candidates until their metadata files change."""
         self.results["candidates"] = candidates and [vars(each) for each in candidates]
         self.results.update(metadata=describe_files(metadata), survivors=[], hangs={})
-        self.has_news = True
+        self.has_changes = True
 
     def find_survivors(self, phase: str, targets: Iterable[str]) -> set[str]:
-        """Return the most of these targets that one child was seen to survive."""
+        """Return the largest subset of the targets that a single child has survived."""
         wanted = set(targets)
         groups = [group for group in self.results["survivors"] if group["phase"] == phase]
         for group in sorted(groups, key=lambda group: len(wanted.difference(group["targets"]))):
@@ -57,34 +70,47 @@ class Cache:
                 return found - {t for t, name in group["missing"].items() if can_import(name)}
         return set()
 
-    def save(self) -> None:
-        """Replace the file atomically, if there is news."""
-        if not self.has_news or self._file is None:
-            return
-        self.has_news = False
-        folder = os.path.dirname(self._file)
-        partial = f"{self._file}.{os.urandom(6).hex()}"
+    def forget(self, phase: str, target: str) -> None:
+        """Drop the remembered survival or time-out of a target, so that it is probed again."""
+        if self.results["hangs"].pop(f"{phase} {target}", None):
+            self.has_changes = True
+        for group in self.results["survivors"]:
+            # Both of the later phases call the factory, so a failure in one disproves the other.
+            if (group["phase"] == IMPORT) == (phase == IMPORT) and target in group["targets"]:
+                group["targets"].remove(target)
+                self.has_changes = True
+
+    def save(self) -> bool:
+        """Replace the file atomically if the results have changed. Return False if that fails."""
+        if not self.has_changes or self.file is None:
+            return True
+        self.has_changes = False
+        folder = os.path.dirname(self.file)
+        partial = f"{self.file}.{os.urandom(6).hex()}"
         try:
             os.makedirs(folder, mode=0o700, exist_ok=True)
             try:
                 with open(partial, "wb") as file:
-                    file.write(_seal(json.dumps(self.results).encode()))
-                os.replace(partial, self._file)
+                    file.write(_add_checksum(json.dumps(self.results).encode()))
+                os.replace(partial, self.file)
             except BaseException:
                 os.remove(partial)
                 raise
-            _remove_old_files(folder)
         except OSError as error:
             logging.getLogger("armnn").debug("Results are not remembered: %s", error)
+            return False
+        with suppress(OSError):  # another start is deleting them too
+            _remove_old_files(folder)
+        return True
 
     def _read(self) -> bytes | None:
         try:
-            with open(self._file or "", "rb") as file:
+            with open(self.file or "", "rb") as file:
                 content = file.read()
         except OSError:
             return None
         results = content.partition(b'"results": ')[2][:-1]
-        return results if _seal(results) == content else None
+        return results if _add_checksum(results) == content else None
 
 
 def signature(path: str) -> int:
@@ -102,7 +128,7 @@ def sign(status: os.stat_result) -> int:
 
 
 def describe_files(signatures: Mapping[str, int]) -> dict[str, Any]:
-    """Return the files' state, as JSON that is quick to read."""
+    """Return the files' state, as JSON that is fast to read."""
     return {"paths": list(signatures), "digest": hash(tuple(signatures.values()))}
 
 
@@ -117,7 +143,7 @@ def in_standard_library(path: str) -> bool:
 
 
 def can_import(module: str) -> bool:
-    """Tell whether this process may have a module that a child missed. No code of it runs."""
+    """Tell, without running it, whether this process may find a module that a child did not."""
     parent = module.rpartition(".")[0]
     if module in sys.modules:
         return True
@@ -142,11 +168,11 @@ def third_party_distribution_finders() -> list[Any]:
     ]
 
 
-def _sum_up(folder: str) -> int:
+def _digest_folder(folder: str) -> int:
     """Return a number that changes with the folder's distributions and their entry points."""
-    # A folder's own time will not do: it is coarse, and blind to edits further down.
+    # The folder's modification time is too coarse, and does not change with edits in subfolders.
     try:
-        names = [name for name in os.listdir(folder) if name.endswith(_METADATA_SUFFIXES)]
+        names = [name for name in os.listdir(folder) if name.lower().endswith(_METADATA_SUFFIXES)]
     except (OSError, ValueError):
         return signature(folder)  # a zip file, or nothing
     names.sort()
@@ -161,7 +187,7 @@ def _checksum(data: bytes) -> int:
     return hash(int.from_bytes(data))
 
 
-def _seal(results: bytes) -> bytes:
+def _add_checksum(results: bytes) -> bytes:
     """Add a checksum, so that damage that is still JSON is noticed too."""
     return b'{"checksum": %d, "results": %s}' % (_checksum(results), results)
 
@@ -195,8 +221,17 @@ def cache_folder() -> str | None:
 
 
 def _remove_old_files(folder: str) -> None:
-    from pathlib import Path
+    """Keep the newest cache files. Delete markers and partial files that nobody came back for."""
+    import re
+    import time
 
-    files = list(Path(folder).glob(f"loader-{'?' * 16}.json*"))
-    for file in sorted(files, key=lambda file: file.stat().st_mtime_ns)[:-_MOST_FILES]:
-        file.unlink(missing_ok=True)
+    cache_files = []
+    for entry in list(os.scandir(folder)):
+        if re.fullmatch(r"loader-[0-9a-f]{16}\.json", entry.name):
+            cache_files.append((entry.stat().st_mtime_ns, entry.path))
+        elif re.fullmatch(r"loader-[0-9a-f]{16}\.json\.[0-9a-f]{12}(\.running)?", entry.name):
+            with suppress(FileNotFoundError):
+                if time.time() - entry.stat().st_mtime > _LEFTOVER_SECONDS:
+                    os.remove(entry.path)
+    for _, path in sorted(cache_files)[:-_MOST_FILES]:
+        os.remove(path)

@@ -1,5 +1,6 @@
 """Finds the entry points and checks their metadata. No damaged distribution disturbs another."""
 
+import configparser
 import logging
 import os
 import re
@@ -12,17 +13,17 @@ from importlib_metadata import Distribution, DistributionFinder, EntryPoint, Pat
 
 from armnn.errors import describe
 from armnn.plugins.loader.cache import Cache, signature, third_party_distribution_finders
-from armnn.plugins.loader.report import ENTRY_POINT_GROUP, Candidate, Refusal
+from armnn.plugins.loader.report import BACKEND, ENTRY_POINT_GROUPS, Candidate, Refusal
 from armnn.plugins.loader.selection import normalize
 from armnn.plugins.registry.version import __version__
 
-_NAME_PREFIX = "armnn-backend-"
 _CORE_REQUIREMENT = re.compile(r"\s*armnn[-_.]+core(?![\w.-])", re.IGNORECASE)
 _METADATA_FOLDERS = (".dist-info", ".egg-info")
 _METADATA_FILES = ("METADATA", "PKG-INFO", "requires.txt")
 
 _FORBIDDEN_OR_ABSENT = (PermissionError, FileNotFoundError, IsADirectoryError, NotADirectoryError)
-_DAMAGED = (ValueError, TypeError, LookupError, zipfile.BadZipFile, *_FORBIDDEN_OR_ABSENT)
+_MALFORMED = (ValueError, TypeError, LookupError, zipfile.BadZipFile, configparser.Error)
+_DAMAGED = (*_MALFORMED, *_FORBIDDEN_OR_ABSENT)
 """The errors that are facts about a file. Any other may be gone at the next start."""
 
 _logger = logging.getLogger("armnn")
@@ -42,8 +43,12 @@ def discover(folders: Sequence[object], cache: Cache) -> list[Candidate]:
 class _Search:
     def __init__(self) -> None:
         self.metadata_files: dict[str, int] = {}
-        """The signature of each metadata file that had a say."""
+        """The signature of each metadata file that the result depends on."""
         self.is_conclusive = True
+        """False after an error that may pass, when the result must not be remembered."""
+        # The specification of entry points defines their file as this parser's format.
+        self._ini = configparser.RawConfigParser(delimiters="=", strict=False, default_section="")
+        self._ini.optionxform = str  # type: ignore[method-assign, assignment]
 
     def run(self, folders: Sequence[str]) -> list[Candidate]:
         # One distribution for each name: the one whose code an import would find.
@@ -77,10 +82,10 @@ class _Search:
         except Exception as error:
             self._note(error)
             return []
-        named = [(child, child) for child in children if child.endswith(_METADATA_FOLDERS)]
-        if folder.endswith(".egg") and "EGG-INFO" in children:
-            named.append((os.path.basename(folder), "EGG-INFO"))
-        pairs = [(normalize(name.rpartition(".")[0].partition("-")[0]), at) for name, at in named]
+        named = [(child, child) for child in children if child.lower().endswith(_METADATA_FOLDERS)]
+        if folder.lower().endswith(".egg"):
+            named += [(os.path.basename(folder), c) for c in children if c.lower() == "egg-info"]
+        pairs = [(_name_of_folder(name), at) for name, at in named]
         # A tilde marks one that pip was removing when it was interrupted.
         return [(name, root / at) for name, at in sorted(pairs) if not name.startswith("~")]
 
@@ -109,7 +114,7 @@ class _Search:
         self, name: str, distribution: Distribution, location: Any
     ) -> Iterator[Candidate]:
         try:
-            entry_points = _read_entry_points(distribution, location)
+            entry_points = self._read_entry_points(distribution, location)
         except Exception as error:
             self._note(error)
             self._watch(location)
@@ -124,9 +129,32 @@ class _Search:
             _check_requirements(name, requirements)
         except Refusal as error:
             refusal = error
-        for entry_point in entry_points:
-            candidate = _candidate(entry_point, name, version)
+        for kind, entry_name, value in entry_points:
+            candidate = Candidate(
+                kind=kind, name=entry_name, distribution=name, distribution_version=version
+            )
+            _set_target(candidate, value)
             yield _refused(candidate, refusal) if refusal else candidate
+
+    def _read_entry_points(
+        self, distribution: Distribution, location: Any
+    ) -> list[tuple[str, str, str]]:
+        """Return the kind, the name and the value of each entry point in our groups."""
+        try:
+            if location:  # `importlib_metadata` would take a forbidden file for an empty one
+                text = (location / "entry_points.txt").read_text(encoding="utf-8")
+            else:
+                text = distribution.read_text("entry_points.txt") or ""
+        except (FileNotFoundError, NotADirectoryError):  # most have none
+            return []
+        self._ini.clear()
+        self._ini.read_string(text.removeprefix("\N{BYTE ORDER MARK}"), "entry_points.txt")
+        return [
+            (kind, name, _unfold(value))
+            for kind, group in ENTRY_POINT_GROUPS.items()
+            if self._ini.has_section(group)
+            for name, value in self._ini.items(group)
+        ]
 
     def _read_metadata(
         self, name: str, distribution: Distribution
@@ -135,38 +163,60 @@ class _Search:
         try:
             metadata = distribution.metadata
             requirements = metadata.get_all("Requires-Dist") or distribution.requires or []
-            name, version = metadata.get("Name") or name, metadata.get("Version")
+            name = _unfold(metadata.get("Name") or "") or name
+            version = _unfold(metadata.get("Version") or "") or None
         except Exception as error:
             self._note(error)
             raise _unreadable("METADATA", name, error) from error
-        return name, version, [text for text in requirements if _CORE_REQUIREMENT.match(text)]
+        return (
+            name,
+            version,
+            [_unfold(text) for text in requirements if _CORE_REQUIREMENT.match(text)],
+        )
 
     def _report_damage(
         self, name: str, distribution: Distribution, error: Exception
     ) -> Iterator[Candidate]:
-        """Yield one refused candidate, if a distribution with unreadable entry points is ours."""
+        """Refuse a distribution whose entry points are unreadable, if it seems to be a plug-in."""
         try:
             name, version, requirements = self._read_metadata(name, distribution)
         except Refusal:
             version, requirements = None, []
-        is_ours = normalize(name).startswith(_NAME_PREFIX) or requirements
-        if is_ours or self._mentions_group(distribution):
-            candidate = Candidate(name=name, distribution=name, distribution_version=version)
+        content = self._read_damaged_entry_points(distribution)
+        kinds = [
+            kind
+            for kind, group in ENTRY_POINT_GROUPS.items()
+            if group.encode() in content or normalize(name).startswith(f"armnn-{kind}-")
+        ]
+        for kind in kinds or ([BACKEND] if requirements else []):
+            candidate = Candidate(
+                kind=kind, name=name, distribution=name, distribution_version=version
+            )
             yield _refused(candidate, _unreadable("entry_points.txt", name, error))
 
-    def _mentions_group(self, distribution: Distribution) -> bool:
+    def _read_damaged_entry_points(self, distribution: Distribution) -> bytes:
         try:
-            return ENTRY_POINT_GROUP in (distribution.read_text("entry_points.txt") or "")
+            return (distribution.read_text("entry_points.txt") or "").encode()
         except UnicodeDecodeError as error:
-            return ENTRY_POINT_GROUP.encode() in error.object
-        except Exception as error:  # a file that cannot be opened mentions nothing
+            return error.object
+        except Exception as error:
             self._note(error)
-            return False
+            return b""
+
+
+def _name_of_folder(folder: str) -> str:
+    """Return the distribution's name in `name-1.0.dist-info`. Old tools left hyphens in it."""
+    return normalize(re.split(r"-v?\d", folder.rpartition(".")[0])[0])
+
+
+def _unfold(value: str) -> str:
+    """Join the lines of a value that continues on indented lines."""
+    return " ".join(line.strip() for line in value.splitlines()).strip()
 
 
 def _unreadable(file: str, name: str, error: Exception) -> Refusal:
     remedy = f"Reinstall {name}." if isinstance(error, _DAMAGED) else "The next load tries again."
-    return Refusal("invalid", f"Its {file} cannot be read ({describe(error)}). {remedy}")
+    return Refusal("invalid", f"Its {file} cannot be read ({_unfold(describe(error))}). {remedy}")
 
 
 def _ask(finder: Any, folders: Sequence[str]) -> Iterator[tuple[str, Distribution]]:
@@ -181,21 +231,6 @@ def _ask(finder: Any, folders: Sequence[str]) -> Iterator[tuple[str, Distributio
             yield normalize(distribution.name), distribution
         except Exception as error:
             _logger.debug("%r found a distribution without a name: %s", finder, describe(error))
-
-
-def _read_entry_points(distribution: Distribution, location: Any) -> list[EntryPoint]:
-    # Read here, since `importlib_metadata` takes a forbidden file for an empty one.
-    try:
-        file = location and location / "entry_points.txt"
-        text = file.read_text(encoding="utf-8") if file else ""
-    except (FileNotFoundError, NotADirectoryError):  # most have none
-        return []
-    entry_points = distribution.entry_points
-    lines = text.splitlines()
-    if not entry_points and any(not re.fullmatch(r"\s*(#.*|\[.*\])?\s*", each) for each in lines):
-        raise ValueError("it has no [group] line")
-    ours = entry_points.select(group=ENTRY_POINT_GROUP)
-    return list({(each.name, each.value): each for each in ours}.values())
 
 
 def _check_requirements(name: str, requirements: Sequence[str]) -> None:
@@ -218,20 +253,17 @@ def _check_requirements(name: str, requirements: Sequence[str]) -> None:
             )
 
 
-def _candidate(entry_point: EntryPoint, distribution: str, version: str | None) -> Candidate:
-    candidate = Candidate(
-        name=entry_point.name, distribution=distribution, distribution_version=version
-    )
+def _set_target(candidate: Candidate, value: str) -> None:
     try:
+        entry_point = EntryPoint(candidate.name, value, ENTRY_POINT_GROUPS[candidate.kind])
         candidate.module = entry_point.module
         candidate.target = f"{entry_point.module}:{entry_point.attr or ''}".removesuffix(":")
     except ValueError:
         reason = (
-            f"Its entry point {entry_point.value!r} is neither `module` nor `module:object`. "
-            f"Correct it in the project of {distribution}, and reinstall that."
+            f"Its entry point {value!r} is neither `module` nor `module:object`. "
+            f"Correct it in the project of {candidate.distribution}, and reinstall that."
         )
-        return _refused(candidate, Refusal("invalid", reason))
-    return candidate
+        _refused(candidate, Refusal("invalid", reason))
 
 
 def _refused(candidate: Candidate, refusal: Refusal) -> Candidate:

@@ -1,20 +1,33 @@
-"""The way of every backend, from its entry point to the registry."""
+"""Takes each backend or parser from its entry point to a registry."""
 
 import logging
 import os
 import sys
 import time
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from armnn.errors import BackendLoadError, InvalidArgumentError
 from armnn.plugins.loader.cache import Cache, third_party_distribution_finders
 from armnn.plugins.loader.contract import EntryModule
 from armnn.plugins.loader.guard import GuardedFactory
 from armnn.plugins.loader.lock import IMPORT, load_lock
-from armnn.plugins.loader.report import Candidate, LoadReport, Refusal
+from armnn.plugins.loader.markers import Marker
+from armnn.plugins.loader.report import (
+    BACKEND,
+    PARSER,
+    Candidate,
+    LoadReport,
+    ParserReport,
+    Refusal,
+)
 from armnn.plugins.registry import BackendFactory, BackendRegistry, backend_registry
-from armnn.plugins.registry.backends import awaits_first_load, get_load_report, set_load_report
+from armnn.plugins.registry.backends import (
+    awaits_first_load,
+    get_load_report,
+    set_load_report,
+    set_model_format,
+)
 from armnn.plugins.registry.declarations import pending, top_package
 from armnn.plugins.signals import passing_signal_errors
 
@@ -28,7 +41,9 @@ _LONGEST_TIMEOUT = 1e6  # what every platform's timers can hold
 
 _logger = logging.getLogger("armnn")
 _imported: dict[str, str] = {}
-"""The module of each target that this process has run, and so needs no child for."""
+"""The module of each probe target that this process has already run, and so need not probe."""
+_parsers = BackendRegistry()
+"""Holds the parsers' factories, so that each is probed only once in a process."""
 
 
 def load_dynamic_backends(
@@ -39,7 +54,7 @@ def load_dynamic_backends(
     disable: Iterable[str] | None = None,
     strict: bool = False,
     isolate: "Literal['new', 'always', 'never']" = "new",
-    timeout: float = DEFAULT_TIMEOUT,
+    timeout: float | None = None,
     observers: Iterable[object] = (),
 ) -> LoadReport:
     """Register the installed backends that are sound, and report on all of them.
@@ -51,34 +66,60 @@ def load_dynamic_backends(
         disable: The same, for those to leave out. ARMNN_DISABLE_BACKENDS adds to it.
         strict: Raise BackendLoadError if one is neither loaded nor disabled.
         isolate: Which to try in a child process first. "new": those not yet seen to survive.
-        timeout: Seconds for each backend in that child.
-        observers: Objects whose hooks may refuse a backend, and hear of each record.
+        timeout: Seconds for each backend in that child. By default ARMNN_PROBE_TIMEOUT, or 30.
+        observers: Objects whose hooks may refuse a backend, and receive each record.
     """
     registry = backend_registry() if registry is None else registry
     if not isinstance(registry, BackendRegistry):
         raise InvalidArgumentError(f"registry must be a BackendRegistry, not {registry!r}.")
-    if isolate not in ("new", "always", "never"):
-        raise InvalidArgumentError(f"isolate must be 'new', 'always' or 'never', not {isolate!r}.")
-    if not isinstance(timeout, int | float) or not timeout > 0:
-        raise InvalidArgumentError(f"timeout must be a positive number, not {timeout!r}.")
     selection = _select(only, disable, observers)
     folders = None if paths is None else _find_folders(paths)
-    load = _Load(registry, selection, folders, isolate, float(min(timeout, _LONGEST_TIMEOUT)))
-    return load.run(strict=strict)
+    return _Load(BACKEND, registry, selection, folders, isolate, timeout).run(strict=strict)
+
+
+def load_parsers(
+    *,
+    isolate: "Literal['new', 'always', 'never']" = "new",
+    timeout: float | None = None,
+    observers: Iterable[object] = (),
+) -> ParserReport:
+    """Load the installed parsers of model formats, with the same checks as for backends.
+
+    The report's `factories` are the guarded factories of the sound parsers, by id. Its records
+    give the reason for each of the others. The arguments are those of `load_dynamic_backends`.
+    """
+    load = _Load(PARSER, _parsers, _select(None, None, observers), None, isolate, timeout)
+    return cast(ParserReport, load.run())
+
+
+def probe_timeout(timeout: float | None) -> float:
+    """Return the seconds that a plug-in has in the probe: as given, or else by default."""
+    if timeout is None:
+        text = os.environ.get("ARMNN_PROBE_TIMEOUT", "").strip()
+        try:
+            return probe_timeout(float(text)) if text else DEFAULT_TIMEOUT
+        except ValueError:
+            raise InvalidArgumentError(
+                f"ARMNN_PROBE_TIMEOUT must be a positive number of seconds, not {text!r}."
+            ) from None
+    if not isinstance(timeout, int | float) or not timeout > 0:
+        raise InvalidArgumentError(f"timeout must be a positive number, not {timeout!r}.")
+    return float(min(timeout, _LONGEST_TIMEOUT))
 
 
 def ensure_loaded(observers: Iterable[object] = ()) -> None:
-    """Load into the process-wide registry, unless somebody has or it is swapped."""
+    """Load into the process-wide registry, unless it is loaded already or swapped."""
     if awaits_first_load(backend_registry()):
-        _Load(backend_registry(), _select(None, None, observers)).run(only_if_first=True)
+        load = _Load(BACKEND, backend_registry(), _select(None, None, observers))
+        load.run(only_if_first=True)
 
 
 def find_rejection(
     registry: BackendRegistry, backend_id: str, observers: Iterable[object] = ()
 ) -> "LoadRecord | None":
-    """Return the record of why an id or entry-point name is not to be used.
+    """Return the record of why an id or entry-point name must not be used.
 
-    That is the latest load's, or a new one if an observer refuses a backend that is loaded.
+    The record is from the latest load, or is new if an observer refuses a loaded backend.
     """
     if backend_id in registry and not observers:
         return None
@@ -96,34 +137,41 @@ def find_rejection(
 
 
 class _Load:
-    """One load into one registry."""
+    """One load of one kind of plug-in into one registry."""
 
     def __init__(
         self,
+        kind: str,
         registry: BackendRegistry,
         selection: "Selection | None",
         paths: Sequence[str] | None = None,
         isolate: str = "new",
-        timeout: float = DEFAULT_TIMEOUT,
+        timeout: float | None = None,
     ) -> None:
+        if isolate not in ("new", "always", "never"):
+            raise InvalidArgumentError(
+                f"isolate must be 'new', 'always' or 'never', not {isolate!r}."
+            )
+        self._kind = kind
+        self._report_class = ParserReport if kind == PARSER else LoadReport
         self._registry = registry
         self._selection = selection
         self._paths = paths
         self._isolate = isolate
-        self._timeout = timeout
+        self._timeout = probe_timeout(timeout)
         self._factories: dict[str, BackendFactory] = {}
 
     @passing_signal_errors()
     def run(self, strict: bool = False, only_if_first: bool = False) -> LoadReport:
-        report = LoadReport((), self._registry, {})
+        report = self._report_class((), self._registry, {})
         if load_lock.acquire():
             try:
                 if not only_if_first or awaits_first_load(self._registry):
                     report = self._load_all()
             finally:
                 load_lock.release()
-        problems = _warn_of_problems(report)
-        if self._selection:
+        problems = _warn_of_problems(self._kind, report)
+        if self._selection and self._kind == BACKEND:
             self._selection.tell_observers(report)
         if strict and problems:
             raise BackendLoadError("\n".join(problems), report)
@@ -133,20 +181,23 @@ class _Load:
         sys.path.extend(folder for folder in self._paths or () if folder not in sys.path)
         cache = Cache(self._paths)
         candidates = [(each, self._refuse_unimported(each)) for each in self._discover(cache)]
-        probe = self._probe([each.target for each, refusal in candidates if not refusal], cache)
-        cache.save()  # before any backend's code runs here
+        targets = [each.probe_target for each, refusal in candidates if not refusal]
+        probe = self._probe(targets, cache)
+        cache.save()  # before any plug-in's code runs here
         pending.entry_modules.update(each.module for each, _ in candidates)
 
         results = []
-        for candidate, refusal in candidates:
-            entry = EntryModule(candidate)
-            if not refusal and probe:
-                refusal = probe.find_refusal(candidate.target)
-            refusal = refusal or self._import_and_register(candidate, entry)
-            results.append(
-                (_describe(candidate, entry, refusal), refusal.details if refusal else "")
-            )
-        report = LoadReport(results, self._registry, self._factories)
+        with Marker(cache.file if targets else None) as marker:
+            for candidate, refusal in candidates:
+                entry = EntryModule(candidate)
+                if not refusal and probe:
+                    refusal = probe.find_refusal(candidate.probe_target)
+                if not refusal:
+                    marker.note(IMPORT, candidate.probe_target)
+                    refusal = self._import_and_register(candidate, entry)
+                details = refusal.details if refusal else ""
+                results.append((_describe(candidate, entry, refusal), details))
+        report = self._report_class(results, self._registry, self._factories)
         set_load_report(self._registry, report)
         return report
 
@@ -158,9 +209,9 @@ class _Load:
             from armnn.plugins.loader.discovery import discover
 
             candidates = discover(sys.path if self._paths is None else self._paths, cache)
-        if self._selection:
+        if self._selection and self._kind == BACKEND:
             self._selection.warn_of_unmatched_names(candidates)
-        return candidates
+        return [each for each in candidates if each.kind == self._kind]
 
     def _refuse_unimported(self, candidate: Candidate) -> Refusal | None:
         if self._selection and (reason := self._selection.reason_to_skip(candidate)):
@@ -173,18 +224,20 @@ class _Load:
         """Try the targets in child processes, unless that would tell nothing new."""
         if self._isolate == "never":
             return None
-        afresh = self._isolate == "always"
-        running = set() if afresh else {t for t, name in _imported.items() if name in sys.modules}
-        if not afresh and (cache.find_survivors(IMPORT, targets) | running).issuperset(targets):
-            return None
+        ignores_cache = self._isolate == "always"
+        running = set()
+        if not ignores_cache:
+            running = {target for target, module in _imported.items() if module in sys.modules}
+            if (cache.find_survivors(IMPORT, targets) | running).issuperset(targets):
+                return None
         from armnn.plugins.loader.probe import Probe
 
         probe = Probe(IMPORT, cache, self._timeout)
-        probe.try_in_children(targets, afresh, running)
+        probe.try_in_children(targets, ignores_cache, running)
         return probe
 
     def _import_and_register(self, candidate: Candidate, entry: EntryModule) -> Refusal | None:
-        _imported[candidate.target] = candidate.module
+        _imported[candidate.probe_target] = candidate.module
         try:
             load_lock.importing = (candidate.module, time.monotonic() + self._timeout)
             backend_id = pending.collect(candidate.module, entry.import_and_check)
@@ -203,9 +256,10 @@ class _Load:
         if isinstance(holder, GuardedFactory) and self._isolate == "always":
             holder.arm(self._isolate, self._timeout)
         self._factories[backend_id] = holder
+        set_model_format(self._registry, backend_id, entry.model_format)
 
         for declared in pending.release(candidate.module):
-            if (further_id := declared.id) == backend_id:
+            if (further_id := declared.id) == backend_id or self._kind != BACKEND:
                 continue
             if self._claim(further_id, declared, 0) is declared:
                 self._factories[further_id] = declared
@@ -260,10 +314,10 @@ def _forget_folder_listings() -> None:
 
 
 def _is_own(factory: BackendFactory, candidate: Candidate) -> bool:
-    """Tell whether a load registered this for the candidate, or its own decorator did."""
+    """Tell whether the factory is the candidate's, from an earlier load or from its decorator."""
     if isinstance(factory, GuardedFactory):
-        lasting = ("distribution", "name", "target")  # what an upgrade leaves as it is
-        return all(getattr(factory.candidate, key) == getattr(candidate, key) for key in lasting)
+        stable = ("distribution", "name", "target")  # an upgrade does not change these
+        return all(getattr(factory.candidate, key) == getattr(candidate, key) for key in stable)
     is_class = isinstance(factory, type)
     return is_class and top_package(factory.__module__) == top_package(candidate.module)
 
@@ -272,7 +326,7 @@ def _describe(candidate: Candidate, entry: EntryModule, refusal: Refusal | None)
     """Return the fields of a `LoadRecord`."""
     return {
         "name": candidate.name,
-        "backend_id": entry.backend_id,
+        "backend_id": entry.id,
         "distribution": candidate.distribution,
         "distribution_version": candidate.distribution_version,
         "api_version": entry.api_version,
@@ -281,12 +335,12 @@ def _describe(candidate: Candidate, entry: EntryModule, refusal: Refusal | None)
     }
 
 
-def _warn_of_problems(report: LoadReport) -> list[str]:
+def _warn_of_problems(kind: str, report: LoadReport) -> list[str]:
     problems = []
     for record in report if len(report.loaded) < len(report) else ():
         if record.status not in ("loaded", "disabled"):
             problem = (
-                f"Backend {record.name} of {record.distribution} is not loaded "
+                f"{kind.title()} {record.name} of {record.distribution} is not loaded "
                 f"({record.status}): {record.reason}"
             )
             _logger.warning("%s", problem, extra={"load_record": record})

@@ -23,10 +23,10 @@ class _LoadLock:
         self._holder: int | None = None
         self._forker: int | None = None
         self.importing: tuple[str, float] | None = None
-        """The entry module that the holder is importing, and by when it should be through."""
+        """The entry module that the holder is importing, and the deadline for that import."""
 
     def acquire(self) -> bool:
-        """Return whether the caller may load. If so, it has to call `release`."""
+        """Return whether the caller may load. If so, the caller has to call `release`."""
         if os.environ.get(PROBE_VARIABLE) == IMPORT or self._holder == threading.get_ident():
             return False
         while not self._lock.acquire(timeout=_POLL_SECONDS):
@@ -60,7 +60,7 @@ class _LoadLock:
 
     def after_fork_in_child(self) -> None:
         self.after_fork_in_parent()
-        if self._holder != threading.get_ident():  # no other thread has come along
+        if self._holder != threading.get_ident():  # a fork has no other threads
             self._lock, self._holder, self.importing = threading.Lock(), None, None
 
 

@@ -1,8 +1,8 @@
-"""Finds out in child processes which backends would kill or hang the host.
+"""Finds out in child processes which plug-ins would kill or hang the host.
 
-A fresh interpreter vouches only for what it got through. Where a backend raised there, the host
-may get further, with a library or a module that only it has. So that backend is tried once more,
-in a fork of the host.
+A fresh interpreter proves only the code that it ran. Where a plug-in raised an exception there,
+the host may get further, with a library or a module that only the host has. So that plug-in is
+tried once more, in a fork of the host.
 """
 
 import logging
@@ -42,7 +42,7 @@ _CORE = os.path.dirname(os.path.dirname(os.path.dirname(__file__))) + os.sep
 _GRACE_SECONDS = 0.5  # for the child to say where it hangs
 _HANG_SECONDS = 600
 _MOST_GROUPS = 32
-_UNTRIED = "Backends are used untried, because no child process could start: %s"
+_NO_PROBE = "Plug-ins are used without a probe, because no child process could start: %s"
 
 _logger = logging.getLogger("armnn")
 _raised_in_a_child: set[tuple[str, str]] = set()
@@ -55,11 +55,11 @@ class _Progress:
     def __init__(self) -> None:
         self.survived = 0
         self.files: dict[str, int] = {}
-        """The signature of each file that it imported or tried to."""
+        """The signature of each file that the child loaded or looked for."""
         self.raised: dict[str, str | None] = {}
-        """The targets that raised, each with the module that it missed, if that is why."""
+        """The targets that raised, each with the name of the missing module if that was why."""
         self.death: ChildEndedError | None = None
-        """How the next target after those that it survived ended it."""
+        """How the child ended, in the first target that it did not survive."""
 
     def watch(self, path: str, status: Any) -> None:
         if not in_standard_library(path) and not path.startswith(_CORE):
@@ -67,7 +67,7 @@ class _Progress:
 
 
 class Probe:
-    """Tries one phase of some targets, and remembers what is a fact about their files."""
+    """Tries one phase of some targets, and remembers the results that depend only on files."""
 
     def __init__(self, phase: str, cache: Cache, timeout: float) -> None:
         self._phase = phase
@@ -77,17 +77,17 @@ class Probe:
         self._unproven: set[str] = set()
 
     def try_in_children(
-        self, targets: Sequence[str], afresh: bool, running: Set[str] = frozenset()
+        self, targets: Sequence[str], ignores_cache: bool, running: Set[str] = frozenset()
     ) -> None:
-        """Try those that are not known yet. The `running` ones are past refusing."""
+        """Try the targets that have no result yet. Those `running` here are never refused."""
         if not can_start_this_python():
             return
         new = targets = list(dict.fromkeys(targets))
-        if not afresh:
+        if not ignores_cache:
             known = self._cache.find_survivors(self._phase, targets) | running
-            new = [each for each in targets if each not in known and not self._recall(each)]
+            new = [each for each in targets if each not in known and not self._reuse_result(each)]
         # The new ones go first, alone: one that crashes at every start then costs one small child.
-        # Those that live are tried beside the others, since two native libraries can clash.
+        # Those that survive are tried beside the others, since two native libraries can clash.
         self._find_culprits(new)
         if set(new) - self._refusals.keys() - self._unproven and len(new) < len(targets):
             self._find_culprits([each for each in targets if each not in self._refusals])
@@ -107,8 +107,8 @@ class Probe:
                 return self._refuse(progress.death, progress.death.output)
         return self._refusals.get(target)
 
-    def _recall(self, target: str) -> bool:
-        """Take over a recent time-out that had as long as now, or this process's own finding."""
+    def _reuse_result(self, target: str) -> bool:
+        """Reuse a recent time-out that had at least this limit, or an earlier exception."""
         hang = self._cache.results["hangs"].get(f"{self._phase} {target}")
         if (
             hang
@@ -122,7 +122,7 @@ class Probe:
         return target in self._refusals or target in self._unproven
 
     def _find_culprits(self, targets: Sequence[str]) -> None:
-        """Run children until one has got through all targets that ended no earlier one."""
+        """Run children, leaving out each target that ends one, until a child survives the rest."""
         remaining = list(targets)
         while remaining and (progress := self._run_fresh_child(remaining)):
             if progress.death:
@@ -136,7 +136,7 @@ class Probe:
     def _blame(
         self, target: str, death: ChildEndedError, files: dict[str, int], earlier: Sequence[str]
     ) -> None:
-        self._forget(target)
+        self._cache.forget(self._phase, target)
         if _closed_the_channel(death):
             self._unproven.add(target)
             return
@@ -148,17 +148,17 @@ class Probe:
             hang = {"time": time.time(), "timeout": self._timeout, "output": details}
             hangs = self._cache.results["hangs"]
             hangs[f"{self._phase} {target}"] = hang | {"files": describe_files(files)}
-            self._cache.has_news = True
+            self._cache.has_changes = True
 
     def _remember_survivors(self, targets: Sequence[str], progress: _Progress) -> None:
-        """Remember them as a group: the first to import a file hides that the others need it."""
+        """Remember the targets as a group: only the first import of a shared file is seen."""
         # That a module is missing is a fact about the files. No other exception is.
         missing = {t: name for t, name in progress.raised.items() if name and not can_import(name)}
         unproven = progress.raised.keys() - missing.keys()
         self._unproven |= unproven
         _raised_in_a_child.update((self._phase, target) for target in unproven)
         for target in unproven:
-            self._forget(target)
+            self._cache.forget(self._phase, target)
         if survivors := [target for target in targets if target not in unproven]:
             results, files = self._cache.results, describe_files(progress.files)
             kept = [
@@ -170,23 +170,17 @@ class Probe:
             results["survivors"] = [group, *kept][:_MOST_GROUPS]
             for target in survivors:
                 results["hangs"].pop(f"{self._phase} {target}", None)
-            self._cache.has_news = True
-
-    def _forget(self, target: str) -> None:
-        """Drop what was known of a target that a child has now not got through."""
-        if self._cache.results["hangs"].pop(f"{self._phase} {target}", None):
-            self._cache.has_news = True
-        for group in self._cache.results["survivors"]:
-            if group["phase"] == self._phase and target in group["targets"]:
-                group["targets"].remove(target)
-                self._cache.has_news = True
+            self._cache.has_changes = True
 
     def _describe_job(self, targets: Sequence[str]) -> dict[str, Any]:
         job = {"phase": self._phase, "targets": list(targets), "timeout": self._timeout}
         return job | {"variable": PROBE_VARIABLE}
 
     def _run_fresh_child(self, targets: Sequence[str]) -> _Progress | None:
-        packages = {"armnn", *(top_package(target.partition(":")[0]) for target in targets)}
+        packages = {
+            "armnn",
+            *(top_package(probe_child.split_target(target)[1]) for target in targets),
+        }
         job = self._describe_job(targets) | {"locations": {n: _locate(n) for n in packages}}
 
         def start() -> ChildProcess:
@@ -198,7 +192,7 @@ class Probe:
         return self._follow(job, start)
 
     def _follow(self, job: dict[str, Any], start: Callable[[], ChildProcess]) -> _Progress | None:
-        """Start a child and listen until it is through or dead. None, if it never began."""
+        """Start a child and listen until it finishes or dies. Return None if it never began."""
         progress, begun = _Progress(), None
         deadline = time.monotonic() + START_SECONDS
         try:
@@ -211,14 +205,16 @@ class Probe:
                             progress.watch(path, status)
                         case ("raised", target, missing):
                             progress.raised[target] = missing
+                        case ("fault", description):
+                            raise child.end(ending=description)
                         case ("survived",):
                             progress.survived += 1
         except NoChildError as error:
-            _logger.warning(_UNTRIED, error)
+            _logger.warning(_NO_PROBE, error)
             return None
         except ChildEndedError as death:
             if begun is None:
-                _logger.warning(_UNTRIED, f"{sys.executable} ended with {death}: {death.output}")
+                _logger.warning(_NO_PROBE, f"{sys.executable} ended with {death}: {death.output}")
                 return None
             death.timed_out |= time.monotonic() >= begun + self._timeout
             progress.death = death
@@ -249,9 +245,9 @@ def _closed_the_channel(death: ChildEndedError) -> bool:
 
 
 def _locate(package: str) -> str | None:
-    """Return where the host finds a package. None of its code runs."""
+    """Return where the host finds a package, without running any of its code."""
     try:
         spec = find_spec(package)
-    except Exception:  # so will the host's import, which reports it
+    except Exception:  # the host's import will raise too, and report the error
         return None
     return spec.origin if spec and spec.has_location else None

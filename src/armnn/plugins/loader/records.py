@@ -8,7 +8,7 @@ from armnn.plugins.registry import BackendVersion
 
 
 class LoadStatus(StrEnum):
-    """What became of an entry point."""
+    """The outcome of loading an entry point."""
 
     LOADED = "loaded"
     DISABLED = "disabled"
@@ -22,10 +22,11 @@ class LoadStatus(StrEnum):
 
 @dataclass(init=False, repr=False, eq=False)
 class LoadRecord(SimpleNamespace):
-    """One entry point. What the loader did not get far enough to learn is None."""
+    """One entry point. A field is None if the loader stopped before it learnt the value."""
 
     name: str
     backend_id: str | None
+    """The id that the entry module declares. In a parser's record, that is the parser's id."""
     distribution: str
     distribution_version: str | None
     api_version: BackendVersion | None

@@ -1,4 +1,4 @@
-"""The words for a backend that raised, or whose id is taken."""
+"""Writes the cause and the remedy for a plug-in that raised, or whose id is taken."""
 
 import os
 import sys
@@ -14,7 +14,7 @@ from armnn.plugins.registry.declarations import top_package
 
 
 def explain_failure(candidate: Candidate, activity: str, error: BaseException) -> Refusal:
-    """Return the refusal of a backend whose code raised."""
+    """Return the refusal of a plug-in whose code raised."""
     try:
         cause = describe(error)
     except Exception:  # its `__str__` is broken too
@@ -24,7 +24,7 @@ def explain_failure(candidate: Candidate, activity: str, error: BaseException) -
 
 
 def explain_duplicate(backend_id: str, holder: BackendFactory) -> Refusal:
-    """Return the refusal of a backend whose id another factory holds."""
+    """Return the refusal of a plug-in whose id another factory holds."""
     if isinstance(holder, GuardedFactory):
         winner = f"{holder.candidate.distribution} (entry point {holder.candidate.name})"
         remedy = "Uninstall one of the two, or name it in ARMNN_DISABLE_BACKENDS."

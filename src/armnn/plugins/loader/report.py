@@ -1,4 +1,4 @@
-"""What the loader found, and what became of it."""
+"""The entry points that the loader found, and the outcome of loading each."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from types import SimpleNamespace
@@ -10,11 +10,15 @@ if TYPE_CHECKING:
     from armnn.plugins.loader.records import LoadRecord
 
 ENTRY_POINT_GROUP = "armnn.backends"
+BACKEND, PARSER = "backend", "parser"
+"""The kinds of plug-in. An entry module has `get_<kind>_id` and `<kind>_factory`."""
+ENTRY_POINT_GROUPS = {BACKEND: ENTRY_POINT_GROUP, PARSER: "armnn.parsers"}
 
 
 class Candidate(SimpleNamespace):
-    """An entry point, as discovery finds it without importing anything. It is remembered."""
+    """An entry point, as discovery finds it without importing anything. The cache stores it."""
 
+    kind: str
     name: str
     distribution: str
     distribution_version: str | None
@@ -25,9 +29,14 @@ class Candidate(SimpleNamespace):
     """The status, if the metadata alone refuses it."""
     refused_because: str = ""
 
+    @property
+    def probe_target(self) -> str:
+        """Its name in the probe and the cache. One module may be a backend and a parser."""
+        return f"{self.kind} {self.target}"
+
 
 class Refusal(Exception):
-    """A backend is not loaded. The text gives the cause and the remedy."""
+    """A plug-in is not loaded. The text gives the cause and the remedy."""
 
     def __init__(self, status: str, reason: str, details: str = "") -> None:
         super().__init__(reason)
@@ -78,4 +87,13 @@ class LoadReport:
 
     def __repr__(self) -> str:
         outcomes = ", ".join(f"{record.name}: {record.status}" for record in self)
-        return f"<LoadReport [{outcomes}]>"
+        return f"<{type(self).__name__} [{outcomes}]>"
+
+
+class ParserReport(LoadReport):
+    """The records of one call of `load_parsers`."""
+
+    @property
+    def factories(self) -> dict[str, BackendFactory]:
+        """The guarded factory of each parser that is loaded, by id."""
+        return dict(self._factories)

@@ -1,4 +1,4 @@
-"""Which backends the application wants: `only`, `disable`, their variable, and the observers."""
+"""Which plug-ins the application wants: `only`, `disable`, their variable, and the observers."""
 
 import logging
 import re

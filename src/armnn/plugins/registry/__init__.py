@@ -31,7 +31,7 @@ __all__ = [
 ]
 
 # What a warm start does not need is imported on first use.
-_HOMES = {
+_LAZY_NAMES = {
     "OperationRegistry": "operations",
     "ProfilingService": "profiling",
     "did_you_mean": "names",
@@ -48,6 +48,6 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _LAZY_NAMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return getattr(import_module(f"{__name__}.{_LAZY_NAMES[name]}"), name)

@@ -25,12 +25,13 @@ CORE_LOADED_AT = time.time_ns()
 
 
 class _Contents:
-    """All that `copy()` copies and `swapped()` puts aside."""
+    """Everything that `copy()` copies and `swapped()` puts aside."""
 
     def __init__(self) -> None:
         self.factories: dict[str, tuple[BackendFactory, int]] = {}
         self.allocators: dict[str, Any] = {}
         self.strategies: dict[str, Any] = {}
+        self.model_formats: dict[str, str | None] = {}
         self.load_report: Any = None
 
 
@@ -67,6 +68,7 @@ class BackendRegistry:
                 self._contents.allocators.pop(id, None),
                 self._contents.strategies.pop(id, None),
             )
+            self._contents.model_formats.pop(id, None)
         if factory is not None:
             self._count("backends_deregistered")
 
@@ -147,6 +149,7 @@ class BackendRegistry:
             twin._contents.factories.update(self._contents.factories)
             twin._contents.allocators.update(self._contents.allocators)
             twin._contents.strategies.update(self._contents.strategies)
+            twin._contents.model_formats.update(self._contents.model_formats)
             twin._contents.load_report = self._contents.load_report
         twin._profiling_service = self._profiling_service
         return twin
@@ -226,6 +229,17 @@ def replace_factory(registry: BackendRegistry, id: str, factory: BackendFactory)
         registry._contents.factories[id] = (factory, former[1])
 
 
+def get_model_format(registry: BackendRegistry, id: str) -> str | None:
+    """Return the id of the parser whose models a backend is for, or None if it is for all."""
+    return registry._contents.model_formats.get(id)
+
+
+def set_model_format(registry: BackendRegistry, id: str, model_format: str | None) -> None:
+    """Record the `MODEL_FORMAT` of a backend's entry module."""
+    with registry._lock:
+        registry._contents.model_formats[id] = model_format
+
+
 def get_load_report(registry: BackendRegistry) -> Any:
     """Return the records of the latest load into the registry. There are none before the first."""
     return registry._contents.load_report or ()
@@ -260,7 +274,7 @@ def _create_cpu_ref() -> Any:
 
 _PROCESS_WIDE = BackendRegistry()
 _PROCESS_WIDE.register(CPU_REF, _create_cpu_ref, priority=_CPU_REF_PRIORITY)
-if sys.platform != "win32":  # the thread that holds the lock does not come along
+if sys.platform != "win32":  # a fork lacks the thread that may hold the lock
     os.register_at_fork(after_in_child=lambda: setattr(_PROCESS_WIDE, "_lock", threading.RLock()))
 
 

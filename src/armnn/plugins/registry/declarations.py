@@ -1,8 +1,8 @@
-"""What decorators register, and how that waits while the loader imports a backend.
+"""The registrations that decorators make, which wait while the loader imports a backend.
 
-One rule says whose a module's declarations are: those of the backend whose import ran it, and of
-the backends whose entry modules lie nearest to it, since a module runs only once. They take effect
-when one of these is loaded.
+A module runs only once, so its declarations belong to the backend whose import ran the module,
+and also to the backends whose entry modules are nearest to it in the package tree. They take
+effect when one of these backends is loaded.
 """
 
 import sys
@@ -23,14 +23,14 @@ class _Pending:
 
     def __init__(self) -> None:
         self.entry_modules = {"armnn"}
-        """Those of all backends that were discovered. CpuRef's is the core."""
+        """The entry modules of all discovered plug-ins. That of CpuRef is the core itself."""
         self._loaded = {"armnn"}
         self._importer: dict[int, str] = {}
         self._kernels: list[tuple[set[str], str, Callable[[], None]]] = []
         self._classes: list[tuple[set[str], str, Any]] = []
 
     def collect(self, entry_module: str, run_import: Callable[[], _T]) -> _T:
-        """Keep what the import declares out of the registries."""
+        """Run an import, and hold back its declarations from the registries."""
         self._importer[threading.get_ident()] = entry_module
         try:
             return run_import()
@@ -61,7 +61,7 @@ class _Pending:
         return bool(owners)
 
     def _find_owners(self, module: str) -> set[str]:
-        """Return their entry modules, or none unless this thread is importing a backend."""
+        """Return the entry modules that own a module, if this thread is importing a backend."""
         importer = self._importer.get(threading.get_ident())
         nearest: list[str] = []
         while importer and module and not nearest:
@@ -76,7 +76,7 @@ pending = _Pending()
 def register_backend(backend_class: _BackendClass) -> _BackendClass:
     """Register a `Backend` class under its `id` in the process-wide registry. A decorator.
 
-    A class that is defined again, as in a notebook, replaces its former self.
+    A class that is defined again, as in a notebook, replaces the old one.
     """
     from armnn.plugins.registry.operations import Origin
 

@@ -27,7 +27,7 @@ class Origin:
 
 
 class OperationRegistry:
-    """The kernels of each operator on each target, in the order of their adding. Thread-safe."""
+    """The kernels of each operator on each target, in the order they were added. Thread-safe."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -35,7 +35,7 @@ class OperationRegistry:
         self._operations: dict[tuple[str, str], tuple[tuple[Kernel, Any, Origin], ...]] = {}
 
     def add_operation(self, name: str, target: str, kernel: Kernel) -> None:
-        """Add a kernel behind those that the operator already has on this target."""
+        """Add a kernel after those that the operator already has on this target."""
         self._add(name, target, kernel, None, Origin(), replaces=False)
 
     def contains(self, name: str, target: str) -> bool:
@@ -58,7 +58,7 @@ class OperationRegistry:
         origin: Origin,
         replaces: bool = True,
     ) -> None:
-        """Add a kernel. One that is defined again, as in a notebook, replaces its former self."""
+        """Add a kernel. A new definition of a kernel, as in a notebook, replaces the old one."""
         if not callable(kernel):
             raise InvalidArgumentError(
                 f"The kernel for {name!r} on {target!r} must be callable, not {kernel!r}."
@@ -76,7 +76,7 @@ class OperationRegistry:
 
 
 def _is_defined_again(old: tuple[Any, Any, Origin], new: tuple[Any, Any, Origin]) -> bool:
-    """One name may serve several kernels of one module or cell, but not of two runs."""
+    """Tell a kernel of a module or cell that was run again from a namesake in the same run."""
     import inspect
 
     was, now = inspect.unwrap(old[0]), inspect.unwrap(new[0])
@@ -91,7 +91,7 @@ def _is_defined_again(old: tuple[Any, Any, Origin], new: tuple[Any, Any, Origin]
 
 
 _PROCESS_WIDE = OperationRegistry()
-if sys.platform != "win32":  # the thread that holds the lock does not come along
+if sys.platform != "win32":  # a fork lacks the thread that may hold the lock
     os.register_at_fork(after_in_child=lambda: setattr(_PROCESS_WIDE, "_lock", threading.Lock()))
 
 

@@ -15,4 +15,4 @@ class BackendVersion(NamedTuple):
         return f"{self.major}.{self.minor}"
 
 
-BACKEND_API_VERSION = BackendVersion(major=1, minor=1)
+BACKEND_API_VERSION = BackendVersion(major=1, minor=2)

@@ -1,4 +1,4 @@
-"""`armnn backends`: what is installed, what became of it, and why."""
+"""`armnn backends`: the installed backends and parsers, with the status of each and its reason."""
 
 import dataclasses
 import json
@@ -8,14 +8,23 @@ import sys
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import TextIO
+from typing import Literal, TextIO
 
 import click
 
-from armnn.errors import BackendUnavailableError
-from armnn.plugins.loader import DEFAULT_TIMEOUT, LoadRecord, LoadStatus, load_dynamic_backends
+from armnn.errors import BackendUnavailableError, describe
+from armnn.plugins.loader import (
+    DEFAULT_TIMEOUT,
+    LoadRecord,
+    LoadReport,
+    LoadStatus,
+    load_dynamic_backends,
+    load_parsers,
+)
 from armnn.plugins.loader.guard import GuardedFactory
+from armnn.plugins.loader.load import probe_timeout
 from armnn.plugins.loader.lock import SUPPORT
+from armnn.plugins.loader.report import ParserReport
 from armnn.plugins.registry import backend_registry
 from armnn.tools.cli.terminal import print_table, printable
 
@@ -40,23 +49,24 @@ class _Row:
 @click.option(
     "--timeout",
     type=click.FloatRange(min=0, min_open=True),
-    default=DEFAULT_TIMEOUT,
-    show_default=True,
     metavar="SECONDS",
-    help="The time that each backend has in the child process.",
+    help="The time that each plug-in has in the child process. "
+    f"Default: ARMNN_PROBE_TIMEOUT, or {DEFAULT_TIMEOUT:g}.",
 )
-def command(as_json: bool, check: bool, verbose: bool, timeout: float) -> None:
-    """List the installed backends, with the reason for each that is not loaded."""
+def command(as_json: bool, check: bool, verbose: bool, timeout: float | None) -> None:
+    """List the installed backends and parsers, with the reason for each that is not loaded."""
+    timeout = probe_timeout(timeout)
+    isolate: Literal["always", "new"] = "always" if check else "new"
     with _stdout_reserved() as stdout, _refusals_not_logged():
-        report = load_dynamic_backends(isolate="always" if check else "new", timeout=timeout)
-        rows = [
-            _Row(record, report.get_details(record), record.status is LoadStatus.LOADED)
-            for record in report
-        ]
+        backends = _list_rows(load_dynamic_backends(isolate=isolate, timeout=timeout))
+        parser_report = load_parsers(isolate=isolate, timeout=timeout)
+        parsers = _list_rows(parser_report)
         if check:
-            rows = [_try_to_start(each, timeout) if each.usable else each for each in rows]
+            backends = [_start_backend(row, timeout) if row.usable else row for row in backends]
+            parsers = [_start_parser(row, parser_report) if row.usable else row for row in parsers]
+        rows = [*backends, *parsers]
         with redirect_stdout(stdout):
-            (_print_json if as_json else _print_table)(rows, check)
+            (_print_json if as_json else _print_tables)(backends, parsers, check)
             if verbose:
                 _print_details(rows, on_stderr=as_json)
 
@@ -69,7 +79,14 @@ def command(as_json: bool, check: bool, verbose: bool, timeout: float) -> None:
         raise click.ClickException(printable(f"Cannot be used: {', '.join(unusable)}."))
 
 
-def _try_to_start(row: _Row, timeout: float) -> _Row:
+def _list_rows(report: LoadReport) -> list[_Row]:
+    return [
+        _Row(record, report.get_details(record), record.status is LoadStatus.LOADED)
+        for record in report
+    ]
+
+
+def _start_backend(row: _Row, timeout: float) -> _Row:
     """Go as far as a session does before it asks about layers, and first in a child."""
     from armnn.runtime.selection import start_alone
 
@@ -80,30 +97,46 @@ def _try_to_start(row: _Row, timeout: float) -> _Row:
     try:
         start_alone(backend_id, backend_registry(), {})
     except BackendUnavailableError as error:
-        reason = str(error).replace(f"Backend {backend_id!r}", "It", 1)
-        cause: BaseException = error
-        while isinstance(cause, BackendUnavailableError) and cause.__cause__:
-            cause = cause.__cause__
-        # A child's last output, or else the traceback.
-        details = getattr(cause, "__notes__", None) or traceback.format_exception(cause)
-        return _Row(dataclasses.replace(row.record, reason=reason), "".join(details), False)
+        return _unusable(row, str(error).replace(f"Backend {backend_id!r}", "It", 1), error)
     return row
 
 
-def _print_json(rows: list[_Row], check: bool) -> None:
-    objects = [
-        dataclasses.asdict(each.record) | ({"usable": each.usable} if check else {})
-        for each in rows
+def _start_parser(row: _Row, report: ParserReport) -> _Row:
+    try:
+        report.factories[str(row.record.backend_id)]()
+    except (Exception, SystemExit) as error:
+        return _unusable(row, f"It is unavailable: {describe(error).rstrip('.')}.", error)
+    return row
+
+
+def _unusable(row: _Row, reason: str, error: BaseException) -> _Row:
+    while isinstance(error, BackendUnavailableError) and error.__cause__:
+        error = error.__cause__
+    # A child's last output, or else the traceback.
+    details = getattr(error, "__notes__", None) or traceback.format_exception(error)
+    return _Row(dataclasses.replace(row.record, reason=reason), "".join(details), False)
+
+
+def _print_json(backends: list[_Row], parsers: list[_Row], check: bool) -> None:
+    def fields(row: _Row) -> dict[str, object]:
+        return dataclasses.asdict(row.record) | ({"usable": row.usable} if check else {})
+
+    objects = [fields(row) for row in backends]
+    objects += [
+        fields(row) | {"backend_id": None, "parser_id": row.record.backend_id} for row in parsers
     ]
     click.echo(json.dumps(objects, indent=2))
 
 
-def _print_table(rows: list[_Row], check: bool) -> None:
-    if not rows:
+def _print_tables(backends: list[_Row], parsers: list[_Row], check: bool) -> None:
+    columns = ["Distribution", "API", "Status", *(["Usable"] if check else []), "Reason"]
+    if backends:
+        print_table(["Backend", *columns], [_cells(row, check) for row in backends])
+    else:
         click.echo("No backend plug-in is installed. CpuRef is built in.")
-        return
-    columns = ["Backend", "Distribution", "API", "Status", *(["Usable"] if check else []), "Reason"]
-    print_table(columns, [_cells(row, check) for row in rows])
+    if parsers:
+        click.echo()
+        print_table(["Parser", *columns], [_cells(row, check) for row in parsers])
 
 
 def _cells(row: _Row, check: bool) -> list[object]:
@@ -145,12 +178,12 @@ def _stdout_reserved() -> Iterator[TextIO]:
 def _refusals_not_logged() -> Iterator[None]:
     """Leave out the warnings that would only repeat the table."""
 
-    def is_news(entry: logging.LogRecord) -> bool:
+    def is_not_in_table(entry: logging.LogRecord) -> bool:
         return not hasattr(entry, "load_record")
 
     logger = logging.getLogger("armnn")
-    logger.addFilter(is_news)
+    logger.addFilter(is_not_in_table)
     try:
         yield
     finally:
-        logger.removeFilter(is_news)
+        logger.removeFilter(is_not_in_table)
