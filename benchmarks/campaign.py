@@ -30,11 +30,12 @@ import numpy as np
 import onnx
 
 import armnn
-from armnn.reference.comparison.tolerance import Judge, Tolerance
+from armnn.plugins.registry import backend_registry
+from armnn.reference.comparison.noise import Noise, NoisyRuns, UndefinedResultError
+from armnn.reference.comparison.tolerance import Judge
 from armnn.session.arguments import Arguments
 from armnn.session.network import optimize_with
 from armnn.testing.behaviour import Run
-from armnn.testing.conditioning import RoundingSpread, UndefinedResultError, add_noise
 from armnn.testing.generation.graphs import GraphCase, RandomGraph
 from armnn.testing.reproduction import model_as_text
 from tests.support.oracle import open_oracle
@@ -62,6 +63,17 @@ def _answer_or_none(oracle: Callable[..., Any], inputs: dict[str, Any]) -> Any:
         return oracle(inputs)
     except Exception:  # its errors share no other base class
         return None
+
+
+def expected_run(model: onnx.ModelProto, inputs: dict[str, Any], expected: dict[str, Any]) -> Run:
+    """Return what judges an answer. Runs with noise on `CpuRef` show what rounding explains."""
+    noisy = NoisyRuns(
+        lambda registry: armnn.Session(model, ["CpuRef"], registry=registry, cache=False),
+        backend_registry(),
+        inputs,
+        Noise.strict(rejects_undefined=True),
+    )
+    return Run(inputs, expected, GRAPH_JUDGE, noisy)
 
 
 def _count_fallbacks(session: armnn.Session) -> int:
@@ -119,9 +131,6 @@ def _judge_runs(
 ) -> Verdict:
     counts = Counter(f"layers on {layer.backend}" for layer in session.placement)
 
-    def run_noisy(all_inputs: Iterable[Any]) -> list[Any]:
-        return list(map(open_oracle(add_noise(case.model, Tolerance())), all_inputs))
-
     for number, (inputs, expected) in enumerate(runs):
         shapes = ", ".join(f"{name}{list(value.shape)}" for name, value in inputs.items())
         run = f"run {number} on {shapes}"
@@ -136,9 +145,8 @@ def _judge_runs(
         if expected is None:
             return Verdict("wrong", f"{run}: the sizes clash, yet it gives an answer", counts)
         if GRAPH_JUDGE.find_difference([actual[n] for n in expected], list(expected.values())):
-            spread = RoundingSpread(run_noisy, inputs, may_be_undefined=True)
             with suppress(UndefinedResultError):
-                if difference := Run(inputs, expected, GRAPH_JUDGE, spread).find_difference(actual):
+                if difference := expected_run(case.model, inputs, expected).find_difference(actual):
                     places = " ".join(f"{layer.op}@{layer.backend}" for layer in session.placement)
                     return Verdict("wrong", f"{run}: {difference}\n{places}", counts)
             counts["runs ill-conditioned"] += 1

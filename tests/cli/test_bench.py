@@ -129,11 +129,15 @@ def test_the_answers_of_a_random_model_are_not_compared(bench, save):
     assert measured["OnnxRuntime"]["agrees"] is None
 
 
-def test_the_tolerance_follows_the_models_precision(bench, save):
-    half = "(float16[8] x) => (float16[8] y) { y = Neg(x) }"
-    quantized = "(float[8] x) => (uint8[8] y) { y, s, z = DynamicQuantizeLinear(x) }"
-    surveys = [bench(save(text), "CpuRef")[0] for text in (NEGATION, half, quantized)]
-    assert [survey["tolerance"] for survey in surveys] == [0.001, 0.02, 0.2]
+def test_a_quantized_model_may_round_a_tie_either_way_but_not_be_wrong(bench, save, negating_with):
+    model = save(
+        "(float[4000] x) => (float[4000] y) <float s = {0.01}, int8 z = {0}>"
+        "{ n = Neg(x)  q = QuantizeLinear(n, s, z)  y = DequantizeLinear(q, s, z) }"
+    )
+    rounding, wrong = negating_with(lambda x: 1e-4 - x), negating_with(lambda x: -0.9 * x)
+    measured = bench(model, rounding, wrong, status=1)[1]
+    assert 0 < measured[rounding]["error"] < measured[wrong]["error"] < 0.2
+    assert (measured[rounding]["agrees"], measured[wrong]["agrees"]) == (True, False)
 
 
 @pytest.mark.parametrize(

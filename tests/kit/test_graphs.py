@@ -8,11 +8,9 @@ import pytest
 
 import armnn
 from armnn.compile.formats.walk import all_graphs
-from armnn.reference.comparison.tolerance import Tolerance
-from armnn.testing.behaviour import Run
-from armnn.testing.conditioning import RoundingSpread, UndefinedResultError, add_noise
+from armnn.reference.comparison.noise import UndefinedResultError
 from armnn.testing.generation.graphs import RandomGraph
-from benchmarks.campaign import GRAPH_JUDGE, GraphRunner, judge_graph
+from benchmarks.campaign import GraphRunner, expected_run, judge_graph
 from tests.kit.planted import Careless
 from tests.support.models import floats, model_from
 from tests.support.oracle import open_oracle
@@ -88,9 +86,7 @@ def test_an_answer_to_sizes_that_clash_is_found_and_replayed(check, cli):
 
 def run_with_spread(text, x):
     model = model_from(f"(float[n] x) => (float[n] y) {{ {text} }}")
-    noisy = open_oracle(add_noise(model, Tolerance()))
-    spread = RoundingSpread(lambda runs: list(map(noisy, runs)), {"x": x}, may_be_undefined=True)
-    return Run({"x": x}, open_oracle(model)({"x": x}), GRAPH_JUDGE, spread)
+    return expected_run(model, {"x": x}, open_oracle(model)({"x": x}))
 
 
 def test_rounding_excuses_the_element_next_to_a_tie_and_no_other():
@@ -114,6 +110,12 @@ def test_a_graph_with_a_nan_or_a_division_by_zero_settles_nothing(op, value):
     run = run_with_spread(f"s = {op}(x)  y = Sign(s)", floats(value, 1))
     with pytest.raises(UndefinedResultError):
         run.find_difference({"y": floats(5, 1)})
+
+
+def test_noise_does_not_excuse_cpuref_where_the_oracle_disagrees_with_it():
+    model = model_from("(float[n] x) => (float[n] y) { s = Sqrt(x)  y = Exp(s) }")
+    run = expected_run(model, {"x": floats(0)}, {"y": floats(1.1)})
+    assert run.find_difference({"y": floats(1)})
 
 
 def test_the_campaign_tells_a_wrong_backend(monkeypatch):

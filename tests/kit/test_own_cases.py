@@ -98,7 +98,7 @@ def test_a_wrong_value_on_later_inputs_is_a_wrong_result(check):
     case = Case(model, {"x": floats(1)}, next_inputs={"x": floats(70)})
     (failure,) = check(Careless, "wrong above 100", cases=[case], operators=[]).failures
     assert failure.rule == "right result"
-    assert failure.message.startswith("on its later inputs, the output 'y' is off")
+    assert failure.message.startswith("on its later inputs, the output 'y' differs")
 
 
 def test_the_folder_of_such_a_failure_has_the_later_inputs_first(tmp_path):

@@ -56,7 +56,7 @@ def test_only_a_few_quantized_values_may_be_one_step_off():
 
 def test_a_difference_says_where_and_how_much():
     assert difference("Add", floats(1, 2.5), floats(1, 2)) == (
-        "is off in 1 of 2 elements, by up to 0.5: at [1] it is 2.5, not 2.0"
+        "differs in 1 of 2 elements, by up to 0.5: at [1] it is 2.5, not 2.0"
     )
 
 

@@ -62,7 +62,7 @@ def test_each_planted_wrong_result_is_mended(fault, caplog):
     assert [(f.backend, f.layers) for f in session.fallbacks] == [("Planted", ("it",))]
     assert session.placement[0].backend == "CpuRef"
     assert "'it' move from backend 'Planted'" in caplog.text
-    assert ("has the shape" if fault == "older meaning" else "is off in") in caplog.text
+    assert ("has the shape" if fault == "older meaning" else "differs in") in caplog.text
 
     sound = verified(model, Planted)
     sound.run({"x": x})

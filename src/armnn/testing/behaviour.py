@@ -15,9 +15,10 @@ import numpy as np
 
 from armnn.errors import ArmNNError
 from armnn.ir.graph import Array, format_shape
+from armnn.reference.comparison.noise import NoisyRuns
+from armnn.reference.comparison.outputs import compare_outputs
 from armnn.reference.comparison.tolerance import Judge
 from armnn.session import Session
-from armnn.testing.conditioning import RoundingSpread
 from armnn.testing.jobs import Values
 from armnn.testing.outcomes import BrokenRuleError, KitRule
 
@@ -34,17 +35,11 @@ class Run:
     inputs: Values
     expected: Values
     judge: Judge
-    spread: RoundingSpread | None = None
+    noisy: NoisyRuns | None = None
 
     def find_difference(self, outputs: Values) -> str | None:
-        for name, expected in self.expected.items():
-            difference = self.judge.find_difference(outputs[name], expected)
-            if difference and self.spread:
-                actual = self.spread.without_rounding(name, outputs[name], expected)
-                difference = self.judge.find_difference(actual, expected)
-            if difference:
-                return f"the output {name!r} {difference}"
-        return None
+        wrong = compare_outputs(outputs, self.expected, self.judge, self.noisy).wrong
+        return next((f"the output {name!r} {text}" for name, text in wrong.items()), None)
 
     def check(
         self, session: Session, rule: KitRule, when: str, inputs: Values | None = None

@@ -9,6 +9,7 @@ from pathlib import Path
 from armnn.errors import ArmNNError, UnsupportedLayerError, describe
 from armnn.ir.plan.file import read_plan
 from armnn.plugins.registry import CPU_REF, BackendRegistry
+from armnn.reference.comparison.noise import UndefinedResultError
 from armnn.runtime import Fallback
 from armnn.session import OptimizedNetwork, Session, optimize
 from armnn.testing.behaviour import (
@@ -22,7 +23,6 @@ from armnn.testing.behaviour import (
 )
 from armnn.testing.capabilities import find_capabilities
 from armnn.testing.cases import Case
-from armnn.testing.conditioning import UndefinedResultError
 from armnn.testing.expectations import Expectations, UnusableCaseError
 from armnn.testing.jobs import BackendUnderTest, Job, Values
 from armnn.testing.node_cases import NodeCase

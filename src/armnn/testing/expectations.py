@@ -1,11 +1,9 @@
 """The runs of a case: their inputs, the outputs that those must give, and the tolerance."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-
-import onnx
 
 from armnn.compile.formats import load_model
 from armnn.compile.formats.model import graph_of
@@ -13,6 +11,7 @@ from armnn.errors import ArmNNError, ExecutionError, InvalidArgumentError
 from armnn.ir.graph import Graph, TensorInfo
 from armnn.ir.graph.structure import with_inner_nodes
 from armnn.plugins.registry import CPU_REF, BackendRegistry
+from armnn.reference.comparison.noise import Noise, NoisyRuns
 from armnn.reference.comparison.tolerance import (
     RANDOM_OPERATORS,
     Judge,
@@ -23,7 +22,6 @@ from armnn.runtime.inputs import InputReader
 from armnn.session import Session
 from armnn.testing.behaviour import Run
 from armnn.testing.cases import LongCase
-from armnn.testing.conditioning import RoundingSpread, add_noise
 from armnn.testing.jobs import Generated, Job, Values
 from armnn.testing.node_cases import NodeCase
 
@@ -69,7 +67,7 @@ class Expectations:
     @contextmanager
     def on_reference(self) -> Iterator[Session]:
         try:
-            with Session(self.model, [CPU_REF], registry=self._registry, cache=False) as session:
+            with self._load_on_reference(self._registry) as session:
                 yield session
         except ArmNNError as error:
             raise UnusableCaseError(
@@ -84,9 +82,11 @@ class Expectations:
         judge = self._judge(inputs)
         if len(judge.operators) < 2 or judge.stated or not judge.by_value:
             return Run(inputs, expected, judge)
-        is_generated = isinstance(self._job.source, Generated)
-        spread = RoundingSpread(self._run_noisy, inputs, may_be_undefined=is_generated)
-        return Run(inputs, expected, judge, spread)
+        noise = Noise.strict(
+            self._least.rtol, rejects_undefined=isinstance(self._job.source, Generated)
+        )
+        noisy = NoisyRuns(self._load_on_reference, self._registry, inputs, noise)
+        return Run(inputs, expected, judge, noisy)
 
     def _judge(self, inputs: Values) -> Judge:
         case, source, least = self._case, self._job.source, self._least
@@ -95,20 +95,12 @@ class Expectations:
         if isinstance(source, NodeCase):
             least = Tolerance(max(least.rtol, source.rtol), max(least.atol, source.atol))
             by_value = not source.random
-        operands = [*inputs.values(), *self._graph.constants.values()]
-        return Judge(operators, operands, least, stated_tolerance(case.rtol, case.atol), by_value)
+        stated = stated_tolerance(case.rtol, case.atol)
+        judge = Judge.for_graph(self._graph, inputs.values(), least, stated)
+        return judge if by_value else replace(judge, by_value=False)
 
-    def _run_noisy(self, runs: Iterable[Values]) -> list[Values]:
-        """Return no outputs if `CpuRef` cannot run the model with noise, so nothing is excused."""
-        model = self._case.model
-        if not isinstance(model, onnx.ModelProto):
-            model = onnx.load_from_string(model) if isinstance(model, bytes) else onnx.load(model)
-        try:
-            noisy = add_noise(model, self._least)
-            with Session(noisy, [CPU_REF], registry=self._registry, cache=False) as session:
-                return [session.run(inputs) for inputs in runs]
-        except (ArmNNError, onnx.shape_inference.InferenceError):
-            return []
+    def _load_on_reference(self, registry: BackendRegistry) -> Session:
+        return Session(self.model, [CPU_REF], registry=registry, cache=False)
 
 
 def _is_refused(reference: Session, inputs: Values) -> bool:

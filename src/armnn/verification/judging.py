@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from armnn.errors import ArmNNError
@@ -11,11 +12,11 @@ from armnn.ir.plan import Request
 from armnn.plugins.registry import CPU_REF, BackendRegistry
 from armnn.plugins.registry.backends import replace_factory
 from armnn.reference import CpuRefBackend
-from armnn.reference.comparison.rounding import NoisyReference, is_within_rounding
+from armnn.reference.comparison.noise import NoisyRuns
+from armnn.reference.comparison.outputs import compare_outputs
 from armnn.reference.comparison.tolerance import RANDOM_OPERATORS, Judge, Tolerance
+from armnn.runtime import LoadedNetwork
 from armnn.verification.running import Values, feeds_for, request_for, running
-
-_NOISY_RUNS = 8  # at most: they end as soon as they explain the result
 
 
 class Judgement(NamedTuple):
@@ -55,30 +56,26 @@ class Referee:
             if placed.backend == self.backend and CPU_REF in placed.declined
             if placed.layer in by_name
         ]
-        judge = Judge.for_graph(graph, feeds_for(graph, inputs).values(), self._least, self._stated)
-        differences = {
-            name: f"its output {name!r} {difference}"
-            for name in expected
-            if name in actual
-            and (difference := judge.find_difference(actual[name], expected[name]))
+        feeds = feeds_for(graph, inputs)
+        judge = Judge.for_graph(graph, feeds.values(), self._least, self._stated)
+        random = {
+            name
+            for name in _random_values(graph).intersection(expected, actual)
+            if judge.find_difference(actual[name], expected[name])
         }
-        random = _random_values(graph).intersection(differences)
-        differences = {name: text for name, text in differences.items() if name not in random}
-        unexplained = list(differences)
-        if unexplained and not self._stated:
-            for noisy in self._noisy_runs(graph, inputs):
-                unexplained = [
-                    name
-                    for name in unexplained
-                    if not is_within_rounding(
-                        actual[name], expected[name], [each[name] for each in noisy]
-                    )
-                ]
-                if not unexplained:
-                    break
-        fault = differences[unexplained[0]] if unexplained else None
-        drift = None if fault else next(iter(differences.values()), None)
-        return Judgement(fault, drift, bool(random), unchecked)
+        expected = {n: value for n, value in expected.items() if n in actual and n not in random}
+
+        @contextmanager
+        def load(registry: BackendRegistry) -> Iterator[LoadedNetwork]:
+            with self._on_reference(graph, registry) as (_, network):
+                yield network
+
+        found = compare_outputs(actual, expected, judge, NoisyRuns(load, self._registry, feeds))
+        fault, drift = (
+            next((f"its output {name!r} {text}" for name, text in each.items()), None)
+            for each in found
+        )
+        return Judgement(fault, None if fault else drift, bool(random), unchecked)
 
     def compute(self, graph: Graph, inputs: Values) -> dict[str, Any]:
         """Return the right outputs."""
@@ -98,20 +95,6 @@ class Referee:
 
     def _on_reference(self, graph: Graph, registry: BackendRegistry) -> Any:
         return running(graph, request_for(self._request, CPU_REF, self.backend), registry)
-
-    def _noisy_runs(self, graph: Graph, inputs: Values) -> Iterator[list[Values]]:
-        """Yield the outputs so far, after each two runs."""
-        reference, registry = NoisyReference(), self._registry.copy()
-        replace_factory(registry, CPU_REF, lambda: reference)
-        outputs: list[Values] = []
-        with self._on_reference(graph, registry) as (_, network):
-            for reference.draw in range(_NOISY_RUNS):
-                try:
-                    outputs.append(network.run(feeds_for(graph, inputs)))
-                except ArmNNError:  # the noise has changed a size, or an index
-                    continue
-                if reference.draw % 2:
-                    yield outputs
 
 
 def is_random(node: Node, graph: Graph) -> bool:

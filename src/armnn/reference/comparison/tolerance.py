@@ -245,6 +245,6 @@ def _magnitude(values: Array, samples: int) -> float:
 def _describe(wrong: Array, error: Array, actual: Array, expected: Array, amount: str = "") -> str:
     worst = np.unravel_index(np.argmax(error), error.shape)
     return (
-        f"is off in {np.count_nonzero(wrong):,} of {wrong.size:,} elements{amount}: "
+        f"differs in {np.count_nonzero(wrong):,} of {wrong.size:,} elements{amount}: "
         f"at {format_shape(map(int, worst))} it is {actual[worst]!s}, not {expected[worst]!s}"
     )

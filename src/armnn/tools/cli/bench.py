@@ -46,7 +46,7 @@ def _check_not_negative(ctx: click.Context, param: object, value: float | None) 
     "--tolerance",
     type=float,
     callback=_check_not_negative,
-    help="The relative error that counts as agreement. Default: by the model's precision.",
+    help="The relative error that counts as agreement. Default: what rounding explains.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(
@@ -95,9 +95,13 @@ def _print(survey: Survey) -> None:
     if not survey.repeatable:
         notes.append("The model gives another answer at each run, so answers are not compared.")
     if any(measured.agrees is False for measured in survey.measured):
+        allowed = (
+            "what rounding explains"
+            if survey.tolerance is None
+            else f"a relative error of {survey.tolerance:g}"
+        )
         notes.append(
-            f"Answers agree up to a relative error of {survey.tolerance:g} (--tolerance). "
-            "`armnn compare` finds the layer that is off."
+            f"Answers agree up to {allowed} (--tolerance). `armnn compare` finds the wrong layer."
         )
     click.echo()
     for note in notes:

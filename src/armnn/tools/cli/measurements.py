@@ -4,13 +4,15 @@ import math
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from armnn.compile.formats import load_model
 from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentError
-from armnn.plugins.registry import CPU_REF
+from armnn.plugins.registry import CPU_REF, BackendRegistry
+from armnn.reference.comparison.noise import NoisyRuns, Values
+from armnn.reference.comparison.outputs import compare_outputs
+from armnn.reference.comparison.tolerance import Judge
 from armnn.runtime.selection import list_backends, start_alone
 from armnn.session import Session
 from armnn.session.opening import is_caching
@@ -18,7 +20,7 @@ from armnn.tools.cli.made_up_inputs import Inputs
 from armnn.tools.cli.model_options import ModelRequest
 from armnn.tools.cli.progress import ProgressCallback
 from armnn.tools.cli.terminal import with_notes
-from armnn.tools.tuning.measuring import relative_error, time_runs, usual_tolerance
+from armnn.tools.tuning.measuring import relative_error, time_runs
 
 AS_SAVED = "(as saved)"  # stands for a backend's id in the row of a saved network itself
 
@@ -37,7 +39,7 @@ class Measurement:
     p10_ms: float
     p90_ms: float
     fallbacks: int  # how often another backend had to run one of its steps
-    error: float | None = None  # None where no number says it
+    error: float | None = None  # None if shapes or NaNs differ, or if not compared
     agrees: bool | None = None  # None if not compared
 
 
@@ -46,7 +48,7 @@ class Survey:
     layers: int
     reference: str
     repeatable: bool
-    tolerance: float
+    tolerance: float | None  # the relative error that the user allows
     measured: list[Measurement]  # fastest first
     skipped: dict[str, str]
     recommended: str
@@ -56,8 +58,8 @@ class Survey:
 class _Timed:
     measurement: Measurement
     layers_in_all: int
-    first_outputs: list[Any]
-    last_outputs: list[Any]
+    first_outputs: Values
+    last_outputs: Values
 
 
 def survey_backends(
@@ -68,7 +70,6 @@ def survey_backends(
     report: ProgressCallback,
 ) -> Survey:
     inputs = request.make_inputs(request.load_model())
-    tolerance = usual_tolerance(request.graph) if tolerance is None else tolerance
 
     timed, skipped = [], {}
     backend_ids = _backends_to_try(request) + [AS_SAVED] * bool(request.saved)
@@ -77,7 +78,7 @@ def survey_backends(
         try:
             timed.append(_try(backend_id, request, inputs, runs, seconds))
         except InvalidArgumentError:
-            raise  # a mistyped id, an option or an input: the user's to mend
+            raise  # a mistyped id, an option or an input: the user must fix it
         except ArmNNError as error:
             skipped[backend_id] = with_notes(error)
     if not timed:
@@ -85,12 +86,7 @@ def survey_backends(
         raise ArmNNError(" ".join(["No backend runs the model.", *reasons]))
 
     reference = timed[0]
-    repeatable = relative_error(reference.last_outputs, reference.first_outputs) <= tolerance
-    for each in timed if repeatable else ():
-        answers = (each.first_outputs, each.last_outputs)
-        worst = max(relative_error(outputs, reference.first_outputs) for outputs in answers)
-        each.measurement.error = worst if math.isfinite(worst) else None
-        each.measurement.agrees = worst <= tolerance
+    repeatable = _compare(timed, request, inputs, tolerance)
     measured = sorted((each.measurement for each in timed), key=lambda m: m.median_ms)
     best = next(
         (m.backend for m in measured if m.agrees is not False and m.backend != AS_SAVED), CPU_REF
@@ -104,6 +100,39 @@ def survey_backends(
         skipped=skipped,
         recommended=",".join(dict.fromkeys([best, CPU_REF])),
     )
+
+
+def _compare(
+    timed: list[_Timed], request: ModelRequest, inputs: Inputs, tolerance: float | None
+) -> bool:
+    """Note how each answer compares with the first one. Return `False` if that one is random."""
+    expected = timed[0].first_outputs
+    backends = list(dict.fromkeys([CPU_REF, timed[0].measurement.backend]))
+
+    def load_reference(registry: BackendRegistry) -> Session:
+        keywords = request.keywords_for(backends)
+        keywords.update(hints={}, workers=None, cache=False, registry=registry, verify=False)
+        return Session(request.load_model(), **keywords)
+
+    judge = Judge.for_graph(request.graph, inputs.values())
+    noisy = None if AS_SAVED in backends else NoisyRuns(load_reference, request.registry, inputs)
+
+    def error_of(outputs: Values) -> float:
+        return relative_error([outputs[name] for name in expected], list(expected.values()))
+
+    def agrees(outputs: Values, noisy: NoisyRuns | None) -> bool:
+        if tolerance is not None:
+            return error_of(outputs) <= tolerance
+        return not compare_outputs(outputs, expected, judge, noisy).wrong
+
+    if not agrees(timed[0].last_outputs, None):
+        return False
+    for each in timed:
+        answers = (each.first_outputs, each.last_outputs)
+        worst = max(map(error_of, answers))
+        each.measurement.error = worst if math.isfinite(worst) else None
+        each.measurement.agrees = all(agrees(outputs, noisy) for outputs in answers)
+    return True
 
 
 def _backends_to_try(request: ModelRequest) -> list[str]:
@@ -148,6 +177,6 @@ def _try(
     return _Timed(
         Measurement(backend_id, layers, load_ms, len(latencies), median, p10, p90, fallbacks),
         len(session.placement),
-        list(first_outputs.values()),
-        list(last_outputs.values()),
+        first_outputs,
+        last_outputs,
     )

@@ -23,12 +23,13 @@ from armnn.ir.plan import Plan, Request
 from armnn.ir.plan.file import write_plan
 from armnn.plugins.processes import Channel
 from armnn.plugins.registry import BackendRegistry, ProfilingService, backend_registry
+from armnn.reference.comparison.tolerance import Judge
 from armnn.runtime import BoundPlan, ListedBackends, LoadedNetwork, LoadSettings, Profile
 from armnn.runtime.profiling import own_times
 from armnn.session.compiling import compile_graph, compile_model
 from armnn.session.restoring import restore
 from armnn.tools.tuning.candidates import PlacedLayer, Split, StepTime
-from armnn.tools.tuning.measuring import relative_error, time_runs, usual_tolerance
+from armnn.tools.tuning.measuring import time_runs
 from armnn.verification.moving import Move, choose_moves
 from armnn.verification.steps import StepChecker, describe_unchecked
 from armnn.workers import Worker, with_workers
@@ -218,7 +219,7 @@ class Service:
         return [list(network.run(sample).values()) for sample in samples]
 
     def _are_alike(self, answers: list[Any], others: list[Any]) -> bool:
-        return relative_error(answers, others) <= usual_tolerance(self._plan.graph)
+        return not Judge.for_graph(self._plan.graph, ()).find_difference(answers, others)
 
 
 def _wait_until_quiet() -> None:

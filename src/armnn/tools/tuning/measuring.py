@@ -1,4 +1,4 @@
-"""Times runs and compares whole answers, for `armnn.tune` and `armnn bench`."""
+"""Times runs and measures the error of whole answers, for `armnn.tune` and `armnn bench`."""
 
 import math
 import time
@@ -7,8 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from armnn.ir.graph import Graph
-from armnn.ir.graph.structure import with_inner_nodes
 from armnn.reference.comparison.tolerance import is_float
 
 _Result = TypeVar("_Result")
@@ -27,16 +25,6 @@ def time_runs(
         durations.append(end - start)
         if len(durations) >= most or (len(durations) >= least and end > deadline):
             return durations, result
-
-
-def usual_tolerance(graph: Graph) -> float:
-    """Return how far two right answers may lie apart, by the coarsest rounding in the model."""
-    nodes = list(with_inner_nodes(graph.nodes))
-    # A last-digit difference moves a value by a whole step, and later layers add more of those.
-    if any(node.op.startswith(("Quantize", "DynamicQuantize", "QLinear")) for node in nodes):
-        return 0.2
-    dtypes = {t.dtype for node in nodes for t in node.outputs if t and t.dtype is not None}
-    return 0.02 if any(is_float(dtype) and dtype.itemsize < 4 for dtype in dtypes) else 0.001
 
 
 def relative_error(actual: Any, expected: Any) -> float:
