@@ -1,12 +1,16 @@
 """The network cache, with a compiler that is really installed."""
 
+import errno
 import os
+import re
 import shutil
 import subprocess
 import sys
-import time
+from importlib import import_module
 from itertools import count
 from pathlib import Path
+from unittest.mock import patch
+from uuid import uuid4
 
 import numpy as np
 import onnx
@@ -29,9 +33,10 @@ def scaling(factor, size=300):
 class Site:
     """A folder with the toy compiler under an id of its own, a model and a cache."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, traits=""):
         self.folder, self.id = folder, f"Toy{next(_numbers)}"
         source = Path(toy_compiler.__file__).read_text().replace('"Toy"', repr(self.id))
+        source = source.replace("load_options", f"{traits}load_options")
         self.installed = write_backend(folder / "site", self.id, source)
         self.cache, self.model, self.calls = (folder / n for n in ("cache", "m.onnx", "calls"))
         onnx.save(scaling(2), self.model)
@@ -86,15 +91,10 @@ def test_a_model_in_memory_is_keyed_by_its_content(site, form):
 
 @pytest.mark.parametrize("size", [300, 300_000], ids=["small", "large"])
 @pytest.mark.parametrize("is_external", [False, True], ids=["model", "weights"])
-def test_a_file_that_changes_and_keeps_its_size_and_time_is_a_miss(
-    site, size, is_external, monkeypatch
-):
-    monkeypatch.setattr("armnn.ir.plan.cache._SETTLED_SECONDS", 0.05)
+def test_a_file_that_changes_and_keeps_its_size_and_time_is_a_miss(site, size, is_external):
     onnx.save(scaling(2, size), site.model, save_as_external_data=is_external, location="w.bin")
     file = site.folder / "w.bin" if is_external else site.model
-    time.sleep(0.1)  # so that a large file's digest is remembered
     assert [site.start(), site.start()] == [(True, 2), (False, 2)]
-    assert bool(list(site.cache.glob("*.digest"))) == (size > 300)
     status = file.stat()
     file.write_bytes(file.read_bytes().replace(b"\0\0\0\x40" * size, b"\0\0\x40\x40" * size))
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
@@ -164,7 +164,9 @@ def test_a_damaged_entry_costs_only_time(site, where):
         content.clear()
     else:
         content[int(where * len(content))] ^= 1
+    status = entry.stat()
     entry.write_bytes(content)
+    os.utime(entry, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert [site.start(), site.start()] == [(True, 2), (False, 2)]
 
 
@@ -195,7 +197,7 @@ def test_a_full_disk_a_kill_and_a_crowd_cost_only_time(site):
 
 def test_the_entries_used_longest_ago_go_first(site, monkeypatch):
     site.start(scaling(1))
-    (stranger := site.cache / "mine.armnn").write_bytes(bytes(100_000))
+    (stranger := site.cache / f"{uuid4().hex}.armnn").write_bytes(bytes(100_000))
     size = NetworkCache(site.cache).entries()[0].size
     monkeypatch.setenv("ARMNN_NETWORK_CACHE_BYTES", str(size * 5 // 2))
     compiled = [site.start(scaling(factor))[0] for factor in (2, 1, 3, 1, 3, 2)]
@@ -204,3 +206,78 @@ def test_the_entries_used_longest_ago_go_first(site, monkeypatch):
     assert len(NetworkCache(site.cache).entries()) == 2
     NetworkCache(site.cache).clear()
     assert list(site.cache.iterdir()) == [stranger]
+
+
+@pytest.mark.parametrize("form", [str, lambda file: {"tables": [file]}, lambda file: file.parent])
+def test_a_file_that_an_option_names_is_in_the_key(site, form):
+    (site.folder / "tables").mkdir()
+    table, compiled = site.folder / "tables" / "gains", []
+    for content in "1121":
+        table.write_text(content)
+        compiled.append(site.start(options={site.id: {"anything": form(table)}})[0])
+    assert compiled == [True, False, True, False]
+
+
+def test_a_module_that_is_imported_by_a_computed_name_is_covered(site, monkeypatch):
+    module = site.folder / "site" / f"helper_of_{site.id}.py"
+    module.write_text("")
+    toy = type(site.registry.get_factory(site.id)())
+    monkeypatch.setattr(toy, "get_optimizations", lambda _: import_module(module.stem) and [])
+    assert [site.start(), site.start()] == [(True, 2), (False, 2)]
+    module.write_text("fixed = True")
+    assert site.start() == (True, 2)
+
+
+@pytest.mark.parametrize(
+    ("error", "is_cached"),
+    [
+        (OSError(errno.ENOSPC, "No space left on device"), False),
+        (MemoryError(), False),
+        (RuntimeError("std::bad_alloc"), False),
+        (armnn.UnsupportedLayerError("no such instruction"), True),
+    ],
+    ids=repr,
+)
+def test_a_compile_error_that_may_pass_is_a_warning_and_not_cached(site, error, is_cached, caplog):
+    with patch.object(type(site.registry.get_factory(site.id)()), "compile", side_effect=error):
+        assert site.start() == (False, 2)
+    assert ("may be temporary" in caplog.text) != is_cached
+    assert site.start() == (not is_cached, 2)
+
+
+@pytest.mark.parametrize("when", ["read", "compiled", "checked"])
+def test_weights_that_are_replaced_meanwhile_do_not_poison_the_entry(site, when, monkeypatch):
+    onnx.save(scaling(2), site.model, save_as_external_data=True, location="w.bin")
+
+    def deploy():
+        np.full(300, 7, np.float32).tofile(site.folder / "w.bin")
+
+    keywords = {"cache": site.cache, "registry": site.registry, "verify": True}
+    with monkeypatch.context() as patches:
+        if when == "read":
+            read = np.fromfile
+            patches.setattr(np, "fromfile", lambda *a, **k: (read(*a, **k), deploy())[0])
+        elif when == "compiled":
+            patches.setattr(type(site.registry.get_factory(site.id)()), "note", lambda *_: deploy())
+        armnn.Session(site.model, [site.id, "CpuRef"], **keywords).close()
+    with armnn.Session(site.model, [site.id, "CpuRef"], **keywords) as session:
+        deploy()
+        session.run({"x": [1]})
+    assert site.start(verify=True)[1] == 7
+
+
+@pytest.mark.parametrize("covers", [False, True])
+def test_another_version_of_the_backend_is_another_target(tmp_path, monkeypatch, covers):
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    site = Site(tmp_path, f"target_covers_version={covers}, ")
+    code = f"""if True:
+        import sys, armnn
+        sys.path.append({str(site.folder / "site")!r})
+        armnn.Session({str(site.folder / "m.armnn")!r}, strict=True)"""
+    model = armnn.load_model(site.model)
+    armnn.optimize(model, [site.id, "CpuRef"], registry=site.registry).save(site.folder / "m.armnn")
+    (metadata,) = site.folder.glob("site/*.dist-info/METADATA")
+    metadata.write_text(re.sub(r"(?m)^Version: .*", "Version: 77", metadata.read_text()))
+    child = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert ("backend version 77' here" in child.stderr) != covers
+    assert (child.returncode == 0) == covers

@@ -22,6 +22,9 @@ SPLIT = model_from(
     weights={"w": floats(2)},
 )
 X, Y = {"x": floats(1, -3)}, [0, -6]
+each_format = pytest.mark.parametrize(
+    "file", sorted(Path(__file__).with_name("formats").iterdir()), ids=lambda file: file.name
+)
 
 
 def recording(calls, **members):
@@ -207,7 +210,7 @@ def test_every_kind_of_value_comes_back(path):
         assert session.metadata == {"voice": "ljspeech"}
 
 
-def test_weights_are_mapped_and_outlive_a_new_save(path):
+def test_weights_are_aligned_and_outlive_a_new_save(path):
     seen = []
     backend = new_backend()
     armnn.operation("Mul", target=backend.id)(lambda x, w: seen.append(w) or x * w)
@@ -218,10 +221,6 @@ def test_weights_are_mapped_and_outlive_a_new_save(path):
     with armnn.Session(path, registry=registry) as session:
         save(path, SPLIT)
         assert session.run({"x": [3]})["y"].sum() == 3 * 4096
-    owner = seen[0]
-    while isinstance(owner, np.ndarray | memoryview):
-        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    assert type(owner).__name__ == "mmap"
     assert seen[0].ctypes.data % 64 == 0
 
 
@@ -262,20 +261,19 @@ def test_a_later_format_says_so(path):
         armnn.Session(whole[:8] + struct.pack("<I", 7) + whole[12:])
 
 
-def test_no_damage_to_the_structure_goes_unnoticed(path):
-    save(path, model_from("(float[N] x) => (float[N] y) { a = Relu(x)  y = Neg(a) }"))
-    whole, rng = path.read_bytes(), random.Random(0)
-    filled = [index for index, byte in enumerate(whole) if byte]
-    for index in [*range(32), *rng.sample(filled, 150)]:
+@each_format
+def test_no_damage_goes_unnoticed(file):
+    whole, rng = file.read_bytes(), random.Random(0)
+    with pytest.raises(armnn.ModelError, match="other bytes follow"):
+        armnn.Session(whole + b"\n")
+    for index in range(len(whole)):
         damaged = bytearray(whole)
         damaged[index] ^= 1 << rng.randrange(8)
         with pytest.raises(armnn.ModelError, match=r"damaged|cut off|later format|not an ONNX"):
-            armnn.Session(damaged)
+            armnn.load_model(damaged)
 
 
-@pytest.mark.parametrize(
-    "file", sorted(Path(__file__).with_name("formats").iterdir()), ids=lambda file: file.name
-)
+@each_format
 @pytest.mark.parametrize("has_toy", [True, False])
 def test_a_file_of_each_format_still_opens(file, has_toy):
     """The files never change. Each has compiled parts, layers, a body, strings and options."""

@@ -55,18 +55,23 @@ def permissions_of(status: os.stat_result) -> Permissions:
 
 
 def refuse_to_overwrite(
-    path: str | os.PathLike[str], sources: Iterable[str | os.PathLike[str]] = ()
+    path: str | os.PathLike[str],
+    sources: Iterable[str | os.PathLike[str]] = (),
+    role: str = "holds a model or its weights",
 ) -> None:
-    """Raise `InvalidArgumentError` if `path` is one of `sources`, or some other model's file."""
+    """Raise `InvalidArgumentError` if `path` is one of `sources`, or some other model's file.
+
+    `role` is what the message says about a source.
+    """
     if not os.path.isfile(path):
         return
     if any(os.path.exists(source) and os.path.samefile(path, source) for source in sources):
-        role = "is read as the model, its weights or an input"
+        cause = role
     elif os.path.realpath(path).lower().endswith(_MODEL_SUFFIXES) and os.path.getsize(path):
-        role = "holds a model or its weights"
+        cause = "is named like a model or its weights"
     else:
         return
-    raise InvalidArgumentError(f"{os.fspath(path)!r} {role}. Choose another file to write to.")
+    raise InvalidArgumentError(f"{os.fspath(path)!r} {cause}. Choose another file to write to.")
 
 
 def _status_of_replaced(path: str | os.PathLike[str]) -> os.stat_result | None:

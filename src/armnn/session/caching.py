@@ -1,26 +1,32 @@
 """Finds a model's entry in the network cache. A stale hit would be a wrong answer."""
 
-import json
 import logging
 import os
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from armnn.errors import (
-    ArmNNError,
-    InvalidArgumentError,
-    ModelError,
-    describe,
-)
-from armnn.ir.graph import Array
+from armnn.errors import ArmNNError, InvalidArgumentError, ModelError, describe
+from armnn.ir.digests import combine_digests, digest_weights
 from armnn.ir.plan import Plan
-from armnn.ir.plan.cache import NetworkCache, digest, file_identity
-from armnn.ir.plan.container import FORMAT_VERSION
-from armnn.ir.plan.values import encode_request, encode_value
+from armnn.ir.plan.cache import NetworkCache
+from armnn.ir.plan.container import FORMAT_VERSION, ContainerReader
+from armnn.ir.plan.decoding import decode_plan
+from armnn.ir.plan.values import digest_array, encode_request
+from armnn.plugins.digests import digest, digest_file, digest_json, file_identity
 from armnn.plugins.registry import CPU_REF
-from armnn.plugins.registry.fingerprint import core_fingerprint
+from armnn.plugins.registry.backends import is_built_in
+from armnn.plugins.registry.fingerprint import (
+    backend_fingerprint,
+    core_fingerprint,
+    digest_files,
+    list_code_of,
+    walk_files,
+)
 from armnn.runtime import BoundPlan, ListedBackends
 from armnn.session.restoring import StalePlanError, check_target, restore
 
@@ -29,18 +35,37 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("armnn")
 
+_MOST_FILES_OF_AN_OPTION = 10_000
+_MISSES = (OSError, LookupError, TypeError, ValueError, ModelError, StalePlanError)
+
 
 class CacheSlot:
     """The place in the cache of one model, with one request, on the code that is installed now."""
 
-    def __init__(self, cache: NetworkCache, source: "ModelSource", key_parts: list[Any]) -> None:
-        self._cache = cache
-        self._source = source
-        self._path = Path(source).absolute() if isinstance(source, str | os.PathLike) else None
-        self._identities: dict[Path, tuple[int, ...]] = {}  # of each file, before it was read
-        self._locations: list[str] = []  # of the external weights
+    def __init__(
+        self,
+        cache: NetworkCache,
+        source: "ModelSource",
+        options: Mapping[str, Any],
+        key_parts: list[Any],
+    ) -> None:
         self.verified: dict[str, Any] | None = None  # what `verify` noted in the entry
-        self._key = digest(json.dumps([self._digest_model(), *key_parts]).encode())
+        self._cache = cache
+        self._path = Path(source).absolute() if isinstance(source, str | os.PathLike) else None
+        self._source = source
+        self._options = options
+        self._option_files = self._digest_option_files()
+        self._key_parts = [*key_parts, self._option_files]
+        self._modules_before = set(sys.modules)
+        # These describe the bytes that the plan was made of, whatever the files hold by now.
+        self._own_digest: str | None = None
+        self._weights: dict[str, str | None] = {}
+        self._imported_code: tuple[list[str], str] | None = None
+        if not (self._path or isinstance(source, bytes | bytearray | memoryview)):
+            from armnn.compile.formats.model import digest_model, load_model
+
+            self._source = model = load_model(source)
+            self._own_digest = digest_model(model)
 
     @classmethod
     def find(
@@ -53,8 +78,10 @@ class CacheSlot:
         """Return the slot, or `None` if something that the result depends on cannot be keyed."""
         request, registry = backends.request, backends.registry
         cache = NetworkCache(folder)
-        code = {id: registry._fingerprint(id) for id in request.backends if id in registry}
-        if CPU_REF not in code or not registry._is_built_in(CPU_REF):  # else that has covered it
+        if isinstance(source, str | os.PathLike) and not os.path.isfile(source):  # noqa: PTH113
+            return None  # a pipe can be read only once, and the reader reports a missing file
+        code = {id: backend_fingerprint(registry, id) for id in request.backends if id in registry}
+        if CPU_REF not in code or not is_built_in(registry, CPU_REF):  # else that has covered it
             code["armnn-core"] = core_fingerprint()
         try:
             for name in (name for name, fingerprint in code.items() if fingerprint is None):
@@ -63,30 +90,39 @@ class CacheSlot:
                     "a distribution, has kernels from elsewhere, or has changed since its import"
                 )
             options = {id: dict(sorted(values.items())) for id, values in request.options.items()}
-            arguments = encode_request(request._replace(options=options), _digest_array)
-            return cls(cache, source, [FORMAT_VERSION, arguments, code, checked_runs])
-        except InvalidArgumentError as error:
+            arguments = encode_request(request._replace(options=options), digest_array)
+            return cls(cache, source, options, [FORMAT_VERSION, arguments, code, checked_runs])
+        except (InvalidArgumentError, OSError) as error:
             _log.warning("The network is not cached: %s.", str(error).rstrip("."))
-        except OSError:  # of the model's file, and reading that will tell
-            return None
         return None
+
+    @property
+    def model_digest(self) -> str | None:
+        """The digest of what `read` found or `load_model` read, unless it changed meanwhile."""
+        return self._own_digest and combine_digests(self._own_digest, self._weights)
 
     def read(self, backends: ListedBackends) -> BoundPlan | None:
         """Return the cached plan, if it is what compiling would give."""
-        try:
-            plan, notes = self._cache.read(self._key)
-            if notes["weights"] != self._digest_weights(notes["weights"]):
-                raise StalePlanError("The model's external weights have changed.")
-        except (OSError, LookupError, TypeError, ValueError, ModelError, StalePlanError) as error:
-            _log_miss(error)
+        found: list[tuple[ContainerReader, Mapping[str, Any]]] = []
+        hashing = threading.Thread(target=lambda: found.extend(self._look_up()), daemon=True)
+        hashing.start()
+        first = backends.request.backends[0]
+        if first not in backends.registry._workers:  # after a miss, a worker would start twice
+            with suppress(ArmNNError):  # whoever needs the backend will report that
+                backends.get_target(first)  # imports the engine
+        hashing.join()
+        if not found:
             return None
+        ((container, notes),) = found
         try:
+            plan = decode_plan(container)
             bound = restore(plan, backends)
             self._check_idle_backends(plan, backends)
         except ArmNNError as error:
             _log_miss(error)
             return None
-        self._locations, self.verified = list(notes["weights"]), notes.get("verified")
+        self._weights, self._imported_code = notes["weights"], notes["code"]
+        self.verified = notes["verified"]
         if self.verified:  # layers have been moved since the request, maybe to an unlisted CpuRef
             learned = {"refusals": plan.request.refusals, "backends": plan.request.backends}
             request = backends.request._replace(**learned)  # type: ignore[arg-type]
@@ -94,25 +130,71 @@ class CacheSlot:
         return bound
 
     def load_model(self) -> "Model":
-        """Read the model, and note which files it has."""
+        """Read the model, and note the digests of the bytes that were read."""
         from armnn.compile.formats import load_model
         from armnn.ir.protobuf.weights import noting_external_files
 
-        self._locations = []
-        with noting_external_files(self._note_weights):
+        if (path := self._path) is None:
             return load_model(self._source)
+        self._own_digest = self._imported_code = None
+        before: dict[Path, object] = {}
+        locations: dict[str, Path] = {}
+
+        def note(location: str) -> None:
+            if (file := locations.setdefault(location, path.parent / location)) not in before:
+                before[file] = _observe(file)
+
+        before[path] = _observe(path)
+        with noting_external_files(note):
+            model = load_model(self._source)
+        after = {file: _observe(file) for file in before}
+        if before == after and all(after.values()):
+            digests = {file: seen[1] for file, seen in after.items() if seen}
+            self._own_digest = digests[path]
+            self._weights = {location: digests[file] for location, file in locations.items()}
+        return model
 
     def write(self, plan: Plan, verified: dict[str, Any] | None = None) -> None:
-        name = "(in memory)" if self._path is None else str(self._path)
+        """Store a plan of the model that `read` found or `load_model` returned."""
+        if plan.is_provisional:  # its own warning says that it is not cached
+            return
         try:
-            weights = self._digest_weights(self._locations)
-            notes = {"model": name, "weights": weights, "verified": verified}
-            for path, identity in self._identities.items():
-                if file_identity(path.stat()) != identity:
-                    raise OSError(f"{path} changed while it was read")
-            self._cache.write(self._key, plan, notes)
+            if self._own_digest is None:
+                raise OSError("the model's files changed while they were read")
+            if self._option_files != self._digest_option_files():
+                raise OSError("a file that an option names has changed meanwhile")
+            if self._imported_code is None:  # no fingerprint sees an import by a computed name
+                files = list_code_of([*set(sys.modules) - self._modules_before])
+                self._imported_code = files, digest_files(files)
+            notes = {
+                "model": "(in memory)" if self._path is None else str(self._path),
+                "weights": self._weights,
+                "code": self._imported_code,
+                "verified": verified,
+            }
+            self._cache.write(self._key(), plan, notes)
         except (OSError, InvalidArgumentError) as error:
             _log.warning("The network is not cached in %s: %s", self._cache.folder, describe(error))
+
+    def _key(self) -> str:
+        return digest_json([self._own_digest, *self._key_parts])
+
+    def _look_up(self) -> Iterator[tuple[ContainerReader, Mapping[str, Any]]]:
+        """Hash the model, its weights and the entry, and yield the entry if all are right."""
+        try:
+            if self._path:
+                self._own_digest = digest_file(self._path)
+            self._own_digest = self._own_digest or digest(self._source)
+            container, notes = self._cache.read(self._key())
+            if self._path and notes["weights"] != digest_weights(self._path, notes["weights"]):
+                raise StalePlanError("The model's external weights have changed.")
+            files, files_digest = notes["code"]
+            if files_digest != digest_files(files):
+                raise StalePlanError("A module that a backend imported has changed.")
+        except _MISSES as error:
+            _log_miss(error)
+        else:
+            yield container, notes
 
     def _check_idle_backends(self, plan: Plan, backends: ListedBackends) -> None:
         """A backend that has no step would have had some, if its device had been there."""
@@ -126,37 +208,41 @@ class CacheSlot:
             for id in {*plan.request.backends} - {*plan.targets, CPU_REF}:
                 backends.prepare(id)
 
-    def _note_weights(self, location: str) -> None:
-        if self._path and location not in self._locations:
-            self._locations.append(location)
-            path = self._path.parent / location
-            self._identities[path] = file_identity(path.stat())
+    def _digest_option_files(self) -> dict[str, str]:
+        """Return a digest of each file or folder that some text or path in the options names."""
+        digests = {}
+        for name in _texts_in(self._options):
+            if os.path.isfile(path := os.path.expanduser(name)):  # noqa: PTH111, PTH113
+                digests[name] = digest_file(path)
+            elif os.path.isdir(path):  # noqa: PTH112
+                files = list(islice(walk_files(path), _MOST_FILES_OF_AN_OPTION + 1))
+                if len(files) > _MOST_FILES_OF_AN_OPTION:
+                    raise InvalidArgumentError(
+                        f"an option names the folder {name!r}, "
+                        f"which has over {_MOST_FILES_OF_AN_OPTION:,} files"
+                    )
+                ours = self._cache.folder
+                digests[name] = digest_files(
+                    [f for f in files if Path(f).absolute().parent != ours]
+                )
+        return digests
 
-    def _digest_weights(self, locations: Any) -> dict[str, str]:
-        folder = self._path.parent if self._path else Path()
-        return {location: self._cache.digest_file(folder / location) for location in locations}
 
-    def _digest_model(self) -> str:
-        source = self._source
-        if self._path:
-            self._identities[self._path] = file_identity(self._path.stat())
-            return self._cache.digest_file(self._path)
-        if isinstance(source, bytes | bytearray | memoryview):
-            return digest(bytes(source))
-        model = self._source = self.load_model()
-        weights = {name: _digest_array(weight) for name, weight in model._weights.items()}
-        described = repr((model._description, weights))
-        return digest(model._skeleton.SerializeToString(deterministic=True), described.encode())
+def _texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str | os.PathLike):
+        yield os.fspath(value)
+    elif isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _texts_in(item)
+
+
+def _observe(path: Path) -> tuple[tuple[int, ...], str] | None:
+    """Return a file's identity too, which shows a change that has been undone."""
+    try:
+        return file_identity(path.stat()), digest_file(path)
+    except OSError:  # the model's reader reports that
+        return None
 
 
 def _log_miss(error: Exception) -> None:
     _log.debug("The network is not in the cache: %s", describe(error))
-
-
-def _digest_array(array: Array) -> str:
-    flat = np.ascontiguousarray(array).reshape(-1)
-    if array.dtype.hasobject:
-        content: Any = json.dumps(encode_value(tuple(flat), _digest_array)).encode()
-    else:
-        content = flat.view(np.uint8)
-    return digest(f"{array.dtype} {array.shape}".encode(), content)

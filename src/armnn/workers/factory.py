@@ -10,6 +10,7 @@ from armnn.errors import BackendUnavailableError, describe
 from armnn.plugins.loader.guard import GuardedFactory
 from armnn.plugins.registry import BackendRegistry, did_you_mean
 from armnn.plugins.registry.backends import get_load_report, replace_factory
+from armnn.plugins.registry.fingerprint import backend_fingerprint
 from armnn.plugins.registry.operations import find_kernel_modules
 from armnn.workers.keeper import Keeper
 from armnn.workers.messages import Description, Recipe
@@ -44,7 +45,7 @@ class WorkerFactory:
     def _armnn_fingerprint(self) -> str | None:
         """For the cache. Only the other interpreter knows what is installed there."""
         if self._worker.python is None:
-            return self._registry._fingerprint(self._id)
+            return backend_fingerprint(self._registry, self._id)
         try:
             keeper, _ = self._start(self._spares)
             fingerprint: str = keeper.call("fingerprint", read=str)

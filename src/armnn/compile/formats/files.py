@@ -1,6 +1,7 @@
 """Parses a model file, and says what a file is when it is none."""
 
 import io
+import os
 import re
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,9 @@ from google.protobuf.message import DecodeError
 from armnn.compile.formats.wire import parse_model
 from armnn.errors import ModelError
 from armnn.ir.graph import Array
+from armnn.ir.graph.description import Origin
+from armnn.ir.protobuf.locations import find_locations
+from armnn.plugins.files import permissions_of
 
 _HEAD_BYTES = 512
 _OTHER_FILES = {
@@ -49,6 +53,13 @@ def read_file(path: Path) -> ModelFile:
         raise ModelError("is a folder. Pass the .onnx file in it") from None
     except OSError as error:
         raise ModelError(f"cannot be read: {error.strerror or error}") from error
+
+
+def find_origin(path: Path, model: onnx.ModelProto) -> Origin:
+    """Return the model's files, which nothing may overwrite, and who may read them."""
+    named = (path, *(path.parent / location for location in find_locations(model)))
+    files = tuple(os.path.realpath(file) for file in named if os.path.isfile(file))  # noqa: PTH113
+    return Origin(files, tuple(permissions_of(Path(file).stat()) for file in files))
 
 
 def parse(data: bytes) -> ModelFile:

@@ -20,9 +20,12 @@ from armnn.compile.formats.types import forget_doubtful_shapes, infer_types
 from armnn.compile.formats.values import read_value
 from armnn.errors import InvalidArgumentError
 from armnn.ir.graph import Array, Graph, ModelDescription, TensorInfo
+from armnn.ir.graph.description import Origin
 from armnn.ir.plan import Plan
 from armnn.ir.plan.file import is_saved_network, read_plan
+from armnn.ir.plan.values import digest_array
 from armnn.ir.protobuf.export import export_model
+from armnn.plugins.digests import digest
 from armnn.plugins.signals import passing_signal_errors
 
 
@@ -31,9 +34,10 @@ class Model:
 
     def __init__(self, file: files.ModelFile, path: Path | None, label: str) -> None:
         check_limits(file.proto)
+        origin = files.find_origin(path, file.proto) if path else Origin()
         skeleton, self._weights = split_weights(file.proto, path, file.weights)
         self._label = label
-        self._description = _describe(file.proto, skeleton, self._weights)
+        self._description = _describe(file.proto, skeleton, self._weights)._replace(origin=origin)
         repair(skeleton)
         forget_doubtful_shapes(skeleton)
         self._skeleton = convert_to_baseline(skeleton)
@@ -86,6 +90,13 @@ def model_of(plan: Plan, label: str = "The model") -> Model:
         model = Model(files.ModelFile(proto, weights), None, label)
     model._description = plan.description
     return model
+
+
+def digest_model(model: Model) -> str:
+    """Return a digest of the model's content, which does not depend on where it was read from."""
+    weights = {name: digest_array(weight) for name, weight in model._weights.items()}
+    described = repr((model._description._replace(origin=Origin()), weights))
+    return digest(model._skeleton.SerializeToString(deterministic=True), described.encode())
 
 
 def graph_of(model: Model, dims: Mapping[str, int]) -> Graph:

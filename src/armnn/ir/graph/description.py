@@ -6,6 +6,13 @@ from typing import NamedTuple
 from armnn.ir.graph.tensor import TensorInfo
 
 
+class Origin(NamedTuple):
+    """The files that a model was read from. A saved network does not record them."""
+
+    files: tuple[str, ...] = ()  # the real paths of the model and its external weights
+    permissions: tuple[tuple[int, int], ...] = ()  # the mode and the group of each
+
+
 class ModelDescription(NamedTuple):
     """A model's interface as the file declares it, and its metadata."""
 
@@ -20,6 +27,7 @@ class ModelDescription(NamedTuple):
     graph_name: str = ""
     graph_doc_string: str = ""
     listed_outputs: Sequence[str] = ()  # with the repeats of one that the file lists twice
+    origin: Origin = Origin()
 
     @property
     def output_names(self) -> list[str]:

@@ -1,15 +1,21 @@
 """The bytes of a saved network: a preamble, aligned blocks, and a JSON header that lists them."""
 
 import json
+import mmap
 import struct
 import zlib
+from collections.abc import Iterator
 from typing import Any, BinaryIO, TypeAlias
 
+from xxhash import xxh3_128
+
 from armnn.errors import ModelError
+from armnn.plugins.digests import CHUNK_BYTES, digest
 
 # As in PNG, a transfer that changes line ends or drops the eighth bit spoils these bytes.
 MAGIC = b"\x89ARMNN\r\n"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+ALIGNMENT = 64
 
 # The magic, the format version, and the header's CRC-32, offset and size.
 _PREAMBLE = struct.Struct("<8sIIQQ")
@@ -23,11 +29,11 @@ class ContainerWriter:
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
-        self._checksum = 0
+        self._checksum = xxh3_128()
         file.write(bytes(_PREAMBLE.size))
 
-    def add_data(self, data: Any, alignment: int = 64) -> Block:
-        """Write a buffer that is used in place, and so is not checked when the file is opened."""
+    def add_data(self, data: Any, alignment: int = ALIGNMENT) -> Block:
+        """Write a buffer that is used in place. The checksum of all blocks covers it."""
         self._write(bytes(-self._file.tell() % alignment))
         offset = self._file.tell()
         self._write(data)
@@ -38,7 +44,7 @@ class ContainerWriter:
 
     def finish(self, header: dict[str, Any]) -> None:
         offset = self._file.tell()
-        encoded = to_json({**header, "checksum": self._checksum})
+        encoded = to_json({**header, "checksum": self._checksum.hexdigest()})
         self._file.write(encoded)
         self._file.seek(0)
         checksum = zlib.crc32(encoded)
@@ -46,7 +52,7 @@ class ContainerWriter:
 
     def _write(self, data: Any) -> None:
         self._file.write(data)
-        self._checksum = zlib.crc32(data, self._checksum)
+        self._checksum.update(data)
 
 
 class ContainerReader:
@@ -69,7 +75,9 @@ class ContainerReader:
                 f"is a saved network that is cut off at {len(view):,} of {offset + size:,} bytes. "
                 "Copy or compile it again"
             )
+        self.version: int = version
         self._header_offset = offset
+        self._has_extra_bytes = offset + size < len(view)
         self.header: dict[str, Any] = json.loads(bytes(self.structure([offset, size, checksum])))
 
     def data(self, block: Block) -> memoryview:
@@ -84,10 +92,32 @@ class ContainerReader:
             raise damaged("a checksum is wrong")
         return data
 
-    def is_intact(self) -> bool:
-        """Check the weights and compiled parts too, which reads the whole file."""
-        blocks = self._view[_PREAMBLE.size : self._header_offset]
-        return bool(zlib.crc32(blocks) == self.header["checksum"])
+    @property
+    def digest(self) -> str:
+        """Stands for the whole file, since the header holds the checksum of all blocks."""
+        return digest(self._view[self._header_offset :])
+
+    def check(self) -> None:
+        """Read all blocks, and raise `ModelError` unless they are as they were written."""
+        if self._has_extra_bytes:
+            raise damaged("other bytes follow its end")
+        crc, hashed = 0, xxh3_128()
+        for chunk in self._read_blocks():
+            if self.version == 1:
+                crc = zlib.crc32(chunk, crc)
+            else:
+                hashed.update(chunk)
+        if self.header["checksum"] != (crc if self.version == 1 else hashed.hexdigest()):
+            raise damaged("the checksum of its weights and compiled parts is wrong")
+
+    def _read_blocks(self) -> Iterator[memoryview]:
+        """Yield the bytes between the preamble and the header, and keep none of them resident."""
+        file = self._view.obj
+        for start in range(0, self._header_offset, CHUNK_BYTES):
+            end = min(start + CHUNK_BYTES, self._header_offset)
+            yield self._view[max(start, _PREAMBLE.size) : end]
+            if isinstance(file, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+                file.madvise(mmap.MADV_DONTNEED, start, end - start)
 
 
 def to_json(value: Any) -> bytes:

@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from armnn.ir.graph import Array, Graph, ModelDescription, Node, Schema, TensorInfo
+from armnn.ir.graph.description import Origin
 from armnn.ir.plan.container import ContainerReader
 from armnn.ir.plan.records import Placement, Plan, Request, Schedule, Step
 from armnn.ir.plan.values import decode_dtype, decode_tensor, decode_value
@@ -20,7 +21,8 @@ from armnn.ir.plan.values import decode_dtype, decode_tensor, decode_value
 _T = TypeVar("_T")
 
 
-def decode_plan(container: ContainerReader) -> Plan:
+def decode_plan(container: ContainerReader, origin: Origin | None = None) -> Plan:
+    """Return the plan. Unknown fields are ignored, so that later releases can add some."""
     header = container.header
     decoder = _GraphDecoder(container)
     main = _Lazy(decoder.main)
@@ -32,33 +34,45 @@ def decode_plan(container: ContainerReader) -> Plan:
         opsets=header["opsets"],
         ir_version=header["ir_version"],
     )
-    request = {name: decode_value(v, decoder.array) for name, v in header["request"].items()}
+    # The request and the placement outlive a closed session, so they must not keep the file.
+    request = {
+        name: decode_value(value, lambda encoded: decoder.array(encoded).copy())
+        for name, value in _known(header["request"], Request._fields).items()
+    }
+    placement = bytes(container.structure(header["placement"]))
     return Plan(
-        description=_decode_description(header["description"]),
+        description=_decode_description(header["description"], origin or Origin()),
         request=Request(**request),
         schedule=_decode_schedule(graph, header["steps"], container),
-        placement=_LazySequence(
-            partial(_decode_placement, container.structure(header["placement"]))
-        ),
+        placement=_LazySequence(partial(_decode_placement, placement)),
         targets=header["targets"],
         skipped=tuple(header["skipped"]),
         warnings=tuple(header["warnings"]),
         is_mapped=True,
+        notes=header["notes"] if container.version > 1 else {},
+        digest=container.digest,
+        has_versions=header.get("has_versions", False),
     )
 
 
-def _decode_description(fields: dict[str, Any]) -> ModelDescription:
+def _known(fields: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if name in names}
+
+
+def _decode_description(fields: dict[str, Any], origin: Origin) -> ModelDescription:
     tensors: dict[str, Any] = {
         name: {tensor.name: tensor for tensor in map(decode_tensor, fields[name])}
         for name in ("inputs", "outputs", "overridable")
     }
-    return ModelDescription(**(fields | tensors))
+    return ModelDescription(
+        **_known(fields | tensors | {"origin": origin}, ModelDescription._fields)
+    )
 
 
-def _decode_placement(block: memoryview) -> list[Placement]:
+def _decode_placement(block: bytes) -> list[Placement]:
     return [
         Placement(layer, op, backend, declined, tuple(map(tuple, within)))
-        for layer, op, backend, declined, within in json.loads(bytes(block))
+        for layer, op, backend, declined, within in json.loads(block)
     ]
 
 
@@ -106,7 +120,7 @@ class _GraphDecoder:
             facts["attribute_names"] = frozenset(facts["attribute_names"])
             facts["optional_outputs"] = frozenset(facts["optional_outputs"])
             facts["defaults"] = self._attributes(facts["defaults"])
-            self._schemas[domain, op] = Schema(**facts)
+            self._schemas[domain, op] = Schema(**_known(facts, Schema._fields))
         return self._graph(tables["main"])
 
     def array(self, encoded: list[Any]) -> Array:

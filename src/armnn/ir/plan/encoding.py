@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from armnn.ir.graph import Array, Graph, ModelDescription, Node, TensorInfo
-from armnn.ir.plan.container import ContainerWriter, to_json
+from armnn.ir.plan.container import ALIGNMENT, ContainerWriter, to_json
 from armnn.ir.plan.records import Plan, Schedule
 from armnn.ir.plan.values import encode_request, encode_tensor, encode_value
 
@@ -15,13 +15,15 @@ _PART_ALIGNMENT = 65536
 _ALIGNED_FROM_BYTES = 4 * _PART_ALIGNMENT
 
 
-def encode_plan(plan: Plan, file: BinaryIO, notes: Mapping[str, Any]) -> None:
-    """Write the plan to a seekable file. `notes` is JSON for the writer's own use."""
+def encode_plan(plan: Plan, file: BinaryIO, cache_notes: Mapping[str, Any] | None = None) -> None:
+    """Write the plan to a seekable file. `cache_notes` is JSON for the cache's own use."""
     container = ContainerWriter(file)
     graphs = _GraphEncoder(container)
     graph = plan.graph
     header = {
-        "notes": notes,
+        "notes": dict(plan.notes),
+        "cache": cache_notes,
+        "has_versions": plan.has_versions,
         "description": _encode_description(plan.description),
         "request": encode_request(plan.request, graphs.array),
         "targets": dict(plan.targets),
@@ -45,7 +47,9 @@ def _encode_description(description: ModelDescription) -> dict[str, Any]:
         name: _encode_tensors(getattr(description, name).values())
         for name in ("inputs", "outputs", "overridable")
     }
-    return {**description._asdict(), **tensors, "metadata": dict(description.metadata)}
+    fields = {**description._asdict(), **tensors, "metadata": dict(description.metadata)}
+    del fields["origin"]
+    return fields
 
 
 def _encode_tensors(tensors: Iterable[TensorInfo | None]) -> list[Any]:
@@ -64,7 +68,9 @@ def _encode_steps(schedule: Schedule, container: ContainerWriter) -> list[Any]:
             "label": step.label,
         }
         if step.compiled is not None:
-            alignment = _PART_ALIGNMENT if step.compiled.nbytes >= _ALIGNED_FROM_BYTES else 64
+            alignment = (
+                _PART_ALIGNMENT if step.compiled.nbytes >= _ALIGNED_FROM_BYTES else ALIGNMENT
+            )
             row["compiled"] = container.add_data(step.compiled, alignment)
         if step.bodies is not None:
             row["bodies"] = {n: _encode_steps(body, container) for n, body in step.bodies.items()}

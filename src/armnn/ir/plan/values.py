@@ -10,6 +10,7 @@ from armnn.errors import InvalidArgumentError
 from armnn.ir.graph import Array, TensorInfo
 from armnn.ir.graph.structure import EncodedAttribute
 from armnn.ir.plan.records import Request
+from armnn.plugins.digests import digest, digest_json
 
 _SCALARS = frozenset({type(None), bool, int, float, str})
 
@@ -70,6 +71,13 @@ def encode_request(request: Request, encode_array: Callable[[Array], Any]) -> di
                     f"The option {key!r} of {backend_id!r} cannot be saved: {error}"
                 ) from None
     return {name: encode_value(value, encode_array) for name, value in request._asdict().items()}
+
+
+def digest_array(array: Array) -> str:
+    flat = np.ascontiguousarray(array).reshape(-1)
+    if array.dtype.hasobject:
+        return digest_json([array.shape, encode_value(tuple(flat), digest_array)])
+    return digest(f"{array.dtype} {array.shape}".encode(), flat.view(np.uint8))
 
 
 def encode_tensor(tensor: TensorInfo | None) -> list[Any] | None:

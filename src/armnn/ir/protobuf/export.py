@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 from armnn.errors import InvalidArgumentError
 from armnn.ir.graph.structure import Graph, Node
 from armnn.ir.graph.tensor import Array, Shape, TensorInfo
+from armnn.plugins.files import OWNER_ONLY, replacing
 
 # Engines read shapes, axes and scales while they infer types, so small constants stay inline.
 SMALL_CONSTANT_BYTES = 1024
@@ -66,13 +67,18 @@ def save_model(
     """Write a model whose large weights are marked external, and those weights."""
     data_path = Path(f"{os.fspath(path)}.data")
     external = [tensor for tensor in model.graph.initializer if tensor.external_data]
-    if external:
-        with data_path.open("wb") as data:
-            for tensor in external:
-                value = constants[tensor.name]
-                _point_at(tensor, data_path.name, data.tell(), value.nbytes)
-                np.asarray(value, value.dtype.newbyteorder("<")).tofile(data)
-    Path(path).write_bytes(model.SerializeToString())
+    # A part does not know who may read the model that it comes from.
+    with replacing(path, limits=[OWNER_ONLY], sync=False) as draft:
+        if external:
+            with (
+                replacing(data_path, limits=[OWNER_ONLY], sync=False) as data_draft,
+                Path(data_draft).open("wb") as data,
+            ):
+                for tensor in external:
+                    value = constants[tensor.name]
+                    _point_at(tensor, data_path.name, data.tell(), value.nbytes)
+                    np.asarray(value, value.dtype.newbyteorder("<")).tofile(data)
+        Path(draft).write_bytes(model.SerializeToString())
 
 
 def value_info(tensor: TensorInfo) -> onnx.ValueInfoProto:

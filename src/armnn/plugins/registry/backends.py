@@ -175,22 +175,6 @@ class BackendRegistry:
             with self._lock:
                 _temporary, self._contents = self._contents, self._put_aside.pop()
 
-    def _is_built_in(self, id: str) -> bool:
-        return is_built_in(self, id)
-
-    def _fingerprint(self, id: str) -> str | None:
-        """Return a text that changes with the backend's code, or None if that cannot be known."""
-        from armnn.plugins.registry.fingerprint import fingerprint
-
-        factory: Any = self._contents.factories.get(id, (None,))[0]
-        if self._is_built_in(id):
-            return fingerprint(id, "armnn", CORE_LOADED_AT)
-        if hasattr(factory, "_armnn_fingerprint"):  # a worker's
-            return factory._armnn_fingerprint()  # type: ignore[no-any-return]
-        if hasattr(factory, "entry_module"):  # the loader's
-            return fingerprint(id, factory.entry_module, factory.loaded_at)
-        return None
-
     def _without_workers(self) -> "BackendRegistry":
         return self if self._original is None else self._original
 

@@ -71,9 +71,6 @@ class OperationRegistry:
             kept.insert([*is_former, True].index(True), new)
             self._operations[name, target] = tuple(kept)
 
-    def _find_modules(self, target: str) -> set[str]:
-        return find_kernel_modules(target)
-
 
 def _is_defined_again(old: tuple[Any, Any, Origin], new: tuple[Any, Any, Origin]) -> bool:
     """Tell a kernel of a module or cell that was run again from a namesake in the same run."""

@@ -149,13 +149,9 @@ class ModelRequest:
         yield self.path
         yield from (file.path for file in self.input_files)
         if self.path.is_file() and not self.saved:  # a pipe cannot be read again
-            from armnn.compile.formats.blame import blaming
-            from armnn.compile.formats.files import read_file
+            from armnn.ir.digests import list_weight_files
 
-            with blaming(repr(str(self.path))):
-                weights = read_file(self.path).proto.graph.initializer
-            locations = {e.value for w in weights for e in w.external_data if e.key == "location"}
-            yield from (self.path.parent / location for location in locations)
+            yield from list_weight_files(self.path)
 
     @functools.cached_property
     def _model(self) -> Model:

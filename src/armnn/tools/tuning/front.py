@@ -27,6 +27,7 @@ from armnn.ir.plan import Request
 from armnn.ir.plan.file import read_plan
 from armnn.plugins.loader.guard import GuardedFactory
 from armnn.plugins.registry import CPU_REF, BackendRegistry
+from armnn.plugins.registry.fingerprint import backend_fingerprint
 from armnn.plugins.signals import passing_signal_errors
 from armnn.runtime import ListedBackends
 from armnn.runtime.inputs import InputReader
@@ -151,7 +152,7 @@ def _installed_backends(registry: BackendRegistry, ids: set[str]) -> dict[str, s
     return {
         id: factory.candidate.distribution if isinstance(factory, GuardedFactory) else None
         for id, factory in factories.items()
-        if registry._fingerprint(id)
+        if backend_fingerprint(registry, id)
     }
 
 

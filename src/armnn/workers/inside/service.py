@@ -25,6 +25,7 @@ from armnn.ir.plan.container import ContainerReader
 from armnn.ir.plan.decoding import decode_plan
 from armnn.plugins.processes import Channel
 from armnn.plugins.registry import backend_registry
+from armnn.plugins.registry.fingerprint import backend_fingerprint
 from armnn.runtime import ListedBackends
 from armnn.workers.inside.finding import create, describe_backend
 from armnn.workers.inside.network import Network, ThreadsRun
@@ -72,7 +73,7 @@ class Service:
         return describe_backend(self._backend)
 
     def fingerprint(self) -> str:
-        return backend_registry()._fingerprint(self.backend_id) or ""
+        return backend_fingerprint(backend_registry(), self.backend_id) or ""
 
     def configure(self, options: Mapping[str, Any], trusted: bool) -> None:
         backend, id = self._backend, self.backend_id
