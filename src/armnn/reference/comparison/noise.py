@@ -41,7 +41,8 @@ _NOISY_INPUT = frozenset(
     SkipSimplifiedLayerNormalization Sum""".split()  # noqa: SIM905
 )
 # Exp, Softplus and Softmax are exact down to their smallest results, as a later logarithm needs.
-_ABSOLUTE_NOISE = APPROXIMATED - {"Exp", "Softplus", "Softmax"} | {"LogSoftmax"}
+_ABSOLUTE_NOISE = APPROXIMATED - {"Exp", "Softplus", "Softmax"}
+_ABSOLUTE_NOISE |= {"BiasGelu", "FastGelu", "LogSoftmax", "QuickGelu"}
 _LONG_SUMS = frozenset({"ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare"})
 _DIVIDING = frozenset({"Div", "Pow", "Reciprocal"})
 _OUTPUT_SCALE_INPUT = {"QLinearConv": 6, "QLinearMatMul": 6}

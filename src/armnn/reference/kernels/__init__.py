@@ -12,6 +12,7 @@ from armnn.reference.kernels import (  # noqa: F401  (importing a kernel registe
     elementwise,
     indexing,
     matrices,
+    microsoft,
     normalization,
     pooling,
     quantization,

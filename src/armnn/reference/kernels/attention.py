@@ -30,9 +30,9 @@ def attention(
 ) -> Result:
     has_joined_heads = queries.ndim == 3
     if has_joined_heads:
-        queries = _split_heads(queries, q_num_heads)
-        keys, values = _split_heads(keys, kv_num_heads), _split_heads(values, kv_num_heads)
-    batch, heads, count, depth = queries.shape
+        queries = split_heads(queries, q_num_heads)
+        keys, values = split_heads(keys, kv_num_heads), split_heads(values, kv_num_heads)
+    _, heads, count, depth = queries.shape
     # Where each query stands among the keys.
     positions = np.arange(count)[:, None]
     if past_keys is not None and past_values is not None:
@@ -67,7 +67,7 @@ def attention(
     weights = np.where(sees_nothing, 0, powers / powers.sum(3, keepdims=True))
     y = weights @ for_each_head(values)
     if has_joined_heads:
-        y = y.swapaxes(1, 2).reshape(batch, count, heads * y.shape[3])
+        y = join_heads(y)
     shown = (products, capped, scores, weights)[qk_matmul_output_mode]
     return (
         y.astype(queries.dtype, copy=False),
@@ -77,8 +77,14 @@ def attention(
     )
 
 
-def _split_heads(x: Array, heads: int) -> Array:
+def split_heads(x: Array, heads: int) -> Array:
+    """Turn (batch, token, head * feature) into (batch, head, token, feature)."""
     return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
+
+
+def join_heads(x: Array) -> Array:
+    batch, heads, count, depth = x.shape
+    return x.swapaxes(1, 2).reshape(batch, count, heads * depth)
 
 
 def _as_bias(mask: Array | None, key_count: int) -> Result:

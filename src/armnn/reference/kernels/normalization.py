@@ -77,6 +77,14 @@ def layer_normalization(
     return y.astype(x.dtype, copy=False), mean.astype(stashed), factor.astype(stashed)
 
 
+def normalize_by_rms(x: Array, scale: Array, axis: int, epsilon: float) -> tuple[Array, Array]:
+    """Divide by the root mean square of the axes from `axis` on. Return the factor too."""
+    x = widened(x)
+    squares = mean_over(x * x, tuple(range(x.ndim))[axis:])
+    factor = (1 / np.sqrt(squares + epsilon)).astype(x.dtype)
+    return x * factor * widened(scale), factor
+
+
 @kernel("MeanVarianceNormalization")
 @rounds_once
 def mean_variance_normalization(x: Array, axes: Ints, epsilon: float = 1e-9) -> Result:
