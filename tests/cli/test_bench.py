@@ -115,7 +115,7 @@ def test_runs_that_a_backend_declines_are_counted_and_shown(cli, bench, save, ne
 
 
 def test_an_engine_is_the_reference_where_cpuref_cannot_run_the_model(bench, save, refused):
-    text = "(float[8] x) => (float[8] y) { y = com.microsoft.Gelu(x) }"
+    text = "(float[2,2] x) => (float[2,2] y) { y = com.microsoft.Inverse(x) }"
     model = save(text, domains=["com.microsoft"])
     survey, _ = bench(model, "OnnxRuntime")
     assert (survey["reference"], survey["recommended"]) == ("OnnxRuntime", "OnnxRuntime,CpuRef")

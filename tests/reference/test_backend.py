@@ -104,3 +104,9 @@ def test_a_model_of_common_operators_does_not_import_the_fallback(tmp_path):
         "assert 'onnx.reference' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
+
+
+def test_without_onnx_a_layer_that_needs_onnx_reference_is_declined(monkeypatch):
+    monkeypatch.setattr("armnn.reference.backend.find_spec", lambda name: None)
+    with pytest.raises(armnn.UnsupportedLayerError, match="needs onnx, which is not installed"):
+        armnn.Session(model_from("(float[2,2] x) => (float y) { y = Det(x) }"), ["CpuRef"])

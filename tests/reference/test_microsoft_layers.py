@@ -6,6 +6,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import armnn
+from tests.support.models import new_backend, registry_with
 from tests.support.oracle import open_oracle
 
 SEEDS = 30
@@ -114,7 +115,9 @@ def low_bit_matmul(d, **attributes):
     groups = None
     if bits == 4 and not attributes:
         zero_points = d.pick(zero_points, zero_points, 8 + d.floats(n, blocks))
-        groups = d.pick(None, None, d.ints(0, blocks, k) if k % block == 0 else None)
+        # With g_idx, ONNX Runtime ignores packed zero points.
+        if k % block == 0 and (zero_points is None or zero_points.dtype != np.uint8):
+            groups = d.maybe(d.ints(0, blocks, k))
     inputs = [d.floats(*d.pick((), (3,), d.sizes()), k), d.bytes(n, blocks, block * bits // 8)]
     inputs += [d.floats(n, blocks) / 2**bits, zero_points, groups, d.maybe(d.floats(n))]
     return layer("MatMulNBits", inputs, K=k, N=n, bits=bits, block_size=block, **attributes)
@@ -247,7 +250,7 @@ def test_it_agrees_with_onnx_runtime(make):
         feeds = {name: np.asarray(x) for name, x in feeds.items()}
         actual, limit = on_cpuref(model, feeds), 2e-5 if draw.dtype == np.float32 else 1e-2
         for name, expected in open_oracle(model)(feeds).items():
-            size = np.abs(expected[expected > -1e30]).max(initial=1)
+            size = np.abs(expected[expected > np.float64([-1e30])]).max(initial=1)
             where = f"seed {seed}, output {name}"
             assert (actual[name].dtype, actual[name].shape) == (expected.dtype, expected.shape), (
                 where
@@ -262,6 +265,13 @@ def test_packed_attention_inputs_mean_the_same_as_separate_ones():
     for inputs in ([packed], [query, packed[:, :, :, 1:]]):
         actual = on_cpuref(*layer("MultiHeadAttention", inputs, num_heads=2))
         np.testing.assert_allclose(actual["y"], expected({"x0": query})["y"], atol=1e-6)
+
+
+def test_packed_zero_points_follow_the_block_of_each_column():
+    inputs = [np.eye(32, dtype="f"), np.zeros((1, 2, 8), np.uint8), np.float32([[1, 10]])]
+    inputs += [np.uint8([[0x31]]), np.int32([1, 0] * 16)]
+    y = on_cpuref(*layer("MatMulNBits", inputs, K=32, N=1, block_size=16))["y"]
+    assert y.ravel().tolist() == [-30, -1] * 16
 
 
 def test_what_a_kernel_does_not_compute_is_declined_with_the_reason():
@@ -287,3 +297,15 @@ def test_the_precision_that_a_model_asks_for_is_no_fault():
             assert not session.fallbacks
         lowered += not np.allclose(y, on_cpuref(model, feeds)["y"], 1e-3, 1e-3)
     assert lowered
+
+
+@pytest.mark.parametrize(("level", "factor"), [(0, 1.001), (4, 1.2)])
+def test_an_error_beyond_the_precision_that_a_model_asks_for_is_found(level, factor):
+    model, feeds = low_bit_matmul(Draw(0), accuracy_level=level)
+    right, backend = on_cpuref(model, feeds)["y"], new_backend()
+    register = armnn.operation("MatMulNBits", target=backend.id, domain="com.microsoft")
+    register(lambda *inputs, **attributes: right * np.float32(factor))
+    listed, registry = [backend.id, "CpuRef"], registry_with(backend)
+    with armnn.Session(model, listed, registry=registry, verify=True) as session:
+        assert (session.run(feeds)["y"] == right).all()
+        assert session.fallbacks

@@ -7,7 +7,12 @@ import pytest
 from onnx import helper
 
 import armnn
-from tests.support.real_models import REAL_MODELS, onnxruntime_outputs, relative_error
+from tests.support.real_models import (
+    LANGUAGE_MODELS,
+    REAL_MODELS,
+    onnxruntime_outputs,
+    relative_error,
+)
 
 
 def check_beside_the_sample(name, limit, *input_sets):
@@ -82,3 +87,28 @@ def test_the_real_models_need_no_fallback():
     )
     paths = [model.path() for model in REAL_MODELS.values()]
     subprocess.run([sys.executable, "-c", script, *paths], check=True)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", LANGUAGE_MODELS)
+def test_a_language_model_for_a_prompt_and_the_next_token(name):
+    model, outputs = LANGUAGE_MODELS[name], None
+    with armnn.Session(model.path(), ["CpuRef"]) as session:
+        for tokens in ([1, 504, 3575], [282]):
+            inputs = model.inputs(tokens, previous_outputs=outputs)
+            outputs = session.run(inputs)
+            for output, expected in onnxruntime_outputs(model, inputs).items():
+                assert relative_error(outputs[output], expected) < 1e-4
+
+
+@pytest.mark.slow
+def test_a_language_model_that_asks_for_int8_activations_raises_no_alarm():
+    source = LANGUAGE_MODELS["smollm2-4bit"]
+    model = onnx.load(source.path())
+    for node in model.graph.node:
+        if node.op_type == "MatMulNBits":
+            node.attribute.append(helper.make_attribute("accuracy_level", 4))
+    with armnn.Session(model, ["OnnxRuntime", "CpuRef"], verify=True) as session:
+        logits = session.run(source.inputs())["logits"]
+        assert not session.fallbacks
+    assert relative_error(logits, onnxruntime_outputs(source, source.inputs())["logits"]) > 1e-3

@@ -16,14 +16,14 @@ class CpuRefBackend(Backend):
 
     id = CPU_REF
 
-    def get_layer_support(self) -> "_Table":
-        return _Table(self)
+    def get_layer_support(self) -> "_SupportAndFactory":
+        return _SupportAndFactory(self)
 
-    def create_workload_factory(self, arguments: WorkloadFactoryArguments) -> "_Table":
-        return _Table(self)
+    def create_workload_factory(self, arguments: WorkloadFactoryArguments) -> "_SupportAndFactory":
+        return _SupportAndFactory(self)
 
 
-class _Table:
+class _SupportAndFactory:
     """The layer support and the workload factory, so that the two cannot disagree."""
 
     def __init__(self, backend: Backend) -> None:

@@ -73,4 +73,4 @@ BUILDERS: dict[str, Callable[[Layer], Workload]] = {
     "SequenceLength": lambda layer: lambda sequence: np.array(len(sequence), np.int64),
     "SplitToSequence": _split,
 }
-"""For each operator, what makes a layer's workload."""
+"""For each operator, the function that makes a layer's workload."""

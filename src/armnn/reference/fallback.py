@@ -16,14 +16,14 @@ from armnn.reference.kernels.common import OLDEST_OPSET
 
 
 def find_refusal(layer: Layer) -> str | None:
-    """Return why `onnx.reference` cannot run the layer, or `None` if it can."""
+    """Return why `onnx.reference` cannot run the layer, or `None` if there is no such reason."""
     if layer.opset < _trusted_since(layer):
-        return f"onnx.reference does not compute it as opset {layer.opset} defines it"
+        return f"onnx.reference does not compute {layer.op} as opset {layer.opset} defines it"
     if layer.op == "ImageDecoder" and find_spec("PIL") is None:
-        return "onnx.reference needs Pillow for it; install that"
+        return "onnx.reference needs Pillow to decode images; install Pillow"
     try:
         _evaluator(layer)
-    except Exception as error:  # it has no error type of its own for this
+    except Exception as error:  # onnx.reference has no error type of its own
         return f"onnx.reference cannot run it ({describe(error).splitlines()[0]})"
     return None
 
@@ -43,7 +43,7 @@ def create_workload(layer: Layer) -> Workload:
 def _trusted_since(layer: Layer) -> int:
     """Return the first opset in which onnx.reference knows the operator's meaning.
 
-    Before that it takes a later one, silently: it ignores the `axis` of an old `Add`, say.
+    In older opsets it silently applies a later meaning, and ignores the `axis` of `Add`, say.
     """
     if layer.domain or changed_meaning(layer.op, layer.domain, layer.opset) is None:
         return 1

@@ -1,6 +1,6 @@
 """CpuRef's own kernels: the common operators, and those that `onnx.reference` gets wrong.
 
-Each is right for every opset that it is registered for, since a model may resist conversion.
+A kernel is right for every opset that it is registered for, since not every model can be converted.
 A parameter that is an attribute in old opsets and an input in new ones has the attribute's name.
 """
 
@@ -8,19 +8,19 @@ from armnn.reference.kernels import (  # noqa: F401  (importing a kernel registe
     activations,
     attention,
     convolution,
-    draws,
     elementwise,
+    fourier,
     indexing,
     matrices,
     microsoft,
     normalization,
     pooling,
     quantization,
+    random,
     recurrent,
     reductions,
     resize,
     sampling,
     shapes,
-    signals,
     text,
 )

@@ -12,7 +12,7 @@ from armnn.reference.kernels.elementwise import erf
 
 @kernel("Relu")
 def relu(x: Array) -> Result:
-    if x.dtype == np.float32 and x.size > 10_000:  # unlike maximum, clip is quick with scalars
+    if x.dtype == np.float32 and x.size > 10_000:  # unlike maximum, clip is fast with scalars
         return x.clip(0, np.inf)
     return np.maximum(x, x.dtype.type(0))
 
@@ -20,7 +20,7 @@ def relu(x: Array) -> Result:
 @kernel("LeakyRelu")
 @rounds_once
 def leaky_relu(x: Array, alpha: float) -> Result:
-    if 0 < alpha <= 1:  # several times quicker than a choice for each element
+    if 0 < alpha <= 1:  # several times faster than np.where
         return np.maximum(x, x * alpha)
     return np.where(x < 0, x * alpha, x)
 
@@ -123,7 +123,7 @@ def hardmax(x: Array, axis: int) -> Result:
 
 
 def _over_trailing_axes(function: Callable[[Array, int], Result]) -> Callable[..., Result]:
-    """Return the kernel as it was before opset 13: over `axis` and all axes behind it."""
+    """Return the kernel as it was before opset 13: over `axis` and all later axes."""
 
     def flattened(x: Array, axis: int) -> Result:
         rows = x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))

@@ -26,14 +26,14 @@ def attention(
     kv_num_heads: int = 0,
     left_window_size: int = -1,
     right_window_size: int = -1,
-    softmax_precision: int = 0,  # it is never less than float32 here
+    softmax_precision: int = 0,  # this kernel never uses less than float32
 ) -> Result:
     has_joined_heads = queries.ndim == 3
     if has_joined_heads:
         queries = split_heads(queries, q_num_heads)
         keys, values = split_heads(keys, kv_num_heads), split_heads(values, kv_num_heads)
     _, heads, count, depth = queries.shape
-    # Where each query stands among the keys.
+    # The position of each query in the sequence of keys.
     positions = np.arange(count)[:, None]
     if past_keys is not None and past_values is not None:
         positions += past_keys.shape[2]

@@ -12,7 +12,7 @@ from armnn.ir.graph import Array, Layer
 from armnn.plugins.registry import CPU_REF
 
 OLDEST_OPSET = 7
-NEWEST_OPSET = 29  # the last one whose definitions the kernels were checked against
+NEWEST_OPSET = 29  # the last opset whose definitions the kernels were checked against
 
 Result: TypeAlias = Any
 """An array, or the scalar that NumPy returns in place of an array without axes."""
@@ -95,7 +95,7 @@ def as_ints(values: Array | Ints) -> Ints:
 
 
 def axis_of(x: Array, axis: int) -> int:
-    """Count an axis from the front."""
+    """Return the axis as a number of 0 or more."""
     if not -x.ndim <= axis < x.ndim:
         raise ValueError(f"an input of rank {x.ndim} has no axis {axis}")
     return axis % x.ndim

@@ -15,7 +15,7 @@ _BLOCK_BYTES = 2 << 20
 
 
 class _Scratch(threading.local):
-    """A block for each thread. Fresh memory would cost more in page faults than the copy does."""
+    """A buffer for each thread. Page faults in new memory would cost more than the copy does."""
 
     def __init__(self) -> None:
         self.memory = np.empty(_BLOCK_BYTES, np.uint8)
@@ -56,17 +56,17 @@ def convolve(
         for row in range(0, rows, rows_in_block):
             target = y[images, ..., row * row_length : (row + rows_in_block) * row_length]
             block = windows[images, *channel_and_taps, row : row + rows_in_block]
-            columns = _gathered(block).reshape(len(block), group, depth, target.shape[-1])
+            columns = _copy_windows(block).reshape(len(block), group, depth, target.shape[-1])
             np.matmul(filters, columns, out=target)
     return _with_bias(y.reshape(batch, features, *counts), bias)
 
 
-def _gathered(windows: Array) -> Array:
-    """Return the windows without gaps, in memory that this thread's next call overwrites."""
+def _copy_windows(windows: Array) -> Array:
+    """Return a contiguous copy of the windows, which this thread's next call overwrites."""
     if windows.flags.c_contiguous or windows.nbytes > _BLOCK_BYTES:
         return np.ascontiguousarray(windows)
     copy = np.ndarray(windows.shape, windows.dtype, _scratch.memory)
-    if windows.strides[-1] == windows.itemsize:  # NumPy copies a short row quicker as one item
+    if windows.strides[-1] == windows.itemsize:  # NumPy copies a short row faster as one item
         row = f"V{windows.shape[-1] * windows.itemsize}"
         copy.view(row)[...] = windows.view(row)
     else:
@@ -93,13 +93,15 @@ def convolve_transposed(
     _check_channels(x, len(weights))
     sizes, rank = x.shape[2:], x.ndim - 2
     strides = strides or (1,) * rank
-    y = _spread(x, weights, group, strides, dilations or (1,) * rank, output_padding or (0,) * rank)
+    y = _overlap_add(
+        x, weights, group, strides, dilations or (1,) * rank, output_padding or (0,) * rank
+    )
 
     if not output_shape and auto_pad.startswith("SAME"):
         output_shape = tuple(np.minimum(np.multiply(sizes, strides), y.shape[2:]))
     if output_shape:
         excess = np.subtract(y.shape[2:], output_shape)
-        # A shape larger than the whole result is filled up at the end.
+        # An output shape that is larger than the full result is padded at the end.
         before = np.maximum(excess // 2 if auto_pad == "SAME_UPPER" else excess - excess // 2, 0)
         pads = (*before, *(excess - before))
     if pads:
@@ -107,7 +109,7 @@ def convolve_transposed(
     return _with_bias(y, bias)
 
 
-def _spread(
+def _overlap_add(
     x: Array, weights: Array, group: int, strides: Ints, dilations: Ints, output_padding: Ints
 ) -> Array:
     """Add each input element's weighted window into the output, and crop nothing."""

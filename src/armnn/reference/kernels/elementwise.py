@@ -141,19 +141,19 @@ def where(condition: Array, x: Array, y: Array) -> Result:
     return np.where(condition, x, y)
 
 
-def _between_plain_numbers(layer: Layer) -> str | None:
+def _casts_numpy_types(layer: Layer) -> str | None:
     for tensor in (layer.inputs[0], layer.outputs[0]):
         dtype = tensor.dtype if tensor else None
         if dtype is None or dtype.kind not in "biuf" or dtype.isbuiltin == 2:
-            return "its kernel casts between NumPy's own numbers"
+            return "its kernel casts only between NumPy's own numeric types"
     return None
 
 
-@kernel("Cast", supports=_between_plain_numbers)
+@kernel("Cast", supports=_casts_numpy_types)
 def cast(x: Array, *, to: int) -> Result:
     return x.astype(numpy_type(to), copy=False)
 
 
-@kernel("CastLike", supports=_between_plain_numbers)
+@kernel("CastLike", supports=_casts_numpy_types)
 def cast_like(x: Array, like: Array) -> Result:
     return x.astype(like.dtype, copy=False)

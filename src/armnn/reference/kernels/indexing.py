@@ -33,7 +33,9 @@ def gather_nd(data: Array, indices: Array, batch_dims: int = 0) -> Result:
 
 def _known_reduction(layer: Layer) -> str | None:
     reduction = layer.attributes.get("reduction", "none")
-    return None if reduction in ("none", *_COMBINERS) else f"its kernel has no {reduction!r}"
+    return (
+        None if reduction in ("none", *_COMBINERS) else f"its kernel has no reduction {reduction!r}"
+    )
 
 
 @kernel("Scatter")
@@ -95,7 +97,7 @@ def one_hot(indices: Array, depth: Array, values: Array, axis: int) -> Result:
 
 @kernel("TopK")
 def top_k(x: Array, k: Array | int, axis: int, largest: int = 1, sorted: int = 1) -> Result:
-    if largest:  # among equals, the lower index still comes first
+    if largest:  # among equal values, the lower index still comes first
         order = x.shape[axis] - 1 - np.flip(np.flip(x, axis).argsort(axis, kind="stable"), axis)
     else:
         order = x.argsort(axis, kind="stable")

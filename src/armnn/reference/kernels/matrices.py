@@ -9,7 +9,7 @@ from armnn.reference.kernels.common import Result, kernel, rounds_once
 @kernel("MatMul")
 @rounds_once
 def matmul(a: Array, b: Array) -> Result:
-    if a.ndim > 2 and b.ndim == 2 and a.size:  # one large product is quicker than many small ones
+    if a.ndim > 2 and b.ndim == 2 and a.size:  # one large product is faster than many small ones
         return (a.reshape(-1, a.shape[-1]) @ b).reshape(*a.shape[:-1], b.shape[1])
     return np.matmul(a, b)
 

@@ -85,6 +85,13 @@ def normalize_by_rms(x: Array, scale: Array, axis: int, epsilon: float) -> tuple
     return x * factor * widened(scale), factor
 
 
+@kernel("RMSNormalization")
+def rms_normalization(
+    x: Array, scale: Array, *, axis: int, epsilon: float, stash_type: int
+) -> Result:
+    return normalize_by_rms(x, scale, axis, epsilon)[0].astype(scale.dtype, copy=False)
+
+
 @kernel("MeanVarianceNormalization")
 @rounds_once
 def mean_variance_normalization(x: Array, axes: Ints, epsilon: float = 1e-9) -> Result:

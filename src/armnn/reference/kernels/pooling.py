@@ -1,4 +1,4 @@
-"""Pools, as whole-array steps."""
+"""Pooling operators, computed on whole arrays."""
 
 import math
 from dataclasses import replace
@@ -14,7 +14,7 @@ from armnn.reference.kernels.windows import Axis, plan_windows, sliding_windows
 
 
 def _pool(combine: np.ufunc, x: Array, axes: list[Axis], fill: Any) -> Array:
-    """Combine along one axis after another, which takes fewer steps than the window has taps."""
+    """Combine along one axis at a time, which takes fewer passes than the window has elements."""
     y = padded(x, [(0, 0), (0, 0), *(axis.padding for axis in axes)], fill)
     for number, axis in enumerate(axes, 2):
         first, *others = (
@@ -61,8 +61,8 @@ def average_pool(x: Array, count_include_pad: int, **geometry: Any) -> Result:
 
 
 def _with_padding_as_data(axis: Axis) -> Axis:
-    # Does what ceil_mode adds behind the padding count? ONNX's text is silent. Its test of a window
-    # with gaps says yes, and the engines that plain windows are exported from say no.
+    # Does what ceil_mode adds after the padding count? ONNX's text is silent. Its test of a window
+    # with dilations says yes, and the frameworks that export windows without dilations say no.
     has_gaps = axis.dilation > 1 and axis.taps > 1
     after = max(axis.after, axis.overhang) if has_gaps else axis.after
     return replace(axis, size=axis.before + axis.size + after, before=0, after=0)

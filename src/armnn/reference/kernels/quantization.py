@@ -1,4 +1,4 @@
-"""Quantized operators. Integer products run as floats, exactly, since only those have BLAS."""
+"""Quantized operators. Integer products are computed exactly in floats, to use BLAS."""
 
 from typing import Any
 
@@ -12,8 +12,8 @@ from armnn.reference.kernels.matrices import matmul
 _EXACT_IN_FLOAT32 = 2**24
 
 
-def _lined_up(parameter: Array, x: Array, axis: int, block_size: int = 0) -> Array:
-    """Shape a scale or zero point, be it for the tensor, an axis or blocks, to broadcast to `x`."""
+def _broadcastable(parameter: Array, x: Array, axis: int, block_size: int = 0) -> Array:
+    """Shape a per-tensor, per-axis or per-block scale or zero point to broadcast to `x`."""
     if parameter.size == 1:
         return parameter.reshape(())
     if block_size:
@@ -31,7 +31,7 @@ def _makes_plain_integers(layer: Layer) -> str | None:
     dtype = layer.outputs[0].dtype if layer.outputs[0] else None
     if layer.opset < 19 or (dtype is not None and dtype.kind in "iu"):
         return None
-    return "its kernel makes integers of 8 and 16 bits"
+    return "its kernel makes only integers of 8 and 16 bits"
 
 
 @kernel("QuantizeLinear", supports=_makes_plain_integers)
@@ -44,14 +44,14 @@ def quantize(
     block_size: int = 0,
     output_dtype: int = 0,
     precision: int = 0,
-    saturate: int = 1,  # it concerns float8 only
+    saturate: int = 1,  # only float8 results use this
 ) -> Result:
     if zero_point is None:
         zero_point = np.zeros((), numpy_type(output_dtype) if output_dtype else np.uint8)
-    divisor = _lined_up(scale, x, axis, block_size)
+    divisor = _broadcastable(scale, x, axis, block_size)
     if precision:
         x, divisor = x.astype(numpy_type(precision)), divisor.astype(numpy_type(precision))
-    return _saturated(x / divisor, _lined_up(zero_point, x, axis, block_size))
+    return _saturated(x / divisor, _broadcastable(zero_point, x, axis, block_size))
 
 
 @kernel("DequantizeLinear")
@@ -66,8 +66,8 @@ def dequantize(
 ) -> Result:
     y = x.astype(np.float32)
     if zero_point is not None:
-        y -= _lined_up(zero_point, x, axis, block_size).astype(np.float32)
-    y *= _lined_up(scale, x, axis, block_size).astype(np.float32)
+        y -= _broadcastable(zero_point, x, axis, block_size).astype(np.float32)
+    y *= _broadcastable(scale, x, axis, block_size).astype(np.float32)
     return y.astype(numpy_type(output_dtype) if output_dtype else scale.dtype, copy=False)
 
 
@@ -108,7 +108,7 @@ def _takes_integers(layer: Layer) -> str | None:
     operands = [tensor.dtype for tensor in layer.inputs[2::3] + layer.inputs[7:] if tensor]
     if layer.opset < 21 or all(dtype is not None and dtype.kind in "iu" for dtype in operands):
         return None
-    return "its kernel takes integers"
+    return "its kernel takes only integers"
 
 
 @kernel("QLinearMatMul", supports=_takes_integers)
@@ -137,7 +137,7 @@ def convolve_integer(
 ) -> Result:
     terms = weights[0].size
     if weight_zero_point is not None:
-        weight_zero_point = _lined_up(weight_zero_point, weights, 0)
+        weight_zero_point = _broadcastable(weight_zero_point, weights, 0)
     centred = _centred(x, x_zero_point, terms), _centred(weights, weight_zero_point, terms)
     return _as_int32(convolve(*centred, **attributes))
 
@@ -158,5 +158,5 @@ def quantized_convolve(
     sums = convolve_integer(x, weights, x_zero_point, weight_zero_point, **attributes)
     if bias is not None:
         sums += along(bias, 1, sums.ndim)
-    factor = _lined_up(x_scale * weight_scale / y_scale, sums, 1)
+    factor = _broadcastable(x_scale * weight_scale / y_scale, sums, 1)
     return _saturated(sums.astype(np.float32) * factor, y_zero_point)

@@ -1,4 +1,4 @@
-"""`RNN`, `GRU` and `LSTM`: three cells, and one walk through time."""
+"""`RNN`, `GRU` and `LSTM`: three cells that share one loop over the sequence."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from armnn.reference.kernels.matrices import matmul
 
 _Activation = Callable[[Array], Result]
 
-# Each with the defaults of the parameters that it takes.
+# The activation functions, each with the defaults of its parameters.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Result], dict[str, float]]] = {
     "relu": (functions.relu, {}),
     "tanh": (np.tanh, {}),
@@ -32,11 +32,11 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Result], dict[str, float]]] = {
 
 @dataclass(frozen=True, slots=True)
 class _Direction:
-    """What a cell needs of one direction."""
+    """The weights and activations of one direction."""
 
     index: int
     recurrence: Array  # [hidden, gates * hidden]
-    bias: Array  # that of the recurrence
+    bias: Array  # the bias of the recurrent weights
     activations: Sequence[_Activation]
     limit: float | None
 
@@ -131,9 +131,9 @@ def _unroll(
     activation_beta: Sequence[float] = (),
     clip: float | None = None,
     layout: int = 0,
-    hidden_size: int = 0,  # the weights tell it too
+    hidden_size: int = 0,  # the weights' shape gives the size too
 ) -> tuple[Array, ...]:
-    """Return the first state at every step, and each state at the end."""
+    """Return the hidden state at every time step, and the final value of each state."""
     dtype = x.dtype
     x, w, r = widened(x.swapaxes(0, layout)), widened(w), widened(r)
     reversals = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[direction]

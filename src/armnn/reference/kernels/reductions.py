@@ -1,4 +1,4 @@
-"""Operators that fold axes away. Floats are summed in float64, so that no digits are lost."""
+"""Reductions. Floats are summed in float64, so that no digits are lost."""
 
 import math
 from collections.abc import Callable
@@ -41,19 +41,19 @@ def _reduction(op: str) -> Callable[[_Fold], _Fold]:
     return register
 
 
-def _exact(x: Array) -> type[np.generic]:
+def _accumulator_type(x: Array) -> type[np.generic]:
     """Return the type in which to accumulate."""
     return {"i": np.int64, "u": np.uint64}.get(x.dtype.kind, np.float64)
 
 
 @_reduction("ReduceSum")
 def _sum(x: Array, axes: Ints) -> Result:
-    return np.add.reduce(x, axes, _exact(x), keepdims=True)
+    return np.add.reduce(x, axes, _accumulator_type(x), keepdims=True)
 
 
 @_reduction("ReduceProd")
 def _product(x: Array, axes: Ints) -> Result:
-    return np.multiply.reduce(x, axes, _exact(x), keepdims=True)
+    return np.multiply.reduce(x, axes, _accumulator_type(x), keepdims=True)
 
 
 @_reduction("ReduceMax")
@@ -83,7 +83,7 @@ def _l1_norm(x: Array, axes: Ints) -> Result:
 
 @_reduction("ReduceSumSquare")
 def _sum_of_squares(x: Array, axes: Ints) -> Result:
-    return _sum(np.square(x, dtype=_exact(x)), axes)
+    return _sum(np.square(x, dtype=_accumulator_type(x)), axes)
 
 
 @_reduction("ReduceL2")
@@ -130,6 +130,6 @@ def _position(find: Callable[..., Array], x: Array, axis: int, keepdims: bool, l
 def cumulative_sum(x: Array, axis: Array, exclusive: int, reverse: int) -> Result:
     direction = -1 if reverse else 1
     rows = np.moveaxis(x, axis.item(), 0)[::direction]
-    sums = np.zeros((len(rows) + 1, *rows.shape[1:]), _exact(x))
+    sums = np.zeros((len(rows) + 1, *rows.shape[1:]), _accumulator_type(x))
     np.cumsum(rows, 0, sums.dtype, out=sums[1:])
     return np.moveaxis((sums[:-1] if exclusive else sums[1:])[::direction], 0, axis.item())

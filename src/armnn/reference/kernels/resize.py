@@ -1,4 +1,4 @@
-"""`Resize` and its forerunner `Upsample`, one axis after another."""
+"""`Resize` and the older `Upsample`, one axis after another."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,8 +18,8 @@ _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
 
 
 @dataclass(frozen=True, slots=True)
-class _Stretch:
-    """What becomes of one axis."""
+class _AxisResize:
+    """How one axis is resized."""
 
     axis: int
     size: int
@@ -49,7 +49,7 @@ class _Stretch:
             case "tf_crop_and_resize":
                 share = new + 0.5 if is_single else new / (self.new_size - 1)
                 return (self.start * (1 - share) + self.end * share) * last
-        raise ValueError(f"{transformation!r} is no coordinate_transformation_mode")
+        raise ValueError(f"{transformation!r} is not a coordinate_transformation_mode")
 
 
 @kernel("Upsample")
@@ -63,7 +63,7 @@ def upsample(x: Array, scales: Array | tuple[float, ...], mode: str) -> Result:
         if mode == "nearest":
             y = _pick(y, stretch, positions, "ceil" if stretch.scale < 1 else "floor")
         else:
-            y = _blend(y, stretch, *_weigh(stretch, positions, None, False, False))
+            y = _blend(y, stretch, *_distance_weights(stretch, positions, None, False, False))
     return _narrowed(y, x)
 
 
@@ -105,7 +105,9 @@ def resize(
         if mode == "nearest":
             y = _pick(y, stretch, positions, nearest_mode)
         else:
-            taps = _weigh(stretch, positions, cubic, bool(antialias), bool(exclude_outside))
+            taps = _distance_weights(
+                stretch, positions, cubic, bool(antialias), bool(exclude_outside)
+            )
             y = _blend(y, stretch, *taps)
         if crops:
             is_outside = (positions < 0) | (positions.astype(np.float32) > stretch.size - 1)
@@ -115,17 +117,17 @@ def resize(
     return _narrowed(y, x)
 
 
-def _by_scales(shape: Ints, axes: Sequence[int], scales: Array) -> list[_Stretch]:
+def _by_scales(shape: Ints, axes: Sequence[int], scales: Array) -> list[_AxisResize]:
     """The sizes are worked out in float32, like the scales, so that 10 * 0.7 is 7."""
     return [
-        _Stretch(axis, shape[axis], math.floor(shape[axis] * scale), float(scale))
+        _AxisResize(axis, shape[axis], math.floor(shape[axis] * scale), float(scale))
         for axis, scale in zip(axes, scales, strict=True)
     ]
 
 
-def _by_sizes(shape: Ints, axes: Sequence[int], sizes: Ints, policy: str) -> list[_Stretch]:
+def _by_sizes(shape: Ints, axes: Sequence[int], sizes: Ints, policy: str) -> list[_AxisResize]:
     stretches = [
-        _Stretch(axis, shape[axis], size, size / shape[axis] if shape[axis] else 1)
+        _AxisResize(axis, shape[axis], size, size / shape[axis] if shape[axis] else 1)
         for axis, size in zip(axes, sizes, strict=True)
     ]
     if policy == "stretch":
@@ -134,15 +136,19 @@ def _by_sizes(shape: Ints, axes: Sequence[int], sizes: Ints, policy: str) -> lis
     return [replace(s, new_size=math.floor(s.size * scale + 0.5), scale=scale) for s in stretches]
 
 
-def _pick(x: Array, stretch: _Stretch, positions: Array, rounding: str) -> Result:
-    # A scale such as 0.6 is a little off in float32, which must not tip a position over.
+def _pick(x: Array, stretch: _AxisResize, positions: Array, rounding: str) -> Result:
+    # A scale such as 0.6 is inexact in float32, which must not change how a position rounds.
     halves = np.rint(positions * 2) / 2
     snapped = np.where(np.abs(positions - halves) <= 1e-7 * (halves + 1), halves, positions)
     return x.take(_ROUNDINGS[rounding](snapped).astype(np.intp), stretch.axis, mode="clip")
 
 
-def _weigh(
-    stretch: _Stretch, positions: Array, cubic: float | None, antialias: bool, exclude_outside: bool
+def _distance_weights(
+    stretch: _AxisResize,
+    positions: Array,
+    cubic: float | None,
+    antialias: bool,
+    exclude_outside: bool,
 ) -> tuple[Array, Array]:
     """Return the old elements around each position and their weights, both [tap, position]."""
     narrowing = min(stretch.scale, 1) if antialias and stretch.scale else 1
@@ -163,7 +169,7 @@ def interpolation_weights(distance: Array, cubic: float | None) -> Result:
     return np.select([distance <= 1, distance < 2], [near, far])
 
 
-def _blend(x: Array, stretch: _Stretch, indices: Array, weights: Array) -> Result:
+def _blend(x: Array, stretch: _AxisResize, indices: Array, weights: Array) -> Result:
     x = x.astype(np.float64) if is_integer(x) else widened(x)
     return sum(
         x.take(tap, stretch.axis, mode="clip") * along(weight, stretch.axis, x.ndim)

@@ -1,4 +1,4 @@
-"""Operators that read images between their pixels."""
+"""Operators that sample images at positions between pixels."""
 
 import math
 from itertools import product
@@ -66,7 +66,7 @@ def roi_align(
     output_width: int,
     sampling_ratio: int,
     spatial_scale: float,
-    coordinate_transformation_mode: str = "output_half_pixel",  # all that there was before opset 16
+    coordinate_transformation_mode: str = "output_half_pixel",  # the only mode before opset 16
 ) -> Result:
     y = np.zeros((len(regions), x.shape[1], output_height, output_width), x.dtype)
     for pooled, region, image in zip(y, regions * spatial_scale, images, strict=True):

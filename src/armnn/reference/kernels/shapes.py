@@ -12,7 +12,7 @@ from armnn.reference.kernels.common import Ints, Result, as_ints, is_integer, ke
 
 def _never_drops(layer: Layer) -> str | None:
     training = layer.constant(2) if len(layer.inputs) > 2 else False
-    return "its kernel does not train" if training is None or training else None
+    return "its kernel has no training mode" if training is None or training else None
 
 
 @kernel("Dropout", since=10, supports=_never_drops, optional_outputs=True)
@@ -109,7 +109,9 @@ def split_tensor(
         return tuple(np.split(x, [size * index for index in range(1, num_outputs)], axis))
     *cuts, end = accumulate(as_ints(split))
     if end != x.shape[axis]:
-        raise ValueError(f"the parts add up to {end}, and axis {axis} has {x.shape[axis]}")
+        raise ValueError(
+            f"the sizes of the pieces add up to {end}, and axis {axis} has {x.shape[axis]}"
+        )
     return tuple(np.split(x, cuts, axis))
 
 

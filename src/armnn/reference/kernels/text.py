@@ -28,7 +28,7 @@ def _writes_numbers(layer: Layer) -> str | None:
 
 @kernel("Cast", supports=_writes_numbers)
 def cast_to_text(x: Array, *, to: int) -> Result:
-    """ONNX leaves the form open, and this is ONNX Runtime's."""
+    """ONNX leaves the format of numbers open, so this follows ONNX Runtime."""
 
     def write(number: float) -> str:
         if isinstance(number, int):
@@ -42,7 +42,7 @@ def _reads_as_in_re2(layer: Layer) -> str | None:
     pattern = layer.attributes.get("pattern", "")
     try:
         if "[:" in pattern:  # Python would take a class such as [[:alpha:]] for its letters
-            raise re.error("it has a named class")
+            raise re.error("the pattern has a named character class")
         re.compile(pattern, re.ASCII)
     except re.error as error:
         return f"Python does not read its pattern as RE2 does ({error})"

@@ -25,13 +25,13 @@ class Axis:
 
     @property
     def overhang(self) -> int:
-        """How far the last window reaches past the data. It is negative if it ends inside."""
+        """How far the last window reaches past the data. Negative if the window ends inside."""
         last_tap = (self.count - 1) * self.stride + (self.taps - 1) * self.dilation
         return last_tap + 1 - self.before - self.size
 
     @property
     def padding(self) -> tuple[int, int]:
-        """What the windows reach of the padding, before the data and behind it."""
+        """How much padding the windows cover, before the data and after the data."""
         return self.before, max(self.overhang, 0)
 
 
@@ -58,7 +58,9 @@ def plan_windows(
         strict=True,
     ):
         if min(taps, stride, dilation) < 1 or min(before, after) < 0:
-            raise ValueError("kernel sizes, strides and dilations are 1 or more, pads 0 or more")
+            raise ValueError(
+                "kernel sizes, strides and dilations must be 1 or more, and pads 0 or more"
+            )
         extent = (taps - 1) * dilation + 1
         if auto_pad.startswith("SAME"):
             count = -(-size // stride)

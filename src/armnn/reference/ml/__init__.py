@@ -1,8 +1,8 @@
-"""The operators of `ai.onnx.ml`, as scikit-learn, XGBoost and LightGBM are exported to.
+"""The operators of `ai.onnx.ml`, which exports of scikit-learn, XGBoost and LightGBM use.
 
 Their definitions leave much unsaid, such as the scores of a classifier of two classes. There
-these follow ONNX Runtime, which exporters test against. Each is a function from a layer to its
-workload, because the attributes hold the whole model, and are turned into arrays once.
+CpuRef follows ONNX Runtime, which exporters test against. Each operator is a function from a layer
+to its workload, because the attributes hold the whole model, and are turned into arrays once.
 """
 
 from collections.abc import Callable
@@ -32,4 +32,4 @@ BUILDERS: dict[str, Callable[[Layer], Workload]] = {
     "TreeEnsembleRegressor": trees.tree_regressor,
     "ZipMap": features.zip_map,
 }
-NEWEST_OPSET = 5  # the last one whose definitions these were checked against
+NEWEST_OPSET = 5  # the last opset whose definitions these functions were checked against

@@ -9,7 +9,7 @@ from armnn.backend import Workload
 from armnn.ir.graph import Array, Layer
 from armnn.reference.ml.scores import as_rows, labels_of
 
-# How the names of attributes end, for lists and for single values, and the type that they hold.
+# The suffixes of attribute names, for lists and for single values, and the type of their values.
 _KINDS = (("strings", "string", object), ("int64s", "int64", "int64"), ("floats", "float", "f4"))
 
 
@@ -68,7 +68,7 @@ def scaler(layer: Layer) -> Workload:
 
 def _look_up(keys: Iterable[Any], values: Iterable[Any], default: Any, dtype: Any) -> Workload:
     """Return a workload that replaces each element. Among equal keys the last one counts."""
-    # NaN equals nothing, so it goes by the key None.
+    # NaN equals nothing, so its key is None.
     table = {(key if key == key else None): v for key, v in zip(keys, values, strict=True)}
 
     def run(x: Array) -> Array:

@@ -104,7 +104,7 @@ def svm_classifier(layer: Layer) -> Workload:
             votes[:, second] += ~(scores[:, pair] > 0)
         if slopes.size:
             odds = np.clip(sigmoid(-(scores * slopes + shifts)), 1e-7, 1 - 1e-7)
-            scores = transformed(_couple(odds, len(labels)), transform)
+            scores = transformed(_class_probabilities(odds, len(labels)), transform)
         elif len(labels) == 2:
             scores = for_both_classes(scores, transform, are_probabilities=transform != "NONE")
         else:
@@ -127,10 +127,10 @@ def _linear_svm(attributes: Mapping[str, Any], labels: Array, transform: str) ->
     return run
 
 
-def _couple(odds: Array, classes: int) -> Array:
-    """Turn the chance that each pair's first class beats its second into one for each class.
+def _class_probabilities(odds: Array, classes: int) -> Array:
+    """Turn the probabilities of pairs of classes into one probability for each class.
 
-    It is the second method of Wu, Lin and Weng (2004). It stops where LIBSVM does, well short of
+    This is the second method of Wu, Lin and Weng (2004). It stops where LIBSVM does, well short of
     the exact solution, so that the results are those of the library that trained the model.
     """
     wins = np.zeros((len(odds), classes, classes))

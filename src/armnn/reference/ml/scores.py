@@ -38,7 +38,7 @@ def transformed(scores: Array, transform: str) -> Result:
         return softmax(np.where(np.abs(scores) > 1e-7, scores, -np.inf), 1)
     if transform == "SOFTMAX":
         return softmax(scores, 1)
-    raise ValueError(f"{transform!r} is no post_transform")
+    raise ValueError(f"{transform!r} is not a post_transform")
 
 
 def for_both_classes(scores: Array, transform: str, are_probabilities: bool) -> Result:

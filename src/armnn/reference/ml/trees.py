@@ -23,7 +23,7 @@ _MODES = {
     "LEAF": (0, 0, 0, 0),
 }
 _MEMBER, _LEAF = 6, 7
-_BLOCK_WEIGHTS = 1 << 18  # samples go a few at a time, which bounds the memory
+_BLOCK_WEIGHTS = 1 << 18  # samples are processed in batches, which bounds the memory
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +80,7 @@ def _pairs(nodes: Array, values: Array) -> Array:
     return pairs
 
 
-def _plant(
+def _build_forest(
     attributes: Mapping[str, Any],
     roots: Array,
     modes: Array,
@@ -134,7 +134,7 @@ def tree_ensemble(layer: Layer) -> Workload:
         )
         for side in ("true", "false")
     ]
-    forest = _plant(
+    forest = _build_forest(
         attributes,
         roots=np.array(attributes["tree_roots"]),
         modes=np.pad(attributes["nodes_modes"], (0, len(weights)), constant_values=_LEAF),
@@ -156,7 +156,9 @@ def _numbers(attributes: Mapping[str, Any], name: str) -> Array:
     return np.asarray(attributes.get(f"{name}_as_tensor", attributes.get(name, ())), np.float64)
 
 
-def _plant_listed(attributes: Mapping[str, Any], prefix: str, target_count: int) -> _Forest:
+def _build_forest_from_ids(
+    attributes: Mapping[str, Any], prefix: str, target_count: int
+) -> _Forest:
     """Read the older form, in which a node is known by its tree's id and its own."""
     trees = np.array(attributes["nodes_treeids"], np.int64)
     keys = (trees << 32) + attributes["nodes_nodeids"]
@@ -172,7 +174,7 @@ def _plant_listed(attributes: Mapping[str, Any], prefix: str, target_count: int)
     numbers = {mode: number for number, mode in enumerate(_MODES)}
     modes = np.array([numbers[mode] for mode in attributes["nodes_modes"]])
     children = [attributes["nodes_truenodeids"], attributes["nodes_falsenodeids"]]
-    return _plant(
+    return _build_forest(
         attributes,
         roots=np.unique(trees, return_index=True)[1],
         modes=modes,
@@ -189,7 +191,7 @@ def _plant_listed(attributes: Mapping[str, Any], prefix: str, target_count: int)
 
 def tree_regressor(layer: Layer) -> Workload:
     attributes = layer.attributes
-    forest = _plant_listed(attributes, "target", attributes["n_targets"])
+    forest = _build_forest_from_ids(attributes, "target", attributes["n_targets"])
     aggregate, transform = attributes["aggregate_function"], attributes["post_transform"]
     base = _numbers(attributes, "base_values")
 
@@ -203,7 +205,7 @@ def tree_regressor(layer: Layer) -> Workload:
 def tree_classifier(layer: Layer) -> Workload:
     attributes = layer.attributes
     labels, transform = labels_of(attributes), attributes["post_transform"]
-    forest = _plant_listed(attributes, "class", len(labels))
+    forest = _build_forest_from_ids(attributes, "class", len(labels))
     base = _numbers(attributes, "base_values")
     scored_classes = set(attributes["class_ids"])
     has_one_score = len(labels) == 2 and len(scored_classes) == 1
@@ -213,7 +215,7 @@ def tree_classifier(layer: Layer) -> Workload:
         scores, are_given = forest.scores(x, "SUM")
         scores[:, : base.size] += base
         are_given[:, : base.size] = True
-        if has_one_score:  # it is the second class's, whichever id it has
+        if has_one_score:  # the score belongs to the second class, whatever its id
             score = scores[:, list(scored_classes)]
             winners = score[:, 0].astype(np.float32) > (0.5 if are_probabilities else 0)
         else:

@@ -8,11 +8,11 @@ from armnn.ir.graph import Array
 from armnn.reference.kernels.common import Ints, Result, kernel, numpy_type, widened
 
 
-def _generator(seed: float | None) -> "np.random.Generator":  # which is slow to import
+def _generator(seed: float | None) -> "np.random.Generator":  # np.random is slow to import
     return np.random.default_rng(None if seed is None else np.float32(seed).view(np.uint32))
 
 
-def _chosen(dtype: int, like: Array) -> np.dtype[Any]:
+def _result_type(dtype: int, like: Array) -> np.dtype[Any]:
     return numpy_type(dtype) if dtype else like.dtype
 
 
@@ -25,7 +25,7 @@ def normal(shape: Ints, dtype: int, mean: float, scale: float, seed: float | Non
 def normal_like(
     x: Array, mean: float, scale: float, dtype: int = 0, seed: float | None = None
 ) -> Result:
-    return np.asarray(_generator(seed).normal(mean, scale, x.shape), _chosen(dtype, x))
+    return np.asarray(_generator(seed).normal(mean, scale, x.shape), _result_type(dtype, x))
 
 
 @kernel("RandomUniform")
@@ -37,7 +37,7 @@ def uniform(shape: Ints, dtype: int, low: float, high: float, seed: float | None
 def uniform_like(
     x: Array, low: float, high: float, dtype: int = 0, seed: float | None = None
 ) -> Result:
-    return np.asarray(_generator(seed).uniform(low, high, x.shape), _chosen(dtype, x))
+    return np.asarray(_generator(seed).uniform(low, high, x.shape), _result_type(dtype, x))
 
 
 @kernel("Multinomial")
