@@ -29,6 +29,22 @@ class EncodedAttribute(bytes):
     """A serialized `AttributeProto` whose value has no plain form, such as a type."""
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class LayerSource:
+    """What a parser made a layer from, for a backend that runs the parser's format itself.
+
+    The layers that were made from one operator of the file have the same `details`.
+    """
+
+    format: str  # the parser's id
+    operator: str  # the operator's name in that format. Empty for a layer that the parser added.
+    details: str  # for the backend. The core only stores and compares them.
+    file: Array  # bytes that all layers of the model share, and that are stored once
+    # The error with which the format lets an engine read the layer's first input, as a share of
+    # that input's largest magnitude. An engine that rounds it to 8 bits has 1 / 254.
+    input_error: float = 0.0
+
+
 @dataclass(slots=True, eq=False)
 class Node:
     """One use of an operator."""
@@ -45,6 +61,7 @@ class Node:
     attributes: Mapping[str, Any]  # over the schema's defaults, and without the bodies
     schema: Schema | None  # None for a custom operator
     encoded: bytes  # the serialized NodeProto, from which the node is exported
+    source: LayerSource | None = None  # None in an ONNX model
 
     def __str__(self) -> str:
         operator = f"{self.domain}.{self.op}" if self.domain else self.op

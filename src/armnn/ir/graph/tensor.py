@@ -16,7 +16,8 @@ class TensorInfo:
 
     A dimension is a size, the name of a symbolic dimension, or `None` if unknown. `dtype` and
     `shape` are `None` if unknown, and whenever `kind` is not "tensor" but "sequence", "optional"
-    or "map".
+    or "map". `scale` and `zero_point` are set on a model's quantized inputs and outputs, if its
+    format states them: a real value is `(integer - zero_point) * scale`.
     """
 
     name: str
@@ -27,6 +28,8 @@ class TensorInfo:
     _onnx_type: bytes = field(default=b"", repr=False, compare=False)
     # What a sequence or an optional holds, or a map's keys and values.
     _elements: tuple["TensorInfo", ...] = field(default=(), repr=False, compare=False)
+    scale: float | None = field(default=None, repr=False, compare=False)
+    zero_point: int | None = field(default=None, repr=False, compare=False)
 
     @property
     def fixed_shape(self) -> tuple[int, ...] | None:
@@ -40,7 +43,10 @@ class TensorInfo:
         if self.kind != "tensor":
             return self.kind
         dtype = "unknown type" if self.dtype is None else self.dtype
-        return f"{dtype} {'of any shape' if self.shape is None else format_shape(self.shape)}"
+        text = f"{dtype} {'of any shape' if self.shape is None else format_shape(self.shape)}"
+        if self.scale is not None:
+            text += f" (scale {self.scale:.6g}, zero point {self.zero_point})"
+        return text
 
 
 def format_shape(shape: Iterable[int | str | None]) -> str:

@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
 from armnn.errors import InvalidArgumentError
-from armnn.ir.graph.structure import EncodedAttribute, Graph, Node
+from armnn.ir.graph.structure import EncodedAttribute, Graph, LayerSource, Node
 from armnn.ir.graph.tensor import Array, TensorInfo
 
 if TYPE_CHECKING:
@@ -40,6 +40,11 @@ class Layer:
         """The opset that brought this definition of the operator; `None` for a custom one."""
         schema = self._node.schema
         return schema.since_version if schema else None
+
+    @property
+    def source(self) -> LayerSource | None:
+        """What a parser made this layer from, or `None` if the model is an ONNX file."""
+        return self._node.source
 
     @cached_property
     def attributes(self) -> Mapping[str, Any]:
