@@ -1,6 +1,6 @@
 """From the start of a process to its first answer, against the engine called directly.
 
-python -m benchmarks.first_answer [--engines ID...] [--models NAME...] [--rounds N]
+python -m benchmarks.first_answer [--engines ID...] [--models NAME...] [--rounds N] [--against PYTHON]
 """
 
 import argparse
@@ -11,8 +11,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -67,15 +69,16 @@ class Application:
 
     folder: Path
     arguments: list[str | Path]
+    python: str = sys.executable
     peaks: list[float] = field(default_factory=list)
     answer_norm: float = math.nan
     imports_onnx: bool = False
 
     def start(self) -> float:
         """Return the seconds to the answer."""
-        command = [sys.executable, "-m", "benchmarks.application", self.folder / "inputs.npz"]
+        command = [self.python, "-m", "benchmarks.application", self.folder / "inputs.npz"]
         variables = {k: v for k, v in os.environ.items() if not k.startswith("ARMNN_")}
-        variables["ARMNN_CACHE_DIR"] = str(self.folder / "loader")
+        variables["ARMNN_CACHE_DIR"] = str(self.folder / f"loader{zlib.crc32(self.python.encode())}")
         variables["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its byte code
         start = time.monotonic()
         printed = subprocess.check_output([*command, *self.arguments], env=variables)
@@ -137,16 +140,42 @@ def measure(engine_id: str, name: str, rounds: int) -> Iterator[Row]:
         yield row("peak memory with no cache", "uncached", "MB", 2)
 
 
+def measure_against(python: str, engine_id: str, name: str, rounds: int) -> Iterator[Row]:
+    """Compare the start from the cache with that of the release in another interpreter."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder, model = Path(temporary), MODELS[name]
+        np.savez(folder / "inputs.npz", **model.inputs())
+        ours, theirs, control = (
+            Application(folder, ["through_armnn", model.path(), engine_id, folder / cache], each)
+            for cache, each in (("ours", sys.executable), ("theirs", python), ("theirs", python))
+        )
+        for application in (ours, theirs):
+            application.start()
+        starts = {"ours": ours.start, "theirs": theirs.start, "control": control.start}
+        ms = {way: 1e3 * seconds for way, seconds in interleave(starts, rounds).items()}
+    check_starts({"cached": ours, "direct": theirs})
+    check_starts({"cached": theirs, "direct": ours})
+    title = f"{name} on {engine_id}"
+    yield Row(f"{title}: first answer", ms["ours"], ms["theirs"], "ms", ms["control"], 1.1)
+    peaks = [statistics.median(each.peaks) / 1e6 for each in (ours, theirs, control)]
+    yield Row(f"{title}: peak memory", peaks[0], peaks[1], "MB", peaks[2], 1.1)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument("--rounds", type=int, default=9)
+    parser.add_argument("--against", metavar="PYTHON", help="an interpreter with another release")
     arguments = parser.parse_args()
-    print_header("A new process, against the engine called directly on the ONNX file")
+    if arguments.against:
+        print_header("A new process that starts from the cache, against another release")
+    else:
+        print_header("A new process, against the engine called directly on the ONNX file")
+    rows_of = partial(measure_against, arguments.against) if arguments.against else measure
     for engine_id in arguments.engines:
         for name in arguments.models:
-            for row in measure(engine_id, name, arguments.rounds):
+            for row in rows_of(engine_id, name, arguments.rounds):
                 print_row(row)
 
 
