@@ -78,7 +78,9 @@ class Application:
         """Return the seconds to the answer."""
         command = [self.python, "-m", "benchmarks.application", self.folder / "inputs.npz"]
         variables = {k: v for k, v in os.environ.items() if not k.startswith("ARMNN_")}
-        variables["ARMNN_CACHE_DIR"] = str(self.folder / f"loader{zlib.crc32(self.python.encode())}")
+        variables["ARMNN_CACHE_DIR"] = str(
+            self.folder / f"loader{zlib.crc32(self.python.encode())}"
+        )
         variables["PYTHONDONTWRITEBYTECODE"] = ""  # an installed package has its byte code
         start = time.monotonic()
         printed = subprocess.check_output([*command, *self.arguments], env=variables)

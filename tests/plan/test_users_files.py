@@ -18,6 +18,7 @@ from onnx import helper, numpy_helper
 import armnn
 from armnn.ir.digests import digest_model_file, list_weight_files
 from armnn.ir.plan.file import plan_to_bytes, read_plan
+from armnn.plugins.digests import digest, digest_file
 from armnn.plugins.files import replacing
 from armnn.tools.cli import output_files
 from tests.support.models import model_from, new_backend, registry_with
@@ -184,3 +185,10 @@ def test_notes_are_kept_and_unknown_fields_are_ignored():
     plan = read_plan(preamble + whole[32:offset] + encoded)
     assert plan.notes == read_plan(plan_to_bytes(plan)).notes == {"kept": [1, "whole"]}
     assert plan.digest != read_plan(whole).digest
+
+
+@pytest.mark.parametrize("size", [0, 1, 2**22, 2**22 + 1, 3 * 2**22 - 5])
+def test_a_file_has_the_digest_of_its_bytes(size):
+    content = np.random.default_rng(size).bytes(size)
+    Path("file").write_bytes(content)
+    assert digest_file("file") == digest(content) != digest(content[:-1] + b"other")

@@ -2,28 +2,28 @@
 
 import json
 import os
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from xxhash import xxh3_128
 
 from armnn.plugins.files import OWNER_ONLY, replacing
 from armnn.plugins.loader.cache import cache_folder
 
-# Large, since a thread that hashes has to wait for the interpreter's lock after each chunk.
-CHUNK_BYTES = 8 * 2**20
-
+_CHUNK_BYTES = 2**18  # small enough to be hashed while it is still in the processor's cache
+_SEGMENT_BYTES = 4 * 2**20  # each is hashed on its own, so that threads can share a file
+_MOST_THREADS = 4
 _MOST_REMEMBERED = 1000
 
 
-def digest(*buffers: Any) -> str:
-    """Return 32 hexadecimal digits for the joined buffers."""
-    hashed = xxh3_128()
-    for buffer in buffers:
-        hashed.update(buffer)
-    return hashed.hexdigest()
+def digest(content: Any) -> str:
+    """Return 32 hexadecimal digits for a buffer of bytes."""
+    view = memoryview(content)
+    starts = range(0, max(len(view), 1), _SEGMENT_BYTES)
+    return _join([xxh3_128(view[start : start + _SEGMENT_BYTES]).hexdigest() for start in starts])
 
 
 def digest_json(value: Any) -> str:
@@ -31,13 +31,51 @@ def digest_json(value: Any) -> str:
 
 
 def digest_file(path: str | os.PathLike[str]) -> str:
-    """Return what `digest` gives for the file's content, which is read at every call."""
+    """Return what `digest` gives for the file's content, which is read at every call.
+
+    The file is not mapped, since that would be fatal if somebody cut it short meanwhile.
+    """
+    starts = range(0, max(Path(path).stat().st_size, 1), _SEGMENT_BYTES)
+    waiting, digests, errors = list(starts), {}, []
+
+    def work() -> None:
+        try:
+            with Path(path).open("rb") as file:
+                while True:
+                    start = waiting.pop()
+                    digests[start] = _digest_segment(file, start)
+        except IndexError:  # no segment is left
+            pass
+        except OSError as error:
+            errors.append(error)
+
+    count = min(len(starts), os.cpu_count() or 1, _MOST_THREADS)
+    helpers = [threading.Thread(target=work, daemon=True) for _ in range(count - 1)]
+    try:
+        for helper in helpers:
+            helper.start()
+        work()
+    finally:
+        waiting.clear()
+    for helper in helpers:
+        helper.join()
+    for error in errors:
+        raise error
+    return _join([digests[start] for start in starts])
+
+
+def _digest_segment(file: BinaryIO, start: int) -> str:
     hashed = xxh3_128()
-    with Path(path).open("rb", buffering=0) as file:
-        chunk = memoryview(bytearray(min(os.fstat(file.fileno()).st_size + 1, CHUNK_BYTES)))
-        while size := file.readinto(chunk):
-            hashed.update(chunk[:size])
+    file.seek(start)
+    for _ in range(_SEGMENT_BYTES // _CHUNK_BYTES):
+        if not (chunk := file.read(_CHUNK_BYTES)):
+            break
+        hashed.update(chunk)
     return hashed.hexdigest()
+
+
+def _join(digests: list[str]) -> str:
+    return digests[0] if len(digests) == 1 else xxh3_128("".join(digests).encode()).hexdigest()
 
 
 def file_identity(status: os.stat_result) -> tuple[int, ...]:
@@ -52,7 +90,7 @@ def remembered(key: str, compute: Callable[[], Any]) -> Any:
     path = Path(root, "digests", f"{key}.digest")
     with suppress(OSError):
         checksum, _, content = path.read_bytes().partition(b"\n")
-        if checksum == digest(key.encode(), content).encode():
+        if checksum == digest(key.encode() + content).encode():
             return json.loads(content)
     value = compute()
     content = json.dumps(value).encode()
@@ -64,5 +102,5 @@ def remembered(key: str, compute: Callable[[], Any]) -> Any:
             for old in sorted(files, key=os.path.getmtime)[: len(files) // 2]:
                 old.unlink(missing_ok=True)
         with replacing(path, limits=[OWNER_ONLY], sync=False) as draft:
-            Path(draft).write_bytes(digest(key.encode(), content).encode() + b"\n" + content)
+            Path(draft).write_bytes(digest(key.encode() + content).encode() + b"\n" + content)
     return value

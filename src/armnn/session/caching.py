@@ -61,7 +61,10 @@ class CacheSlot:
         self._own_digest: str | None = None
         self._weights: dict[str, str | None] = {}
         self._imported_code: tuple[list[str], str] | None = None
-        if not (self._path or isinstance(source, bytes | bytearray | memoryview)):
+        if isinstance(source, bytes | bytearray | memoryview):
+            self._source = bytes(source)
+            self._own_digest = digest(self._source)
+        elif not self._path:
             from armnn.compile.formats.model import digest_model, load_model
 
             self._source = model = load_model(source)
@@ -103,6 +106,13 @@ class CacheSlot:
 
     def read(self, backends: ListedBackends) -> BoundPlan | None:
         """Return the cached plan, if it is what compiling would give."""
+        # Reading a file needs the interpreter's lock often, and an engine's import holds it for
+        # long. So the model, without which the entry cannot be found, is hashed first.
+        try:
+            if self._path:
+                self._own_digest = digest_file(self._path)
+        except OSError:  # the model's reader reports that
+            return None
         found: list[tuple[ContainerReader, Mapping[str, Any]]] = []
         hashing = threading.Thread(target=lambda: found.extend(self._look_up()), daemon=True)
         hashing.start()
@@ -180,11 +190,8 @@ class CacheSlot:
         return digest_json([self._own_digest, *self._key_parts])
 
     def _look_up(self) -> Iterator[tuple[ContainerReader, Mapping[str, Any]]]:
-        """Hash the model, its weights and the entry, and yield the entry if all are right."""
+        """Hash the entry and the model's external weights, and yield the entry if all are right."""
         try:
-            if self._path:
-                self._own_digest = digest_file(self._path)
-            self._own_digest = self._own_digest or digest(self._source)
             container, notes = self._cache.read(self._key())
             if self._path and notes["weights"] != digest_weights(self._path, notes["weights"]):
                 raise StalePlanError("The model's external weights have changed.")

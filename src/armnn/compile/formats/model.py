@@ -96,7 +96,7 @@ def digest_model(model: Model) -> str:
     """Return a digest of the model's content, which does not depend on where it was read from."""
     weights = {name: digest_array(weight) for name, weight in model._weights.items()}
     described = repr((model._description._replace(origin=Origin()), weights))
-    return digest(model._skeleton.SerializeToString(deterministic=True), described.encode())
+    return digest(model._skeleton.SerializeToString(deterministic=True) + described.encode())
 
 
 def graph_of(model: Model, dims: Mapping[str, int]) -> Graph:

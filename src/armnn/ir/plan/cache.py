@@ -108,7 +108,7 @@ class NetworkCache:
 
 def _name_of(key: str) -> str:
     """The name ends in a check of the key, so that no user's file is taken for an entry."""
-    return f"{key}-{digest(b'network cache', key.encode())[:12]}.armnn"
+    return f"{key}-{digest(b'network cache' + key.encode())[:12]}.armnn"
 
 
 def _map_entry(path: Path) -> ContainerReader:

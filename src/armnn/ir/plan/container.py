@@ -10,12 +10,15 @@ from typing import Any, BinaryIO, TypeAlias
 from xxhash import xxh3_128
 
 from armnn.errors import ModelError
-from armnn.plugins.digests import CHUNK_BYTES, digest
+from armnn.plugins.digests import digest
 
 # As in PNG, a transfer that changes line ends or drops the eighth bit spoils these bytes.
 MAGIC = b"\x89ARMNN\r\n"
 FORMAT_VERSION = 2
 ALIGNMENT = 64
+
+# Large, since a thread that checks a file waits for the interpreter's lock after each window.
+_WINDOW_BYTES = 32 * 2**20
 
 # The magic, the format version, and the header's CRC-32, offset and size.
 _PREAMBLE = struct.Struct("<8sIIQQ")
@@ -113,8 +116,8 @@ class ContainerReader:
     def _read_blocks(self) -> Iterator[memoryview]:
         """Yield the bytes between the preamble and the header, and keep none of them resident."""
         file = self._view.obj
-        for start in range(0, self._header_offset, CHUNK_BYTES):
-            end = min(start + CHUNK_BYTES, self._header_offset)
+        for start in range(0, self._header_offset, _WINDOW_BYTES):
+            end = min(start + _WINDOW_BYTES, self._header_offset)
             yield self._view[max(start, _PREAMBLE.size) : end]
             if isinstance(file, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
                 file.madvise(mmap.MADV_DONTNEED, start, end - start)

@@ -77,7 +77,7 @@ def digest_array(array: Array) -> str:
     flat = np.ascontiguousarray(array).reshape(-1)
     if array.dtype.hasobject:
         return digest_json([array.shape, encode_value(tuple(flat), digest_array)])
-    return digest(f"{array.dtype} {array.shape}".encode(), flat.view(np.uint8))
+    return digest_json([str(array.dtype), array.shape, digest(flat.view(np.uint8))])
 
 
 def encode_tensor(tensor: TensorInfo | None) -> list[Any] | None:
