@@ -1,6 +1,7 @@
 """From the start of a process to its first answer, against the engine called directly.
 
-python -m benchmarks.first_answer [--engines ID...] [--models NAME...] [--rounds N] [--against PYTHON]
+python -m benchmarks.first_answer [--engines ID...] [--models NAME...] [--rounds N]
+    [--against PYTHON]
 """
 
 import argparse
