@@ -112,6 +112,13 @@ def test_a_graph_with_a_nan_or_a_division_by_zero_settles_nothing(op, value):
         run.find_difference({"y": floats(5, 1)})
 
 
+def test_rounding_excuses_a_normalization_whose_mean_is_one_ulp_away():
+    text = "s = Constant<value = float[4] {1, 1, 1, 1}>()  y = LayerNormalization(x, s)"
+    run = run_with_spread(text, floats(2071, 2069, 2069, 2069))
+    assert run.find_difference({"y": run.expected["y"] + np.float32(5e-4)}) is None
+    assert run.find_difference({"y": run.expected["y"] + np.float32(0.05)})
+
+
 def test_noise_does_not_excuse_cpuref_where_the_oracle_disagrees_with_it():
     model = model_from("(float[n] x) => (float[n] y) { s = Sqrt(x)  y = Exp(s) }")
     run = expected_run(model, {"x": floats(0)}, {"y": floats(1.1)})

@@ -44,6 +44,9 @@ _NOISY_INPUT = frozenset(
 _ABSOLUTE_NOISE = APPROXIMATED - {"Exp", "Softplus", "Softmax"}
 _ABSOLUTE_NOISE |= {"BiasGelu", "FastGelu", "LogSoftmax", "QuickGelu"}
 _LONG_SUMS = frozenset({"ReduceL1", "ReduceL2", "ReduceMean", "ReduceSum", "ReduceSumSquare"})
+_SUBTRACTING_A_MEAN = frozenset(
+    {"GroupNormalization", "InstanceNormalization", "LayerNormalization", "SkipLayerNormalization"}
+)
 _DIVIDING = frozenset({"Div", "Pow", "Reciprocal"})
 _OUTPUT_SCALE_INPUT = {"QLinearConv": 6, "QLinearMatMul": 6}
 
@@ -152,8 +155,8 @@ class _NoisyReference(CpuRefBackend):
         epsilon = requested_epsilon(op, layer.attributes)
         block_size = layer.attributes.get("block_size", 1)
 
-        def with_noise(inputs: list[Any], draw: int) -> Any:
-            errors = _Errors(noise.ulps, seed, draw)
+        def with_noise(given: tuple[Any, ...], draw: int) -> Any:
+            errors, inputs = _Errors(noise.ulps, seed, draw), list(given)
             for index in () if noise.is_strict else variable:
                 inputs[index] = errors.replace_nans(inputs[index])
             if op in _NOISY_INPUT and (op != "QuantizeLinear" or 0 in variable):
@@ -168,13 +171,15 @@ class _NoisyReference(CpuRefBackend):
             result = workload(*inputs)
             if op in _WITHOUT_NOISE:
                 return result
+            if noise.is_strict and op in _SUBTRACTING_A_MEAN:
+                result = errors.share_in_rows(result, workload(*given))
             if isinstance(result, tuple):
                 return tuple(map(errors.perturb, result))
             terms = inputs[0].size // max(result.size, 1) if op in _LONG_SUMS else 1
             return errors.perturb(result, terms, is_absolute=op in _ABSOLUTE_NOISE)
 
         def run(*inputs: Any) -> Any:
-            result = workload(*inputs) if self.draw is None else with_noise([*inputs], self.draw)
+            result = workload(*inputs) if self.draw is None else with_noise(inputs, self.draw)
             if noise.rejects_undefined and _is_undefined(op, inputs, result):
                 self.met_undefined = True
             return result
@@ -210,6 +215,17 @@ class _Errors:
         if not _is_rounded(value):
             return value
         return np.asarray(value + self._signs(value.shape) * np.float32(amount), value.dtype)
+
+    def share_in_rows(self, noisy: Any, exact: Any) -> Any:
+        """Add its row's average error to each element of a normalization's first output.
+
+        A rounded mean moves the whole row, also an element that noise in the input hardly moves.
+        """
+        if isinstance(noisy, tuple):
+            return (self.share_in_rows(noisy[0], exact[0]), *noisy[1:])
+        if not noisy.size:
+            return noisy
+        return self.shift(noisy, np.abs(noisy - exact).mean(-1, keepdims=True))
 
     def replace_nans(self, value: Any) -> Any:
         """Put numbers for NaNs, since ONNX does not say what most layers make of a NaN."""
