@@ -75,3 +75,17 @@ def test_a_remembered_digest_follows_a_change_that_keeps_size_and_time(tmp_path,
     file.write_bytes(b"two")
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert digest_files([str(file)]) != before
+
+
+def test_it_follows_the_other_members_of_a_namespace(tmp_path):
+    site = Site(tmp_path)
+    backend = site.install("Good")
+    (namespace := site.folder / "acme").mkdir()
+    backend.package.rename(namespace / backend.package.name)
+    (entry_points,) = site.folder.glob("*.dist-info/entry_points.txt")
+    entry_points.write_text(entry_points.read_text().replace("= ", "= acme."))
+    seen = set()
+    for source in ("table = 1", "table = 2"):
+        (namespace / "common.py").write_text(source)
+        seen.add(site.run(f"{DEFINE}\nload()\nanswer(of('Good'))"))
+    assert len(seen - {None}) == 2

@@ -16,6 +16,7 @@ from armnn.ir.plan.container import ALIGNMENT, MAGIC, ContainerReader, damaged
 from armnn.ir.plan.decoding import decode_plan
 from armnn.ir.plan.records import Plan
 from armnn.plugins.files import Permissions, permissions_of, refuse_to_overwrite, replacing
+from armnn.plugins.signals import passing_signal_errors
 
 Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 
@@ -38,6 +39,7 @@ def is_saved_network(source: object) -> bool:
     return head[:_SHORTEST_MAGIC] == MAGIC[:_SHORTEST_MAGIC]
 
 
+@passing_signal_errors()
 def read_plan(source: Source) -> Plan:
     """Open a saved network, and check every byte. The plan does not depend on the file."""
     label = repr(os.fspath(source)) if isinstance(source, str | os.PathLike) else "The model"

@@ -93,10 +93,14 @@ def _is_module(value: object) -> bool:
 def _fingerprint(entry_module: str, loaded_at: int) -> str | None:
     """The versions of all distributions count, since one may stand in for a required one."""
     digests: list[str] = []
-    seen, waiting = {top_package(entry_module)}, [list(_list_own_files(entry_module))]
+    top = top_package(entry_module)
+    seen = {top}
     try:
+        waiting = [list(_list_own_files(entry_module))]
         if not waiting[0]:
             return None
+        if not getattr(sys.modules.get(top), "__file__", None):  # a namespace has other members
+            waiting.append(_list_imported_files(top))
         for paths in waiting:
             statuses = list(map(os.stat, paths))
             if _has_changed_since(loaded_at, paths, statuses):
