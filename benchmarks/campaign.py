@@ -4,7 +4,8 @@
     python -m benchmarks.campaign OnnxRuntime,OpenVino,OpenCl --split --seeds 0:1000
     python -m benchmarks.campaign OpenVino --seeds 17,240
 
-`CpuRef` is always behind the list. Each failing graph is shrunk, printed and saved.
+`CpuRef` is always behind the list. Each graph runs freshly compiled and from a saved network. Each
+failing graph is shrunk, printed and saved.
 """
 
 import faulthandler
@@ -15,7 +16,7 @@ import random
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -33,8 +34,6 @@ import armnn
 from armnn.plugins.registry import backend_registry
 from armnn.reference.comparison.noise import Noise, NoisyRuns, UndefinedResultError
 from armnn.reference.comparison.tolerance import Judge
-from armnn.session.arguments import Arguments
-from armnn.session.network import optimize_with
 from armnn.testing.behaviour import Run
 from armnn.testing.generation.graphs import GraphCase, RandomGraph
 from armnn.testing.reproduction import model_as_text
@@ -80,12 +79,12 @@ def _count_fallbacks(session: armnn.Session) -> int:
     return sum(fallback.count for fallback in session.fallbacks)
 
 
-def open_session(
+def open_sessions(
     case: GraphCase, number: int, backends: list[str], split: bool, verify: bool
-) -> armnn.Session:
-    """Three graphs of four run on one thread, and two of three from the bytes that are saved.
+) -> Iterator[tuple[str, armnn.Session]]:
+    """Yield a fresh session, and then one from a saved network.
 
-    A split gives stretches of layers to any backend.
+    Three graphs of four run on one thread. A split gives stretches of layers to any backend.
     """
     listed = list(dict.fromkeys([*backends, "CpuRef"]))
     options = {id: {"threads": 1 if number % 4 else 2} for id in _ENGINES if id in listed}
@@ -98,9 +97,14 @@ def open_session(
             stretch = int(digits) // (1, 4, 12)[number % 3]
             hints[layer.layer] = random.Random(f"{number} {stretch}").choice(listed)
     imports = not split or number % 5 > 0
-    arguments = Arguments.read(listed, options=options, hints=hints, import_enabled=imports)
-    network = optimize_with(model, arguments, strict=True, wants_bytes=number % 3 != 0)
-    return armnn.Session(network, strict=True, verify=len(case.runs) if verify else False)
+    network = armnn.optimize(
+        model, listed, options=options, hints=hints, import_enabled=imports, strict=True
+    )
+    checked_runs = len(case.runs) if verify else False
+    yield "fresh", armnn.Session(network, strict=True, verify=checked_runs)
+    with tempfile.TemporaryDirectory() as folder:
+        network.save(path := Path(folder, "graph.armnn"))
+        yield "saved", armnn.Session(path, options=options, strict=True, verify=checked_runs)
 
 
 def judge_graph(
@@ -119,11 +123,17 @@ def judge_graph(
         runs += [(case.clash, None), runs[0]]
     if not backends:
         return Verdict("not claimed")
+    counts: Counter[str] = Counter()
     try:
-        with open_session(case, graph.number, backends, split, verify) as session:
-            return _judge_runs(case, session, runs, backends)
+        for form, session in open_sessions(case, graph.number, backends, split, verify):
+            with session:
+                verdict = _judge_runs(case, session, runs, backends)
+            counts += verdict.counts
+            if verdict.kind in FAULTS:
+                return Verdict(verdict.kind, f"{form}, {verdict.text}", counts)
     except armnn.ArmNNError as error:
         return Verdict("error", f"{type(error).__name__}: {error}")
+    return Verdict(verdict.kind, counts=counts)
 
 
 def _judge_runs(

@@ -3,8 +3,13 @@
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count, takewhile
 
 import pytest
+
+import armnn
+from tests.support.models import floats, model_from
 
 PRELUDE = """
 import os, signal, sys
@@ -79,3 +84,61 @@ del session
 in_a_child(lambda: run(new()))
 """
     assert printed_by(script) == ["0"] * 4
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system does not fork")
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_child_that_is_forked_during_another_threads_run_runs_too(threads, printed_by):
+    script = f"""
+import threading
+session = session_of("(float[n, n] x) => (y) {{ y = MatMul(x, x) }}", {threads})
+runs, has_run = True, threading.Event()
+
+def serve():
+    while runs:
+        session.run({{"x": ones(400, 400)}})
+        has_run.set()
+
+thread = threading.Thread(target=serve)
+thread.start()
+for _ in range(3):
+    has_run.clear()
+    has_run.wait()
+    if not (child := os.fork()):
+        signal.alarm(60)
+        os._exit(int(session.run({{"x": ones(9, 9)}}, timeout=60)["y"][0, 0] != 9))
+    print(os.waitpid(child, 0)[1], flush=True)
+runs = False
+"""
+    assert printed_by(script) == ["0"] * 3
+
+
+def test_an_interrupt_at_any_point_of_a_run_leaves_the_part_to_other_threads():
+    session = armnn.Session(
+        model_from("(float[1] x) => (y) { y = Neg(x) }"), ["OpenVino"], verify=False
+    )
+    inputs = {"x": floats(1)}
+
+    def is_interrupted_at(point):
+        """Raise where a signal handler can: on entering a function, and after a call into C."""
+        points = count()
+
+        def interrupt(frame, event, _):
+            is_ours = frame.f_globals["__name__"].endswith(("openvino.inference", "cancellation"))
+            if is_ours and event in ("call", "c_return") and next(points) == point:
+                raise KeyboardInterrupt
+
+        try:
+            sys.setprofile(interrupt)
+            session.run(inputs, timeout=600)
+        except KeyboardInterrupt:
+            return True
+        finally:
+            sys.setprofile(None)
+        return False
+
+    with ThreadPoolExecutor(1) as other_thread:
+        for point in takewhile(is_interrupted_at, count()):
+            assert other_thread.submit(session.run, inputs, timeout=20).result()["y"] == -1, point
+    assert point > 10
+    assert not session.fallbacks

@@ -28,14 +28,13 @@ def backends_of(session):
             np.float64([1, 4]),
             "computes in float32, and 'x' is float64",
         ),
-        ("(float[2] x) => (y) { y = QuantizeLinear(x, step) }", floats(1, 4), "near a tie"),
         (
             "(float[1, 1] x) => (y) { y = Gemm<beta = 0.0>(x, x, step) }",
             np.float32([[3]]),
             "where beta is 0",
         ),
     ],
-    ids=["float16", "float64", "quantization", "rare values"],
+    ids=["float16", "float64", "rare values"],
 )
 def test_an_inexact_layer_stays_only_if_no_later_backend_takes_it(text, x, reason, caplog):
     model = model_from(text, weights={"step": np.float32(0.3)})

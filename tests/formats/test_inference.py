@@ -127,3 +127,20 @@ def test_an_einsum_broadcasts(equation):
 def test_types_are_known_behind_an_stft_of_a_signal_of_rank_two():
     text = '(float[2, 40] x) => (float[] y) { s = STFT(x, hop, "", length)  y = Neg(s) }'
     assert told(model_from(text, weights={"hop": 5, "length": 20}))["y"] == (2, 5, 11, 2)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        ("y = com.microsoft.MatMulNBits<K = 8, N = 5, block_size = 16>(x, u, x)", ("n", 3, 5)),
+        ("y = SimplifiedLayerNormalization(x, x)", ("n", 3, 8)),
+        ('a, "", "", y = com.microsoft.SkipSimplifiedLayerNormalization(x, x, x)', ("n", 3, 8)),
+        ("a, k, y = com.microsoft.GroupQueryAttention(x, x, x)", (None,) * 4),
+        ("y = com.microsoft.EmbedLayerNormalization(u, u, x)", (None,) * 3),
+        ("y = com.microsoft.GatherBlockQuantized(u, u, x)", None),
+    ],
+)
+def test_the_results_of_onnx_runtimes_extra_operators_have_types(layer, shape):
+    text = f"(float16[n, 3, 8] x, uint8[5, 1, 8] u) => (z) {{ {layer}  z = Neg(y) }}"
+    graph = graph_of(armnn.load_model(model_from(text, domains=["com.microsoft"])), {})
+    assert (graph.outputs[0].dtype, graph.outputs[0].shape) == (np.float16, shape)

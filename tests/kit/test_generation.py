@@ -4,6 +4,7 @@ import pytest
 
 import armnn
 from armnn.testing.generation import CHAIN_OPERATORS, RECIPES, RandomLayer
+from armnn.testing.generation.draw import SPECIAL_CASES
 
 
 def check_cases(operator, count):
@@ -47,6 +48,16 @@ def test_cases_cover_what_the_docs_promise():
     assert any(value.size == 0 for value in values)
     assert any(value.dtype == np.float32 and np.isinf(value).any() for value in values)
     assert any(value.dtype == np.int64 and (value > 2**53).any() for value in values)
+
+
+@pytest.mark.parametrize("operator", ["Log", "Softplus", "Div", "Relu"])
+def test_special_values_come_in_short_and_in_long_tensors(operator):
+    layers = [RandomLayer(operator, 0, number, special=True) for number in range(SPECIAL_CASES)]
+    long, *short = (layer.sketch(None).operands["x0"].value for layer in layers)
+    assert long.size > 64
+    assert {each.size for each in short} == {3}
+    for values in (long, np.concatenate(short)):
+        assert {"0.0", "-1.0", "-3.0", "inf", "-inf", "nan"} < set(map(str, values))
 
 
 def test_shrinking_keeps_only_what_the_failure_needs():

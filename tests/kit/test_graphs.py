@@ -42,6 +42,8 @@ def test_graphs_cover_what_the_docs_promise(cases):
     runs = [[run[name] for run in case.runs] for case in cases for name in case.runs[0]]
     assert any(len({value.shape for value in values}) == 3 for values in runs)
     assert any(values[0].size and not all(value.size for value in values) for values in runs)
+    sizes = [[value.size for value in values] for values in runs]
+    assert sum(first < second < third for first, second, third in sizes) > len(cases) / 4
     assert any(sorted(v.tolist() for v in values if not v.ndim) == [0, 1, 3] for values in runs)
 
 

@@ -9,6 +9,7 @@ import time
 import pytest
 
 import armnn
+from armnn.backend.cancellation import cancelled_after
 from tests.support.backends import CountingAllocator
 from tests.support.models import floats, model_from, new_backend, registry_with
 from tests.support.toy_compiler import Toy
@@ -169,3 +170,24 @@ def test_a_signal_handlers_exception_comes_through_unchanged(interrupt, kind, tm
         error = kind("the application's deadline")
         assert interrupt(everything, error, 0.02) is error
     assert not caplog.text
+
+
+def test_steps_under_a_time_out_share_a_thread(monkeypatch):
+    started = []
+    start = threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda t: (started.append(t), start(t)))
+    began = time.monotonic()
+    for _ in range(1000):
+        with cancelled_after(600).calling(pytest.fail):
+            pass
+    assert len(started) <= 2 + time.monotonic() - began
+
+
+def test_a_short_time_out_is_heeded_during_a_longer_one_and_stops_no_other():
+    short, long = threading.Event(), threading.Event()
+    with cancelled_after(600).calling(long.set):
+        for _ in range(3):
+            with cancelled_after(0.01).calling(short.set):
+                assert short.wait(60)
+            short.clear()
+    assert not long.is_set()

@@ -1,12 +1,18 @@
 """Stops a run from another thread, or at a deadline."""
 
+import math
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from time import monotonic
+from time import monotonic, sleep
 
-# An engine that is told to stop just before it starts does not hear it, so it is told again.
+# An engine misses a stop request that comes just before it starts, so the request is repeated.
 _REPEAT_SECONDS = 0.05
+# The watchdog's thread ends this long after the last run with a time-out, at the latest.
+_LONGEST_SLEEP_SECONDS = 1.0
+# Deadlines that are this close share one look of the watchdog.
+_SLACK_SECONDS = 0.001
 
 
 class Cancellation:
@@ -27,7 +33,7 @@ class Cancellation:
         if not self._is_cancelled:
             self._is_cancelled = True
             for stopper in self._stoppers.copy():
-                stopper.start(0)
+                stopper.start()
 
     @contextmanager
     def calling(self, stop: Callable[[], object]) -> Iterator[None]:
@@ -36,13 +42,15 @@ class Cancellation:
         try:
             self._stoppers.add(stopper)
             if self._is_cancelled:
-                stopper.start(0)
+                stopper.start()
             elif self._deadline is not None:
-                stopper.start(self._deadline - monotonic())
+                _watchdog.watch(stopper, self._deadline)
             yield
         finally:
-            self._stoppers.discard(stopper)
-            stopper.end()
+            stopper.has_ended = True  # first, since a signal handler may raise at any call
+            with stopper.lock:  # waits for a call of `stop` that has begun
+                self._stoppers.discard(stopper)
+            _watchdog.deadlines.pop(stopper, None)
 
 
 def cancelled_after(seconds: float) -> Cancellation:
@@ -52,22 +60,65 @@ def cancelled_after(seconds: float) -> Cancellation:
 
 
 class _Stopper:
+    """Once started, calls `stop` repeatedly until its block has ended."""
+
     def __init__(self, stop: Callable[[], object]) -> None:
+        self.has_ended = False
+        self.lock = threading.Lock()
         self._stop = stop
-        self._has_ended = False
-        self._ending = threading.Condition()
 
-    def start(self, delay: float) -> None:
-        threading.Thread(target=self._run, args=(delay,), name="armnn-stop", daemon=True).start()
+    def start(self) -> None:
+        threading.Thread(target=self._repeat, name="armnn-stop", daemon=True).start()
 
-    def end(self) -> None:
-        with self._ending:
-            self._has_ended = True
-            self._ending.notify_all()
-
-    def _run(self, delay: float) -> None:
-        with self._ending:
-            delay = min(delay, threading.TIMEOUT_MAX)
-            while not self._ending.wait_for(lambda: self._has_ended, delay):
+    def _repeat(self) -> None:
+        while True:
+            with self.lock:
+                if self.has_ended:
+                    return
                 self._stop()
-                delay = _REPEAT_SECONDS
+            sleep(_REPEAT_SECONDS)
+
+
+class _Watchdog:
+    """Starts each stopper at its deadline. All runs share a thread, which a step seldom starts.
+
+    It needs no lock, which a signal or a fork could leave taken. A thread announces the time of
+    its next look at `deadlines`, and withdraws that time before it looks.
+    """
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self.deadlines: dict[_Stopper, float] = {}
+        self._next_looks: list[float] = []
+
+    def watch(self, stopper: _Stopper, deadline: float) -> None:
+        self.deadlines[stopper] = deadline
+        if not self._will_look_by(deadline):
+            threading.Thread(
+                target=self._keep_watch, args=(deadline,), name="armnn-watchdog", daemon=True
+            ).start()
+
+    def _will_look_by(self, deadline: float) -> bool:
+        return min(self._next_looks, default=math.inf) < deadline + _SLACK_SECONDS
+
+    def _keep_watch(self, deadline: float) -> None:
+        while not self._will_look_by(deadline):
+            look = min(deadline, monotonic() + _LONGEST_SLEEP_SECONDS)
+            self._next_looks.append(look)
+            sleep(max(look - monotonic(), 0))
+            self._next_looks.remove(look)
+            now = monotonic()
+            for stopper, due in self.deadlines.copy().items():
+                if due <= now or stopper.has_ended:  # an interrupted block leaves its entry
+                    self.deadlines.pop(stopper, None)
+                    stopper.start()
+            if not (waiting := self.deadlines.copy()):
+                return
+            deadline = min(waiting.values())
+
+
+_watchdog = _Watchdog()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_watchdog.reset)  # the child has none of its threads

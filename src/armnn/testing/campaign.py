@@ -4,17 +4,19 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
 
+from armnn.reference.comparison.tolerance import is_float
 from armnn.testing.capabilities import group_label
 from armnn.testing.cases import Case
 from armnn.testing.child import BackendSummary
 from armnn.testing.generation import CHAIN_OPERATORS, ELEMENTWISE, RECIPES, RandomLayer
-from armnn.testing.generation.draw import MisfitError
+from armnn.testing.generation.draw import SPECIAL_CASES, MisfitError
 from armnn.testing.generation.graphs import (
     GROUP_OPERATORS,
     RandomGraph,
     RandomGroup,
     RandomPattern,
 )
+from armnn.testing.generation.recipes import all_dtypes_of
 from armnn.testing.jobs import Job, Source
 from armnn.testing.node_cases import NodeCase, node_cases
 from armnn.testing.outcomes import Outcome, Status
@@ -162,6 +164,9 @@ class Campaign:
         layer = partial(RandomLayer, op, self._seed, usual_dtype=min(seen, default=0))
         yield from series.offer(layer, claims, claims * _OFFERS_FOR_A_CLAIM)
         yield from series.offer(layer, sys.maxsize, layer(0).one_round)
+        if op in ELEMENTWISE and is_float(all_dtypes_of(op)[layer(0).usual_dtype]):
+            special = partial(layer, special=True, recent=True)
+            yield from series.offer(special, sys.maxsize, series.offered + SPECIAL_CASES)
         if op in ELEMENTWISE and claims >= _FEWEST_FOR_HUGE_CASES and not series.broken_rules:
             huge = partial(layer, huge=True)
             yield from series.offer(huge, len(series.claimed) + 1, series.offered + _PROBES)

@@ -7,6 +7,8 @@ if TYPE_CHECKING:
     import armnn
 
 PRIORITY = -10
+ENGINE = "onnxruntime"  # under `armnn exec`, a model that this backend takes whole stays on it
+THREADS_OPTION = "threads"  # the option that gets a program's own number of threads
 
 
 def get_backend_id() -> str:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import onnx
-from onnx import external_data_helper, helper
+from onnx import external_data_helper, helper, shape_inference
 
 import armnn
 
@@ -18,6 +18,7 @@ from .errors import RefusedError
 from .native import OrtValue
 from .optimizers import faulty_optimizers
 from .providers import CPU
+from .saturation import without_saturation
 from .sessions import Session, create_session, trial_session
 from .settings import Settings
 from .versions import relabel
@@ -72,12 +73,14 @@ class Compiler:
         return saved.pack(model.SerializeToString(), pieces, settings, _needs_threads(part))
 
     def _prepare(self, part: armnn.SubgraphView) -> tuple[onnx.ModelProto, Settings]:
-        settings = self._settings
+        settings = without_saturation(self._settings)
         self._refuse_narrow_types_at_the_edge(part)
         if not self._trusted:
             disabled = settings.disabled_optimizers | faulty_optimizers(part)
             settings = settings._replace(disabled_optimizers=disabled)
-        return self._export(part, "external"), settings
+        model = self._export(part, "external")
+        _name_open_sizes(model, part)
+        return model, settings
 
     def _export(
         self, part: armnn.SubgraphView, weights: Literal["inputs", "external"]
@@ -117,6 +120,23 @@ class Compiler:
             f"ONNX Runtime cannot exchange {self.dtype_of(first)} ({first.name!r}) with NumPy",
             layers=list(dict.fromkeys(refused)),
         )
+
+
+def _name_open_sizes(model: onnx.ModelProto, part: armnn.SubgraphView) -> None:
+    """Declare which open sizes are equal in the sums before a norm, as exporters do in a file.
+
+    The engine fuses such a sum with its norm only if the operands' sizes have the same names.
+    """
+    norms = (layer for layer in part if layer.op == "LayerNormalization")
+    sums = [maker for norm in norms if (maker := norm.producers[0]) and maker.op == "Add"]
+    sums += [maker for add in sums for maker in add.producers if maker and maker.op == "Add"]
+    operands = {t.name for add in sums for t in add.inputs if t and t.shape and None in t.shape}
+    if operands:
+        inferred = shape_inference.infer_shapes(model).graph.value_info
+        types = {value.name: value.type for value in inferred if value.name in operands}
+        for value in model.graph.value_info:
+            if value.name in types:
+                value.type.CopyFrom(types[value.name])
 
 
 def _create_session(

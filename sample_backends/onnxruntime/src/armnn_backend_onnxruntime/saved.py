@@ -13,7 +13,7 @@ import armnn
 
 from .native import engine
 from .sessions import Session, create_session
-from .settings import Settings
+from .settings import EXACT_PRODUCTS, Settings
 
 WEIGHTS_FILE = "weights.data"
 
@@ -60,6 +60,9 @@ def pack(
         "needs_threads": needs_threads,
         "optimization_level": settings.optimization_level,
         "disabled_optimizers": sorted(settings.disabled_optimizers),
+        # The CPU that loads a part for other providers may differ from this one.
+        "may_saturate": settings.exact_int8_products
+        and (EXACT_PRODUCTS in settings.session_options or not settings.is_cpu_only),
     }
     data = bytearray(json.dumps(header).encode())
     data[:0] = len(data).to_bytes(8, "little")
@@ -78,12 +81,15 @@ def load(data: Any, settings: Settings) -> Session:
     message_end = message_start + header["message_size"]
     message = bytes(data[message_start:message_end])
     weights = data[message_end + -message_end % _ALIGNMENT :]
+    # Repacking the weights is most of what is left to do.
+    implied = {"session.prepack.enable_parallel": 1}
+    if header.get("may_saturate", settings.exact_int8_products):
+        implied[EXACT_PRODUCTS] = 1
     settings = settings._replace(
         threads=settings.threads if header["needs_threads"] else 1,
         optimization_level=header["optimization_level"],
         disabled_optimizers=frozenset(header["disabled_optimizers"]),
-        # Repacking the weights is most of what is left to do.
-        session_options={"session.prepack.enable_parallel": 1, **settings.session_options},
+        session_options={**implied, **settings.session_options},
     )
     if not weights:
         return create_session(message, settings)

@@ -18,6 +18,8 @@ DEFAULT_OPTIONS: Mapping[str, Any] = {
     "custom_op_libraries": (),
 }
 
+EXACT_PRODUCTS = "session.x64quantprecision"
+
 _OPTIMIZATION_LEVELS = {"all": 99, "layout": 3, "extended": 2, "basic": 1, "none": 0}
 _SESSION_OPTIONS_BY_PRECISION = {
     "auto": {},
@@ -26,8 +28,6 @@ _SESSION_OPTIONS_BY_PRECISION = {
         "session.disable_double_qdq_remover": "1",
         # A MatMul with quantized weights would quantize its float input too.
         "session.qdq_matmulnbits_accuracy_level": "1",
-        # Without VNNI, the quick product of uint8 and int8 saturates at 16 bits.
-        "session.x64quantprecision": "1",
     },
     "reduced": {"mlas.enable_gemm_fastmath_arm64_bfloat16": "1"},
 }
@@ -48,6 +48,7 @@ class Settings(NamedTuple):
     session_options: Mapping[str, Any]
     disabled_optimizers: frozenset[str]
     custom_op_libraries: tuple[str, ...]
+    exact_int8_products: bool = False  # even where that is slower
 
     @property
     def is_cpu_only(self) -> bool:
@@ -80,6 +81,7 @@ def read_settings(options: Mapping[str, Any], trusted: bool) -> Settings:
         },
         disabled_optimizers=frozenset(disabled),
         custom_op_libraries=_read_names(options, "custom_op_libraries"),
+        exact_int8_products=precision == "float32",
     )
 
 

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     import armnn
 
 PRIORITY = -20
+THREADS_OPTION = "threads"  # the option that gets a program's own number of threads
 
 
 def get_backend_id() -> str:

@@ -8,12 +8,15 @@ import armnn
 
 from .conditions import shape_of
 from .ranges import NUMBERS, Range, is_float
-from .rules import RULES
+from .rules import rule_of
 
 MEASURING = {"ArgMax", "ArgMin", "NonZero", "Shape", "Size"}
 MOVING = {"Expand", "Gather", "Identity", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"}
-_SUMMING = {"Add", "Conv", "ConvTranspose", "Gemm", "MatMul", "Sub", "Sum"}
-_SCALE_KEEPING = {"Concat", "MaxPool", "Mul", "Resize", "Split", "Tanh", *MOVING}
+_SUMMING = {"Add", "Conv", "ConvTranspose", "Gemm", "MatMul", "MatMulNBits", "Sub", "Sum"}
+_SCALE_KEEPING = {
+    *("AveragePool", "Concat", "Flatten", "GlobalAveragePool", "MaxPool", "Mul", "ReduceMean"),
+    *("Resize", "Split", "Tanh", *MOVING),
+}
 _NEEDING_VALUES = {
     *("ArgMax", "ArgMin", "GlobalAveragePool", "GlobalMaxPool", "ReduceMax", "ReduceMin"),
     *("ConvTranspose", "GridSample", "GRU", "LSTM", "Resize", "Scan"),
@@ -24,7 +27,7 @@ def float_demands(graph: armnn.SubgraphView, at_outputs: Range | None) -> dict[s
     """Return the range of each float tensor that reaches a layer with a limited range."""
     demands = {tensor.name: at_outputs for tensor in graph.outputs if at_outputs}
     for layer in reversed(graph.layers):
-        demand = RULES[layer.op].floats
+        demand = rule_of(layer).floats
         if demand in (None, NUMBERS) and layer.op not in ("Clip", "Exp"):  # an infinity goes on
             for name in _names(filter(is_float, layer.outputs)):
                 if name in demands:
@@ -41,7 +44,7 @@ def inputs_that_must_hold_values(graph: armnn.SubgraphView) -> list[tuple[int, .
     groups = set()
     for layer in graph:
         for index, tensor in enumerate((*layer.inputs, *layer.captured)):
-            if tensor and tensor.name in sources and not RULES[layer.op].takes_empty_at(index):
+            if tensor and tensor.name in sources and not rule_of(layer).takes_empty_at(index):
                 groups.add(tuple(sorted(sources[tensor.name])))
         match layer.op:
             case "Concat":
@@ -92,8 +95,8 @@ def magnified(graph: armnn.SubgraphView) -> set[str]:
             shows = any(c is not None and c.size == 1 and abs(c.item()) < 0.01 for c in constants)
         elif layer.op in _SCALE_KEEPING:
             shows = not names.isdisjoint(_names(layer.outputs))
-        else:
-            shows = layer.op not in ("Shape", "Size")
+        else:  # a quantization rounds by far more
+            shows = layer.op not in ("QuantizeLinear", "Shape", "Size")
         if shows:
             names |= _names((*layer.inputs, *layer.captured))
     return names

@@ -9,10 +9,6 @@ import armnn
 from .ranges import EXACT_INTEGERS, is_integer, is_wide_integer
 
 
-def always(reason: str) -> Callable[[armnn.Layer], str]:
-    return lambda layer: reason
-
-
 def attributes_among(**allowed: Sequence[object]) -> Callable[[armnn.Layer], str | None]:
     return lambda layer: _attribute_refusal(layer, **allowed)
 
@@ -114,6 +110,16 @@ def quantization(layer: armnn.Layer) -> str | None:
     if result and result.dtype not in (np.int8, np.uint8):
         return "OpenVINO is known to quantize rightly only to int8 and uint8"
     return _attribute_refusal(layer, block_size=[0], output_dtype=[0])
+
+
+def untested(layer: armnn.Layer) -> str:
+    return f"OpenVINO's {layer.op} has not been tested against ONNX Runtime's"
+
+
+def packed_weights(layer: armnn.Layer) -> str | None:
+    if input_of(layer, 4):
+        return "OpenVINO is not known to follow the group indices of MatMulNBits"
+    return _attribute_refusal(layer, bits=[2, 4, 8])
 
 
 def integer_product(layer: armnn.Layer) -> str | None:

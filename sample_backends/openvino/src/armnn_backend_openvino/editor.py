@@ -11,14 +11,17 @@ from onnx import helper, numpy_helper
 from .ranges import Range
 
 # Inputs that a model gains if a node reads them. `Contract` describes them.
-CHANCE = "armnn.openvino/chance"
+RANDOM_SHIFT = "armnn.openvino/random_shift"
 LOOP_SWITCH = "armnn.openvino/loop_switch"
 
 
-def read_names(graph: onnx.GraphProto) -> set[str]:
-    """Return the names that the nodes read, in bodies too."""
-    bodies = (a.g for node in graph.node for a in node.attribute if a.HasField("g"))
-    return {name for node in graph.node for name in node.input}.union(*map(read_names, bodies))
+def all_onnx_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+    """Yield the graph's nodes, and those of its bodies."""
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from all_onnx_nodes(attribute.g)
 
 
 class Editor:
@@ -28,7 +31,7 @@ class Editor:
         self.names = names
         self.nodes: list[onnx.NodeProto] = []
         self._checked: dict[tuple[np.dtype[Any], Range], dict[str, None]] = {}
-        self._verdicts: list[str] = []
+        self._flags: list[str] = []
         self._made: dict[bytes, str] = {}
 
     def add(self, op: str, *inputs: str, **attributes: Any) -> str:
@@ -87,13 +90,13 @@ class Editor:
         flat = name if is_flat else self.flatten(name)
         self._checked.setdefault((np.dtype(dtype), limits), {})[flat] = None
 
-    def require_verdict(self, name: str) -> None:
-        """Let a run count only if a body's verdict is good."""
-        self._verdicts.append(name)
+    def require_flag(self, name: str) -> None:
+        """Let a run count only if a body's check flag is 1."""
+        self._flags.append(name)
 
     @property
     def has_checks(self) -> bool:
-        return bool(self._checked or self._verdicts)
+        return bool(self._checked or self._flags)
 
     def store(self, graph: onnx.GraphProto) -> None:
         """Replace the graph's nodes with these."""
@@ -101,10 +104,10 @@ class Editor:
         del graph.node[:]
         graph.node.extend(edited.node)
 
-    def verdict(self) -> str:
+    def check_flag(self) -> str:
         """Return a float32 [1] that is 1 if every check holds, else 0."""
         # Values with the same limits are checked together, since each node costs microseconds.
-        passed = [self.constant([1], np.float32), *self._verdicts]
+        passed = [self.constant([1], np.float32), *self._flags]
         for (dtype, limits), names in self._checked.items():
             values = self.add("Concat", *names, axis=0)
             above = self.add("LessOrEqual", self.constant(limits.low, dtype), values)

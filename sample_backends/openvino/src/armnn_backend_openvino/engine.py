@@ -1,5 +1,6 @@
 """OpenVINO itself, set up from the user's options."""
 
+import platform
 import traceback
 from collections.abc import Callable, Mapping
 from functools import cache, partial
@@ -35,6 +36,18 @@ class EngineError(armnn.ArmNNError):
 @cache
 def shared_core() -> ov.Core:
     return ov.Core()
+
+
+@cache
+def int8_products_may_saturate() -> bool:
+    """Tell whether the CPU may be an x86 without VNNI, which adds pairs of products in 16 bits."""
+    if platform.machine().lower() not in ("amd64", "x86_64"):
+        return False
+    try:
+        with open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:  # noqa: PTH123
+            return "_vnni" not in next((line for line in lines if line.startswith("flags")), "")
+    except OSError:
+        return True
 
 
 class Engine:
@@ -85,10 +98,16 @@ class Engine:
             shared_core().get_property(self._device, key)
             for key in (chip, "OPTIMIZATION_CAPABILITIES")
         )
+        if self._device == "CPU" and not int8_products_may_saturate():
+            abilities = [*abilities, "EXACT_INT8"]
         return f"OpenVINO {ov.get_version()} on {name} ({' '.join(abilities)})"
 
-    def compile_model(self, model: ov.Model) -> ov.CompiledModel:
-        return self._start(partial(shared_core().compile_model, model, self._device))
+    def compile_model(self, model: ov.Model, *, snippets: bool) -> ov.CompiledModel:
+        """`snippets` allows the CPU's code generator, which fuses attention and arithmetic."""
+        switches = {"SNIPPETS_MODE": "DISABLE"} if self._device == "CPU" and not snippets else {}
+        return self._start(
+            lambda config: shared_core().compile_model(model, self._device, config | switches)
+        )
 
     def import_model(self, exported: NDArray[Any]) -> ov.CompiledModel:
         """The model reads its weights from `exported`, which must outlive it."""
@@ -100,7 +119,7 @@ class Engine:
             self._config |= _ON_THE_CALLING_THREAD
         model = make(self._config)
         if self._device == "CPU" and model.get_property("INFERENCE_NUM_THREADS") == 1:
-            self._config |= _ON_THE_CALLING_THREAD  # it has found one core only
+            self._config |= _ON_THE_CALLING_THREAD  # OpenVINO has found only one core
             model = make(self._config)
         forks.note_thread_owner(shared_core())
         forks.note_thread_owner(model)
@@ -109,12 +128,12 @@ class Engine:
 
 def shareable(array: NDArray[Any]) -> NDArray[Any]:
     """Return the array in a form that OpenVINO reads in place. Only a strided one is copied."""
-    if array.dtype.char in "qQ":  # as from ONNX Runtime: its bindings know int64 only as C's long
+    if array.dtype.char in "qQ":  # OpenVINO knows int64 only as C's long, not as long long
         array = array.view(array.dtype.name)
     if array.flags.carray:
         return array
     array = np.require(array, requirements=["C_CONTIGUOUS", "ALIGNED"])
-    # Its bindings insist on the flag, also for memory that it never writes.
+    # OpenVINO's bindings insist on the writable flag, also for memory that they never write.
     interface = {**array.__array_interface__, "data": (array.ctypes.data, False)}
     return np.asarray(SimpleNamespace(__array_interface__=interface, owner=array))
 

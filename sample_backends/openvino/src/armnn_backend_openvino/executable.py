@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from .engine import Engine
 
 # The bytes are OpenVINO's own, then a `Contract` in JSON, then that text's length.
-FORMAT = 1
+FORMAT = 2
 _LENGTH_BYTES = 4
 
 # The loop switch is a constant that loops read in each step. They end once its first int32 is 0.
@@ -37,10 +37,10 @@ class Contract(NamedTuple):
     never_all_empty: Sequence[Sequence[int]] = ()
     """Groups of inputs, by their places. One of each group must have elements."""
 
-    has_verdict: bool = False
+    has_check_flag: bool = False
     """Whether a last output tells if the results can be trusted."""
 
-    takes_chance: bool = False
+    takes_random_shift: bool = False
     """Whether a last input takes two random numbers from 0 to 1."""
 
     has_loop_switch: bool = False

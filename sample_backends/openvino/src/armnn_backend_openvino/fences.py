@@ -13,7 +13,8 @@ import armnn
 
 from .analysis import open_sizes
 from .conditions import is_pointwise, shape_of
-from .ranges import is_float
+from .engine import int8_products_may_saturate
+from .ranges import Range, is_float
 
 _ARITHMETIC = {
     "Add",
@@ -32,6 +33,8 @@ _CHANNEL_KEEPING = {
     *("BatchNormalization", "Clip", "Erf", "Gelu", "HardSigmoid", "HardSwish", "Identity"),
     *("LeakyRelu", "Relu", "Sigmoid", "Tanh", *_ARITHMETIC),
 }
+_PRODUCTS = ("Gemm", "MatMul", "MatMulNBits")
+_SEVEN_BITS = Range(-64, 64)
 _RESHAPING = {"Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
 _ROUNDING = {
     *("Cast", "CastLike", "Ceil", "Floor", "Round"),
@@ -49,7 +52,13 @@ class Fences:
         self._channel_axes: dict[armnn.Layer | None, int | None] = {}
         self._open_sizes = defaultdict(frozenset, open_sizes(graph))
         self._weights = set(graph.constants)  # and all that OpenVINO may fold into one
+        self._dequantized: set[armnn.Layer | None] = set()  # and all that OpenVINO may keep in int8
         for layer in graph:
+            if layer.op == "DequantizeLinear" or (
+                layer.op not in ("Conv", "ConvTranspose", *_PRODUCTS)
+                and not self._dequantized.isdisjoint(layer.producers)
+            ):
+                self._dequantized.add(layer)
             self._channel_axes[layer] = self._find_channel_axis(layer)
             is_size = layer.op in ("Shape", "Size")
             if is_size or all(t.name in self._weights for t in filter(None, layer.inputs)):
@@ -60,6 +69,8 @@ class Fences:
             return []
         if _is_reduction(layer):  # it would reduce before it reshapes, and lose count of the axes
             return [0] if (source := layer.producers[0]) and source.op in _RESHAPING else []
+        if layer.op in ("Conv", "ConvTranspose", *_PRODUCTS) and self._may_saturate(layer):
+            return [0]  # with its input fenced, the layer is computed in float32
         if layer.op in ("Conv", "ConvTranspose"):  # it would take any gain for that of its channels
             return [0] if self._channel_axes.get(layer.producers[0]) == -1 else []
         if layer.op == "Abs":  # it would go in front of a Concat, for all of that one's readers
@@ -81,19 +92,13 @@ class Fences:
         ]
 
     def is_result_fenced(self, layer: armnn.Layer) -> bool:
-        if layer.op == "Softmax":
-            is_last = _is_last_axis(layer, layer.attributes["axis"])
-            is_safe = (
-                _may_be_fused_whole(c) and not self._may_clash(layer, c) for c in layer.consumers
-            )
-            return not (is_last and all(is_safe))
         if layer.op == "MaxPool":  # it would take a GELU before the maximum, though GELU can fall
             return any(c.op not in ("Add", "Concat", "Conv", "MaxPool") for c in layer.consumers)
         if layer.op in ("Cast", "CastLike"):  # it takes a size to be the same after any cast
             return any(tensor and tensor.dtype == np.bool_ for tensor in layer.outputs)
         if layer.op == "Pad":  # only a wider kernel takes it rightly for padding of its own
             return not all(map(_takes_padding, layer.consumers))
-        if layer.op == "MatMul" and _has_a_vector(layer):  # it loses track of the channels' axis
+        if layer.op in _PRODUCTS and _has_a_vector(layer):  # it loses track of the channels' axis
             return True
         if layer.op == "DequantizeLinear" and shape_of(layer, 1) not in ((), (1,)):
             return not all(_has_channels_along(reader, layer) for reader in layer.consumers)
@@ -104,30 +109,19 @@ class Fences:
             return layer.op == "Div" and not all(map(_is_plain_gain, layer.consumers))
         return _is_reduction(layer)  # every norm and softmax that it looks for has one
 
-    def _may_clash(self, softmax: armnn.Layer, layer: armnn.Layer) -> bool:
-        """A fused attention does not check that it has as many values as keys."""
-        if layer.op != "MatMul":
-            return layer.op in _RESHAPING
-        scores, values = (tensor.name if tensor else "" for tensor in layer.inputs)
-        keys = (shape_of(layer, 0) or [None])[-1]
-        rows = (shape_of(layer, 1) or [None])[-2:][0]
-        if isinstance(keys, int) or isinstance(rows, int) or (keys and rows):
-            return keys != rows
-        product = _find_before(softmax, "MatMul", {*_ARITHMETIC, *_RESHAPING, "Where"})
-        unmasked, key_source = (product.outputs[0], product.inputs[1]) if product else (None, None)
-        if not (unmasked and key_source):
-            return True
-        sizes = self._open_sizes
-        # A mask with sizes of its own may widen the scores.
-        return not (
-            sizes[values] <= sizes[key_source.name] and sizes[scores] <= sizes[unmasked.name]
+    def _may_saturate(self, product: armnn.Layer) -> bool:
+        """Without VNNI, OpenVINO's integer kernels are exact only for uint8 times 7-bit weights."""
+        return (
+            product.producers[0] in self._dequantized
+            and int8_products_may_saturate()
+            and not _is_uint8_times_7_bits(product)
         )
 
     def _find_channel_axis(self, layer: armnn.Layer) -> int | None:
         """Return the axis, counted from the end, along which a bias or a gain may be fused."""
         if layer.op in ("Conv", "ConvTranspose"):
             return 1 - len(shape_of(layer, 0) or ())
-        if layer.op in ("Gemm", "LayerNormalization", "MatMul") or layer in self._normalizing:
+        if layer.op in (*_PRODUCTS, "LayerNormalization") or layer in self._normalizing:
             return -1
         inherited = map(self._channel_axes.get, layer.producers)
         return next(filter(None, inherited), None) if layer.op in _CHANNEL_KEEPING else None
@@ -187,10 +181,13 @@ def _find_before(layer: armnn.Layer, op: str, between: Container[str]) -> armnn.
     return None
 
 
-def _may_be_fused_whole(reader: armnn.Layer) -> bool:
-    """Arithmetic behind the product would join the fused attention, and may crash the compiler."""
-    after = reader.consumers if reader.op == "MatMul" else ()
-    return all(layer.op in (*_RESHAPING, "Gemm", "MatMul") for layer in after)
+def _is_uint8_times_7_bits(product: armnn.Layer) -> bool:
+    data, weights = product.producers[:2]
+    values = weights.constant(0) if weights and weights.op == "DequantizeLinear" else None
+    if data is None or data.op != "DequantizeLinear" or values is None or values.dtype != np.int8:
+        return False
+    is_unsigned = data.inputs[0] is not None and data.inputs[0].dtype == np.uint8
+    return is_unsigned and _SEVEN_BITS.holds(values)
 
 
 def _takes_padding(layer: armnn.Layer) -> bool:

@@ -10,7 +10,7 @@ _has_lost_threads = False
 
 
 def note_thread_owner(owner: object) -> None:
-    """Note an object whose end would wait for OpenVINO's threads."""
+    """Register an object whose destructor would wait for OpenVINO's threads."""
     global _has_started_threads
     _has_started_threads = True
     _owners.add(owner)

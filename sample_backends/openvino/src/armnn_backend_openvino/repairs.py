@@ -12,7 +12,7 @@ import armnn
 
 from .analysis import magnified
 from .conditions import input_of, shape_of
-from .editor import CHANCE, Editor
+from .editor import RANDOM_SHIFT, Editor
 from .ranges import FINITE, Range
 from .signs import Signs
 
@@ -28,12 +28,15 @@ class Repairs:
     def add(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
         """Add the node, or others that give the same results under the same names."""
         if layer.op == "DynamicQuantizeLinear":
-            self._spell_out_quantization(node)
+            self._spell_out_dynamic_quantization(node)
+            return
+        if layer.op == "QuantizeLinear" and _has_visible_integers(layer):
+            self._spell_out_quantization(layer, node)
             return
         if layer.op in ("RandomNormalLike", "RandomUniformLike"):
             self._spell_out_draw(layer, node)
             return
-        self._mend_inputs(layer, node)
+        self._fix_inputs(layer, node)
         editor, result = self._editor, node.output[0]
         editor.nodes.append(node)
         if not _is_float32(layer.outputs[0]):  # other floats are claimed as inexact
@@ -43,12 +46,12 @@ class Repairs:
                 editor.redefine(result, partial(self._with_infinities, node))
             case "Softplus" | "Mish" if result in self._magnified:
                 editor.redefine(result, partial(self._with_exact_tail, node))
-            case "DequantizeLinear" if _has_offset_in_each_run(layer):
+            case "DequantizeLinear" if result in self._magnified and _has_offset_in_each_run(layer):
                 editor.redefine(result, partial(self._with_exact_zero, node))
             case "Erf" if result in self._magnified:
                 editor.redefine(result, partial(self._with_exact_centre, node))
 
-    def _mend_inputs(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
+    def _fix_inputs(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
         editor = self._editor
         match layer.op:
             case "Range":  # it takes the distance from start to limit, whatever its sign
@@ -72,14 +75,14 @@ class Repairs:
     def _spell_out_draw(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
         """OpenVINO merges two draws unless their seeds differ, and a saved model keeps its seeds.
 
-        So each run shifts the numbers by a chance of its own.
+        So each run shifts the numbers by a random amount of its own.
         """
         editor, attributes = self._editor, layer.attributes
 
         def uniform(index: int) -> str:
             seed, dtype = SystemRandom().uniform(1, 1e9), onnx.TensorProto.FLOAT
             draws = editor.add("RandomUniformLike", node.input[0], seed=seed, dtype=dtype)
-            shift = editor.add("Gather", CHANCE, editor.constant(index))
+            shift = editor.add("Gather", RANDOM_SHIFT, editor.constant(index))
             shifted = editor.add("Add", draws, shift)
             return editor.add("Sub", shifted, editor.add("Floor", shifted))
 
@@ -97,8 +100,22 @@ class Repairs:
         value = editor.cast(editor.add("Add", scaled, editor.number(start)), result.dtype)
         editor.nodes.append(helper.make_node("Identity", [value], node.output))
 
-    def _spell_out_quantization(self, node: onnx.NodeProto) -> None:
-        """OpenVINO's own does not divide by the scale, and so tips ties to the other side."""
+    def _spell_out_quantization(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
+        """OpenVINO's own kernel does not divide by the scale, and so rounds some ties wrongly."""
+        editor, (result,) = self._editor, filter(None, layer.outputs)
+        x, scale, *zero_point = node.input
+        if shape_of(layer, 1) == (1,):
+            scale, *zero_point = (editor.add("Squeeze", n) for n in node.input[1:] if n)
+        steps = editor.add("Round", editor.add("Div", editor.fence(x), editor.fence(scale)))
+        for offset in filter(None, zero_point):
+            steps = editor.add("Add", steps, editor.cast(offset, np.float32))
+        limits = np.iinfo(np.dtype(result.dtype).name)
+        steps = editor.add("Clip", steps, editor.number(limits.min), editor.number(limits.max))
+        editor.nodes.append(
+            helper.make_node("Identity", [editor.cast(steps, result.dtype)], node.output)
+        )
+
+    def _spell_out_dynamic_quantization(self, node: onnx.NodeProto) -> None:
         editor, x = self._editor, node.input[0]
         zero, top = editor.number(0), editor.number(255)
         low = editor.add("Min", editor.add("ReduceMin", x, keepdims=0), zero)
@@ -131,7 +148,7 @@ class Repairs:
         return editor.add("Where", editor.add("Less", x, editor.number(-4)), tail, result)
 
     def _with_exact_centre(self, node: onnx.NodeProto, result: str) -> str:
-        """OpenVINO's Erf is off by up to 1e-7, which near 0 is all of it."""
+        """OpenVINO's Erf has an error of up to 1e-7, which near 0 is all of it."""
         editor, x = self._editor, node.input[0]
         slope = 2 / math.sqrt(math.pi)
         is_near = editor.add("Less", editor.add("Mul", x, x), editor.number(0.06**2))
@@ -165,6 +182,13 @@ def _stack_to_broadcast_to(product: armnn.Layer) -> tuple[int, ...]:
     if weights is None or all(isinstance(size, int) for size in shape[:-2]):
         return ()
     return weights.shape[:-2] if math.prod(weights.shape[:-2]) > 1 else ()
+
+
+def _has_visible_integers(quantize: armnn.Layer) -> bool:
+    """Tell whether a quantization has one scale, and no `DequantizeLinear` to be fused with."""
+    readers = {reader.op for reader in quantize.consumers}
+    has_one_scale = shape_of(quantize, 1) in ((), (1,)) and _is_float32(quantize.inputs[0])
+    return has_one_scale and "DequantizeLinear" not in readers
 
 
 def _has_offset_in_each_run(dequantize: armnn.Layer) -> bool:

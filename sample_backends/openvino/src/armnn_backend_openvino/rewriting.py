@@ -20,11 +20,11 @@ from .signs import Signs
 
 
 def rewrite(model: onnx.ModelProto, part: armnn.SubgraphView) -> bool:
-    """Edit the part's model. Return whether it has gained a last output: `Editor.verdict`."""
+    """Edit the part's model. Return whether it has gained a last output: `Editor.check_flag`."""
     names = (f"armnn.openvino/{number}" for number in count())
     editor = _rewrite_graph(part, model.graph, names, None)
     if editor.has_checks:
-        model.graph.output.append(_verdict_info(editor.verdict()))
+        model.graph.output.append(_flag_info(editor.check_flag()))
     editor.store(model.graph)
     return editor.has_checks
 
@@ -85,11 +85,11 @@ def _add_if(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> None:
     is_checked = any(editor.has_checks for editor, _ in branches)
     for editor, branch in branches:
         if is_checked:
-            branch.output.append(_verdict_info(editor.verdict()))
+            branch.output.append(_flag_info(editor.check_flag()))
         editor.store(branch)
     if is_checked:
         node.output.append(next(outer.names))
-        outer.require_verdict(node.output[-1])
+        outer.require_flag(node.output[-1])
     outer.nodes.append(node)
 
 
@@ -138,7 +138,7 @@ def _may_take_long(loop: armnn.Layer) -> bool:
 
 
 def _add_iterations(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> None:
-    """Carry the body's verdict from one iteration to the next, as the first state."""
+    """Carry the body's check flag from one iteration to the next, as the first state."""
     (attribute,) = (a for a in node.attribute if a.name == "body")
     editor, body = _rewrite_body(layer, attribute, outer), attribute.g
     # A result that only moves a state would share its memory, which the next step overwrites.
@@ -151,17 +151,17 @@ def _add_iterations(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> 
     if editor.has_checks:
         is_loop = layer.op == "Loop"
         so_far, final = next(outer.names), next(outer.names)
-        editor.require_verdict(so_far)
-        verdict = editor.verdict()
+        editor.require_flag(so_far)
+        check_flag = editor.check_flag()
         if is_loop and input_of(layer, 1):  # with wrong values it might never end
-            is_good = editor.cast(editor.add("Squeeze", verdict), np.bool_)
+            is_good = editor.cast(editor.add("Squeeze", check_flag), np.bool_)
             body.output[0].name = editor.add("And", body.output[0].name, is_good)
         first_state = 2 if is_loop else 0
         node.input.insert(first_state, outer.constant([1], np.float32))
         node.output.insert(0, final)
-        body.input.insert(first_state, _verdict_info(so_far))
-        body.output.insert(1 if is_loop else 0, _verdict_info(verdict))
-        outer.require_verdict(final)
+        body.input.insert(first_state, _flag_info(so_far))
+        body.output.insert(1 if is_loop else 0, _flag_info(check_flag))
+        outer.require_flag(final)
     if layer.op == "Loop" and _may_take_long(layer):
         # The index is always 0, but OpenVINO cannot foresee that, and so reads in each step.
         index = editor.add("Min", body.input[0].name, editor.constant(0))
@@ -186,7 +186,7 @@ def _rewrite_body(layer: armnn.Layer, attribute: onnx.AttributeProto, outer: Edi
     return _rewrite_graph(body, attribute.g, outer.names, FINITE, read_again)
 
 
-def _verdict_info(name: str) -> onnx.ValueInfoProto:
+def _flag_info(name: str) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [1])
 
 

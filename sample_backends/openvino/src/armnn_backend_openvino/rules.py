@@ -1,4 +1,4 @@
-"""The allow-list: what OpenVINO is seen to compute rightly. Its own query says yes to more."""
+"""The allow-list: what OpenVINO is seen to compute rightly. Its own query accepts more."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ SIGNED = FLOAT | _types("int32 int64")
 NUMBER = SIGNED | _types("int8 int16 uint8 uint16 uint32 uint64")
 ANY = NUMBER | BOOL
 BYTES = _types("int8 uint8")
-INEXACT_FLOATS = _types("float16 float64")  # it computes both in float32
+INEXACT_FLOATS = _types("float16 float64")  # OpenVINO computes both in float32
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Rule:
     """When an operator is claimed."""
 
     dtypes: frozenset[np.dtype[np.generic]] = FLOAT
-    """What its first input may be."""
+    """The types that the first input may have."""
 
     condition: Callable[[armnn.Layer], str | None] | None = None
     """Returns why a layer is declined."""
@@ -41,7 +41,7 @@ class Rule:
     """Returns why a layer may be inexact, or wrong on rare values."""
 
     floats: Range | None = None
-    """The float inputs that it is right for, unless it is right for all, NaN included."""
+    """The float inputs that OpenVINO is right for. `None` means all, NaN included."""
 
     constants: tuple[int, ...] = ()
     """The inputs that must be constants, if they are given."""
@@ -50,13 +50,13 @@ class Rule:
     """The inputs in which every number past 32 bits means the same: no bound."""
 
     takes_empty: bool = False
-    """Whether it is right for tensors without elements."""
+    """Whether OpenVINO is right for tensors without elements."""
 
     empty_lists: tuple[int, ...] = ()
     """The inputs that may be empty all the same: the shape of a scalar, or an unused `roi`."""
 
     all_outputs: bool = False
-    """Whether it is right for the outputs after the first."""
+    """Whether OpenVINO is right for the outputs after the first."""
 
     def takes_empty_at(self, index: int) -> bool:
         return self.takes_empty or index in self.empty_lists
@@ -83,10 +83,8 @@ _RULES_BY_OPERATORS = {
     "BitwiseAnd BitwiseOr BitwiseXor": Rule(NUMBER),
     "Cast CastLike": Rule(ANY),
     "DequantizeLinear": Rule(BYTES, conditions.attributes_among(block_size=[0])),
-    "QuantizeLinear": Rule(
-        condition=conditions.quantization,
-        doubt=conditions.always("OpenVINO may quantize a value near a tie to the other side"),
-    ),
+    # A value near a tie may be rounded to the other side, which changes the result by one step.
+    "QuantizeLinear": Rule(condition=conditions.quantization, floats=NUMBERS),
     "DynamicQuantizeLinear": Rule(floats=FINITE, all_outputs=True),
     # Shapes and movement
     "Concat Identity Shape Size": Rule(ANY, takes_empty=True),
@@ -151,4 +149,36 @@ _RULES_BY_OPERATORS = {
     "Loop": Rule(SIGNED, conditions.loop, floats=FINITE, bounds=(0,), all_outputs=True),
     "Scan": Rule(ANY, conditions.scan, floats=FINITE, all_outputs=True),
 }
-RULES = {op: rule for operators, rule in _RULES_BY_OPERATORS.items() for op in operators.split()}
+_RULES = {op: rule for operators, rule in _RULES_BY_OPERATORS.items() for op in operators.split()}
+
+_CAST_TO_BOOL = Rule(ANY, floats=NUMBERS)  # OpenVINO makes False of NaN
+_PRELU_WITH_ANY_SLOPE = Rule(condition=conditions.prelu, floats=FINITE)  # 0 * inf would be NaN
+_MAT_MUL_N_BITS = Rule(condition=conditions.packed_weights, constants=(1, 2, 3))
+_UNTESTED = Rule(ANY, doubt=conditions.untested, floats=FINITE, all_outputs=True)
+
+
+def find_rule(layer: armnn.Layer) -> Rule | None:
+    """Return the layer's rule, or `None` if its operator is never claimed.
+
+    ONNX Runtime's extra operators are offered to OpenVINO's compiler, which refuses those it lacks.
+    """
+    match layer.domain, layer.op:
+        case ("", "SimplifiedLayerNormalization") | ("com.microsoft", "Gelu"):
+            return _UNTESTED
+        case "", "Cast" | "CastLike" if any(t and t.dtype == np.bool_ for t in layer.outputs):
+            return _CAST_TO_BOOL
+        case "", "PRelu" if (slope := layer.constant(1)) is None or not FINITE.holds(slope):
+            return _PRELU_WITH_ANY_SLOPE
+        case "", op if layer.since_version is not None:
+            return _RULES.get(op)
+        case "com.microsoft", "MatMulNBits":
+            return _MAT_MUL_N_BITS
+        case "com.microsoft", op if op not in _RULES and not layer.bodies:
+            return _UNTESTED  # a namesake would get the edits of the standard operator
+    return None
+
+
+def rule_of(claimed: armnn.Layer) -> Rule:
+    rule = find_rule(claimed)
+    assert rule is not None
+    return rule

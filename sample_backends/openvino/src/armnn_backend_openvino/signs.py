@@ -1,6 +1,9 @@
 """Finds the values that cannot be negative, which need no check in a run."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 import armnn
 
@@ -44,7 +47,9 @@ class Signs:
                 )
             case "Pow":
                 exponent = layer.constant(1)
-                is_natural = exponent is not None and ((exponent >= 0) & (exponent % 1 == 0)).all()
+                is_natural = (
+                    exponent is not None and _are_multiples(exponent, 1) and (exponent >= 0).all()
+                )
                 return not (is_natural or self._is_positive(layer.inputs[0]))
         return layer.op in ("Acos", "Acosh", "Asin", "Atanh", "ReduceLogSum")
 
@@ -84,7 +89,7 @@ class Signs:
                 return all(map(self.is_never_negative, layer.inputs))
             case "Pow":
                 exponent = layer.constant(1)
-                return exponent is not None and not (exponent % 2).any()
+                return exponent is not None and _are_multiples(exponent, 2)
         if layer.op in _SIGN_KEEPING:
             return self.is_never_negative(layer.inputs[0])
         return layer.op in _NEVER_NEGATIVE
@@ -93,3 +98,7 @@ class Signs:
         if tensor and tensor.name in self._constants:
             return bool(self._constants[tensor.name].min(initial=1) > 0)
         return tensor is not None and tensor.name in self._positive
+
+
+def _are_multiples(values: NDArray[Any], of: int) -> bool:
+    return bool(np.isfinite(values).all() and not (values % of).any())

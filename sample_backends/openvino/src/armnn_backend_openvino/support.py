@@ -1,11 +1,11 @@
-"""Holds each layer against the allow-list."""
+"""Checks each layer against the allow-list."""
 
 import numpy as np
 
 import armnn
 
 from .ranges import EXACT_INTEGERS, is_wide_integer
-from .rules import ANY, INEXACT_FLOATS, NEWEST_DEFINITION, OLDEST_OPSET, RULES, Rule
+from .rules import ANY, INEXACT_FLOATS, NEWEST_DEFINITION, OLDEST_OPSET, Rule, find_rule, rule_of
 
 
 class OpenVinoLayerSupport:
@@ -34,7 +34,7 @@ def _find_doubt(layer: armnn.Layer) -> str | None:
         for inner in body:
             if doubt := _find_doubt(inner):
                 return _within(name, inner, doubt)
-    find = RULES[layer.op].doubt
+    find = rule_of(layer).doubt
     return find(layer) if find else None
 
 
@@ -43,12 +43,12 @@ def _within(body: str, layer: armnn.Layer, reason: str) -> str:
 
 
 def _find_refusal(layer: armnn.Layer) -> str | None:
-    rule = None if layer.domain else RULES.get(layer.op)
+    rule = find_rule(layer)
     if rule is None:
         name = f"{layer.domain}.{layer.op}".removeprefix(".")
         return f"{name} is not among the operators that OpenVINO is known to compute rightly"
     definition = layer.since_version
-    if layer.opset < OLDEST_OPSET or definition is None or definition > NEWEST_DEFINITION:
+    if definition is not None and (layer.opset < OLDEST_OPSET or definition > NEWEST_DEFINITION):
         return f"OpenVINO is not known to follow {layer.op} as opset {layer.opset} defines it"
     if len(layer.outputs) > 1 and not rule.all_outputs:
         return f"OpenVINO is known to be right only for the first output of {layer.op}"

@@ -29,7 +29,7 @@ class OpenVinoWorkload:
             if not (arrays[group[0]].size or any(arrays[index].size for index in group)):
                 raise armnn.RunDeclinedError(f"{contract.checks[group[0]].name!r} is empty")
         inputs = [_checked(*pair) for pair in zip(arrays, contract.checks, strict=True)]
-        if contract.takes_chance:
+        if contract.takes_random_shift:
             inputs.append(np.frombuffer(os.urandom(4), np.uint16) / np.float32(2**16))
         try:
             results = self._inference.run(inputs, cancellation)
@@ -38,7 +38,7 @@ class OpenVinoWorkload:
                 raise
             # It also fails on some valid inputs, which the next backend may run.
             raise armnn.RunDeclinedError(f"OpenVINO failed: {error}") from error
-        if contract.has_verdict and not results.pop()[0]:
+        if contract.has_check_flag and not results.pop()[0]:
             raise armnn.RunDeclinedError(
                 f"the layers met an integer outside {EXACT_INTEGERS}, an index out of bounds, a "
                 "negative pad, a division by 0, an empty tensor, sizes that clash or a result that "

@@ -1,6 +1,7 @@
 """Inlines a model's own functions, and gives each value of each graph a name of its own.
 
-With that no name can hide another, however the layers are later reordered or split.
+With that no name can hide another, however the layers are later reordered or split. The exception
+is the inputs and outputs of a custom operator's body, which the operator may look up by name.
 """
 
 from collections import ChainMap
@@ -115,7 +116,7 @@ class Inliner:
         for name, (attribute, home) in attributes.items():
             if attribute.type == onnx.AttributeProto.GRAPH:
                 body = copy.attribute.add(name=name, type=attribute.type).g
-                self._copy_body(attribute.g, home, body)
+                self._copy_body(attribute.g, home, body, keeps_interface=bool(domain))
             else:
                 copy.attribute.append(attribute)
                 copy.attribute[-1].name = name
@@ -158,8 +159,15 @@ class Inliner:
             if value.name in made:
                 declarations.append(onnx.ValueInfoProto(name=made[value.name], type=value.type))
 
-    def _copy_body(self, body: onnx.GraphProto, outer: _Scope, copy: onnx.GraphProto) -> None:
+    def _copy_body(
+        self, body: onnx.GraphProto, outer: _Scope, copy: onnx.GraphProto, *, keeps_interface: bool
+    ) -> None:
         own = {name: self._values.take(name) for name in dict.fromkeys(defined_names(body))}
+        if keeps_interface:
+            # A name must not hide the new name of an outer value, which the body may read.
+            in_use = {new for old, new in outer.names.items() if old != new}
+            interface = {value.name for value in (*body.input, *body.output)}
+            own |= {name: name for name in interface.intersection(own) - in_use}
         scope = replace(outer, names=outer.names.new_child(own))
         copy.name = body.name
         for kind in ("input", "output", "value_info", "initializer"):

@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 from onnx import defs, helper, numpy_helper
 
+from armnn.compile.formats.contrib import CONTRIB_OPERATORS, contrib_stand_ins
 from armnn.compile.formats.propagation import (
     Place,
     StandIns,
@@ -32,6 +33,14 @@ def infer_shapes(model: onnx.ModelProto) -> onnx.ModelProto:
         for place, node in _standard_nodes(graphs)
         if node.op_type in _MISJUDGED and (nodes := _stand_ins_for(node, opsets[""]))
     }
+    if "" in opsets:
+        stand_ins |= {
+            (number, position): nodes
+            for number, graph in enumerate(graphs)
+            for position, node in enumerate(graph.node)
+            if (node.domain, node.op_type) in CONTRIB_OPERATORS
+            and (nodes := contrib_stand_ins(node))
+        }
     stand_ins |= find_unsound_propagation(graphs)
     inferred = _infer_with(model, stand_ins)
     inferred_graphs = all_graphs(inferred.graph)

@@ -7,7 +7,7 @@ from onnx import helper
 
 from armnn.compile.formats.loop_shapes import infer_with_loops
 from armnn.compile.formats.values import forget_shape, read_size
-from armnn.compile.formats.walk import all_graphs, bodies_of
+from armnn.compile.formats.walk import bodies_of
 from armnn.ir.protobuf.schemas import find_schema
 
 
@@ -19,13 +19,16 @@ def forget_doubtful_shapes(model: onnx.ModelProto) -> None:
     """
     opsets = {opset.domain: opset.version for opset in model.opset_import}
     scanned: set[str] = set()  # these keep their rank, without which engines refuse a Scan
-    for graph in all_graphs(model.graph):
+    graphs = [model.graph]
+    for graph in graphs:  # grows while it is walked
         settled: set[str] = set()
         for node in graph.node:
             schema = find_schema(node.op_type, node.domain, opsets[node.domain])
             if schema is None or not schema.infers_types:
-                settled.update(node.output)
-            elif node.op_type in ("Scan", "SequenceMap"):
+                settled.update(node.output)  # inference does not enter its bodies either
+                continue
+            graphs += (body for _, body in bodies_of(node))
+            if node.op_type in ("Scan", "SequenceMap"):
                 for _, body in bodies_of(node):
                     scanned.update(value.name for value in (*body.input, *body.output))
         # An output's declaration would hide the shape of the input or constant that it names.

@@ -26,6 +26,12 @@ _KINDS_OF_SIZES = ("small", "large", "small", "empty", "small", "least", "large"
 _WORDS = np.array(["", "a", "b", "word", "two words", "ünï"], object)
 
 
+_SPECIAL_VALUES = np.array([0, -1, math.inf, -math.inf, math.nan, -3, 1, -0.5, 2])
+_SHORT = 3  # fewer elements than any vector register holds
+SPECIAL_CASES = 1 + len(_SPECIAL_VALUES) // _SHORT
+"""One long tensor with each pair of special values, then short ones that have each value once."""
+
+
 class MisfitError(Exception):
     """The layers that were drawn do not fit their inputs, so others must be drawn."""
 
@@ -42,6 +48,8 @@ class Draw:
         self.dtype: np.dtype[Any] = np.dtype(np.float32)
         self.opset = 0
         self.is_huge = False  # so that native code runs long enough for threads to meet in it
+        self.special_case: int | None = None  # which of the `SPECIAL_CASES` this is
+        self._special_tensors = 0
         self._random = random.Random(seed)
         self._replayed = replayed
         self._values = np.random.default_rng([self._random.getrandbits(32), values_seed])
@@ -84,6 +92,8 @@ class Draw:
         return self.integer(least, max(most if self._sizes == "large" else 0, least + 3))
 
     def shape(self, least_rank: int = 0, most_rank: int = 5, *, may_be_empty: bool = True) -> Shape:
+        if self.special_case is not None:
+            return (_SHORT if self.special_case else len(_SPECIAL_VALUES) ** 2,)
         if self.is_huge:
             rank = self.integer(1, most_rank)
             most = round(_HUGE_ELEMENTS ** (1 / rank))
@@ -94,7 +104,7 @@ class Draw:
 
     def broadcastable_to(self, shape: Shape) -> Shape:
         """Return the shape, or one with fewer axes or with axes of length 1."""
-        if self.is_huge or not self.chance(0.6):
+        if self.is_huge or self.special_case is not None or not self.chance(0.6):
             return shape
         kept = shape[self.integer(0, len(shape)) :]
         return tuple(1 if self.chance(0.4) else size for size in kept)
@@ -125,6 +135,8 @@ class Draw:
             return np.array(self._values.choice(_WORDS, shape), object)
         if dtype.kind == "b":
             return np.asarray(self._values.random(shape) < 0.5)
+        if self.special_case is not None and is_float(dtype):
+            return self._special_tensor(shape, self.special_case).astype(dtype)
         values: Array
         if dtype.kind in "iu":
             low = max(math.ceil(low), np.iinfo(dtype.name).min)
@@ -138,6 +150,15 @@ class Draw:
             picked = self._values.choice(np.array(extremes, dtype), shape)
             tensor = np.where(self._values.random(shape) < 0.5, picked, tensor)
         return tensor
+
+    def _special_tensor(self, shape: Shape, case: int) -> Array:
+        positions, count = np.arange(math.prod(shape)), len(_SPECIAL_VALUES)
+        if case:
+            positions += _SHORT * (case + self._special_tensors)
+        elif self._special_tensors % 2:
+            positions //= count
+        self._special_tensors += 1
+        return _SPECIAL_VALUES[positions % count].reshape(shape)
 
     def anything(self, shape: Shape) -> Array:
         """Return a tensor for an operator that is defined on every value."""

@@ -116,6 +116,8 @@ def _clip(draw: Sketch) -> None:
     bounds = {"min": low, "max": draw.optional(2, 6)}
     if draw.opset < 11:  # its default bounds are float32's, whatever the type
         x = draw.tensor(x.shape, -9, 9)
+    if draw.special_case is not None:  # a default bound is finite to some, and absent to others
+        bounds = {"min": -2, "max": 6}
     given: dict[str, Any] = {n: np.array(v, draw.dtype) for n, v in bounds.items() if v is not None}
     draw.layer(x, **given)
 
@@ -158,7 +160,7 @@ def _pow(draw: Sketch) -> None:
     allowed = dtypes_of("Pow", draw.opset, 1)
     mixed = draw.opset >= 12 and (draw.dtype not in allowed or draw.chance(0.2))
     dtype = draw.choice(allowed) if mixed else draw.dtype
-    if is_float(draw.dtype) and draw.chance():
+    if is_float(draw.dtype) and (draw.special_case is not None or draw.chance()):
         draw.layer(draw.tensor(left, 0.5, 4), draw.tensor(right, dtype=dtype))
     else:
         draw.layer(draw.tensor(left), draw.tensor(right, 0, 4, dtype=np.int64).astype(dtype))
@@ -204,6 +206,8 @@ def _cast(draw: Sketch) -> None:
     numeric = [dtype for dtype in dtypes_of(draw.op, draw.opset, 0) if not dtype.hasobject]
     if draw.dtype.hasobject:  # the spelling of numbers is left open
         draw.dtype = numeric[0]
+    if draw.special_case is not None:  # the integer for NaN or an infinity is undefined
+        numeric = [dtype for dtype in numeric if dtype.kind not in "iu"]
     target = draw.choice(numeric)
     low: float
     high: float

@@ -8,6 +8,7 @@ from armnn.ir.graph import Array
 from armnn.ir.protobuf.schemas import BASELINE_OPSET
 from armnn.testing.cases import Case
 from armnn.testing.generation.chains import write_chain
+from armnn.testing.generation.draw import SPECIAL_CASES
 from armnn.testing.generation.recipes import RECIPES, all_dtypes_of, dtypes_of, opsets_of
 from armnn.testing.generation.shrinking import shrink_choices
 from armnn.testing.generation.sketch import Sketch
@@ -27,6 +28,7 @@ class RandomLayer:
     recent: bool = False  # in no opset that needs converting, which is slow
     opset: int | None = None  # by default, any
     huge: bool = False
+    special: bool = False  # with 0, negatives, infinities and NaN, whatever the operator's domain
     usual_dtype: int = 0  # as an index into the operator's types
     choices: tuple[int, ...] | None = None  # replace the random ones, once it is shrunk
 
@@ -55,6 +57,7 @@ class RandomLayer:
         turn = self.number // (self.one_round if self.number % 2 else 2)
         draw = Sketch(f"{self.seed} {self.name}", turn, choices, values_seed)
         draw.is_huge = self.huge
+        draw.special_case = self.number % SPECIAL_CASES if self.special else None
         if self.op is None:
             write_chain(draw, self.favoured, self.avoided)
             return draw
@@ -82,7 +85,8 @@ class RandomLayer:
     @property
     def dtype_index(self) -> int:
         """Every other case has the usual type. The rest go through all types, round by round."""
-        return self.number % self.one_round // 2 if self.number % 2 else self.usual_dtype
+        is_usual = self.special or self.number % 2 == 0
+        return self.usual_dtype if is_usual else self.number % self.one_round // 2
 
     def shrink(self, still_fails: Callable[[Self], bool]) -> Self:
         choices = shrink_choices(

@@ -1,7 +1,8 @@
 """The table of operators for which cases are generated.
 
 A recipe draws only inputs whose result ONNX defines: no integer overflow, no division by zero, no
-index out of range, and NaN only where IEEE 754 settles the answer.
+index out of range, and NaN only where IEEE 754 settles the answer. The special cases of elementwise
+operators are the exception: there every float operand gets zeros, infinities and NaN.
 """
 
 from collections.abc import Callable

@@ -11,8 +11,8 @@ from armnn.testing.generation.graphs.arithmetic import commuted, companion, fact
 from armnn.testing.generation.graphs.builder import Block, GraphBuilder, Value, block, require
 
 
-def _number(g: GraphBuilder, usual: float) -> Value:
-    """Return a constant of a formula: seldom a little or far off, or with axes."""
+def scalar(g: GraphBuilder, usual: float) -> Value:
+    """Return a constant of a formula: now and then a different one, or one with axes."""
     value = g.usually(usual, usual, usual * 1.01, usual * 1.5)
     return g.constant(np.full(g.usually((), (1,), (1, 1, 1)), value, np.float32))
 
@@ -120,16 +120,16 @@ def spelled_gelu(g: GraphBuilder, x: Value) -> Value:
     x = commuted(g, "Add", x, factor(g, x, -1)) if g.chance(0.3) else x
     if g.chance(0.6):
         op, root = g.choice([("Div", math.sqrt(2)), ("Mul", math.sqrt(0.5))])
-        curve = g.layer("Erf", g.layer(op, _same(g, x), _number(g, root)))
+        curve = g.layer("Erf", g.layer(op, _same(g, x), scalar(g, root)))
     else:
         if g.chance(0.7):
             cube = g.layer("Pow", _same(g, x), g.usually(3.0, 2.0))
         else:
             cube = commuted(g, "Mul", g.layer("Mul", x, x), _same(g, x))
-        inner = commuted(g, "Add", _same(g, x), commuted(g, "Mul", cube, _number(g, 0.044715)))
-        curve = g.layer("Tanh", commuted(g, "Mul", inner, _number(g, math.sqrt(2 / math.pi))))
-    gate = commuted(g, "Add", curve, _number(g, 1))
-    first, second, third = g.permutation([_same(g, x), _number(g, 0.5), gate])
+        inner = commuted(g, "Add", _same(g, x), commuted(g, "Mul", cube, scalar(g, 0.044715)))
+        curve = g.layer("Tanh", commuted(g, "Mul", inner, scalar(g, math.sqrt(2 / math.pi))))
+    gate = commuted(g, "Add", curve, scalar(g, 1))
+    first, second, third = g.permutation([_same(g, x), scalar(g, 0.5), gate])
     return commuted(g, "Mul", g.layer("Mul", first, second), third)
 
 
@@ -137,24 +137,24 @@ def spelled_gelu(g: GraphBuilder, x: Value) -> Value:
 def spelled_activation(g: GraphBuilder, x: Value) -> Value:
     way = g.choice(["swish", "swish", "hard", "hard", "mish", "softplus", "leaky", "clip", "sign"])
     if way == "swish":
-        inner = commuted(g, "Mul", x, g.usually(_number(g, 1.702), factor(g, x)))
+        inner = commuted(g, "Mul", x, g.usually(scalar(g, 1.702), factor(g, x)))
         gate = g.layer(g.usually("Sigmoid", "HardSigmoid"), g.choice([x, inner]))
     elif way == "hard":
-        gate = commuted(g, "Add", x, _number(g, 3))
+        gate = commuted(g, "Add", x, scalar(g, 3))
         if g.chance():
             gate = g.layer("Clip", gate, g.usually(0.0, -1.0), g.usually(6.0, 4.0))
         else:
-            gate = g.layer("Relu", gate) if g.chance() else commuted(g, "Max", gate, _number(g, 0))
-            gate = commuted(g, "Min", gate, _number(g, 6))
+            gate = g.layer("Relu", gate) if g.chance() else commuted(g, "Max", gate, scalar(g, 0))
+            gate = commuted(g, "Min", gate, scalar(g, 6))
         op, sixth = g.choice([("Div", 6), ("Mul", 1 / 6)])
         if g.chance():
-            return g.layer(op, g.choice([gate, commuted(g, "Mul", x, gate)]), _number(g, sixth))
-        gate = g.layer(op, gate, _number(g, sixth))
+            return g.layer(op, g.choice([gate, commuted(g, "Mul", x, gate)]), scalar(g, sixth))
+        gate = g.layer(op, gate, scalar(g, sixth))
     elif way == "mish":
         gate = g.layer("Tanh", g.layer("Softplus", x))
     elif way == "softplus":
         powers = g.layer("Exp", g.layer("Min", x, 9.0))
-        return g.layer("Log", commuted(g, "Add", powers, _number(g, 1)))
+        return g.layer("Log", commuted(g, "Add", powers, scalar(g, 1)))
     elif way == "leaky":
         slopes: list[Value | float] = [0.1, 1.5, -0.5, factor(g, x)]
         slope = g.choice(slopes)
@@ -163,65 +163,8 @@ def spelled_activation(g: GraphBuilder, x: Value) -> Value:
         first, second = g.permutation(["Max", "Min"])
         return commuted(g, second, commuted(g, first, x, g.choice([0.0, 1.0])), 0.5)
     else:
-        return g.layer("Div", _same(g, x), commuted(g, "Add", g.layer("Abs", x), _number(g, 1)))
+        return g.layer("Div", _same(g, x), commuted(g, "Add", g.layer("Abs", x), scalar(g, 1)))
     return commuted(g, "Mul", _same(g, x), gate)
-
-
-@block(4)
-def _attention(g: GraphBuilder, x: Value) -> Value:
-    require(2 <= x.rank <= 4 and all(0 not in shape for shape in x.shapes))
-    width = x.size(-1)
-    heads = g.choice([n for n in (1, 2, 4) if width % n == 0]) if x.rank == 3 else 0
-    is_projected, has_bias = g.chance(0.6), g.chance(0.4)
-
-    def operand(order: list[int]) -> Value:
-        if is_projected:
-            value = g.layer("MatMul", x, g.weights([width, width], -0.5, 0.5))
-            value = commuted(g, "Add", value, g.weights([width])) if has_bias else value
-        else:
-            value = g.earlier(lambda other: other.shapes == x.shapes)
-        if heads:
-            value = g.layer("Reshape", value, shape=[0, 0, heads, width // heads])
-        return value if order == sorted(order) else g.layer("Transpose", value, perm=order)
-
-    order = [0, 2, 1, 3] if heads else list(range(x.rank))
-    query, key = operand(order), operand(g.usually([*order[:-2], order[-1], order[-2]], order))
-    scale = g.usually(_number(g, width**-0.5), factor(g, key))
-    where = g.choice(["scores", "scores", "divided", "query", "key", "nowhere"])
-    query = commuted(g, "Mul", query, scale) if where == "query" else query
-    key = commuted(g, "Mul", key, scale) if where == "key" else key
-    scores = g.layer("MatMul", query, key)
-    if where in ("scores", "divided"):
-        scores = g.layer("Mul" if where == "scores" else "Div", scores, scale)
-    shares = g.layer("Softmax", _masked(g, scores), axis=g.usually(-1, -2, 1))
-    y = g.layer("MatMul", shares, operand(order))
-    if heads and g.chance(0.7):
-        return g.layer("Reshape", g.layer("Transpose", y, perm=order), shape=[0, 0, -1])
-    return y
-
-
-def _masked(g: GraphBuilder, scores: Value) -> Value:
-    way = g.choice(["not", "Add", "Add", "Where", "bias"])
-    if way in ("not", "bias"):
-        return scores if way == "not" else commuted(g, "Add", scores, companion(g, scores))
-    axes = g.choice([2, 1, scores.rank])
-    masks = [g.tensor(shape[-axes:], dtype=bool) for shape in scores.shapes]
-    # The first row and column stay, so that no softmax is over nothing but the filling.
-    for mask in masks:
-        mask[..., 0] = True
-        np.moveaxis(mask, max(0, axes - 2), 0)[0] = True
-    filling = g.choice([-1e4, -math.inf, -3.0])
-    require(filling > -math.inf or len(g.scopes) == 1)
-    if way == "Add":
-        masks = [np.where(mask, 0, filling).astype(np.float32) for mask in masks]
-    mask_value = g.input(masks) if g.is_symbolic or g.chance() else g.constant(masks[0])
-    scope = g.scopes[-1]
-    if way == "Add":
-        masked = commuted(g, "Add", scores, mask_value)
-    else:
-        masked = g.layer("Where", mask_value, scores, filling)
-    scope.readable.remove(masked)  # its huge values would drown all others
-    return masked
 
 
 _BEFORE = [movement.pad] * 2 + [arithmetic.scale, arithmetic.shift, movement.transpose]
@@ -254,6 +197,44 @@ def _quantized(g: GraphBuilder, x: Value) -> Value:
         g, [*inner, movement.transpose, movement.concat], arithmetic.quantize_and_back(g, x)
     )
     return arithmetic.quantize_and_back(g, x)
+
+
+@block(3)
+def _quantized_network(g: GraphBuilder, x: Value) -> Value:
+    """Engines run layers in integers where both the values and the weights are quantized."""
+    x = arithmetic.quantize_and_back(g, x)
+    for _ in range(g.integer(1, 2)):
+        y = _with_quantized_weights(g, x)
+        if g.chance(0.4):
+            y = arithmetic.activation(g, y)
+        y = arithmetic.quantize_and_back(g, y)
+        if g.chance():
+            y = g.layer("Add", x, y) if x.shapes == y.shapes else _one_of(g, _MERGED, y)
+            y = arithmetic.quantize_and_back(g, y)
+        x = y
+    return x
+
+
+def _with_quantized_weights(g: GraphBuilder, x: Value) -> Value:
+    require(x.rank > 1)
+    attributes = neural.window(g, x, dilates=True) if x.rank > 2 and g.chance(0.7) else {}
+    if attributes:
+        groups = g.usually(1, x.size(1))
+        features = g.choice([x.size(1), groups * g.length()])
+        shape, axis = (features, x.size(1) // groups, *attributes["kernel_shape"]), 0
+    else:
+        shape, axis = (x.size(-1), g.choice([x.size(-1), g.length()])), 1
+    require(0 < math.prod(shape) <= 10_000)
+    largest = g.choice([63, 63, 127])  # without VNNI, x86 saturates on products with all 8 bits
+    step = 1.5 / largest / math.sqrt(math.prod(shape) / shape[axis])
+    scales = step * g.tensor(shape[axis : axis + 1] if g.chance() else (), 0.5, 1.5)
+    integers = g.tensor(shape, -largest, largest, dtype=np.int8)
+    zeros = np.full(scales.shape, g.usually(0, 3), np.int8)
+    weights = g.layer("DequantizeLinear", integers, np.asarray(scales), zeros, axis=axis)
+    if not attributes:
+        return g.layer("MatMul", x, weights)
+    bias = g.weights(shape[:1]) if g.chance() else None
+    return g.layer("Conv", x, weights, bias, group=groups, **attributes)
 
 
 _MOVES = [movement.transpose, movement.reshape, movement.change_rank, movement.slice_, movement.pad]

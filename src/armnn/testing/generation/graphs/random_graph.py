@@ -1,5 +1,6 @@
 """A random graph as a few numbers, which any process can turn into the same model and inputs."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -55,10 +56,12 @@ def _first_input(g: GraphBuilder) -> Value:
     while np.prod([each[0] for each in sizes]) > 2000:
         max(sizes)[:] = [max(sizes)[0] // 2] * RUNS
     if g.is_symbolic:
-        changes = [0, g.integer(1, 3), g.choice([-1, 0, 1])]
-        for axis in g.choice([[0], [0], [1], [0, 1], [2, 3], [0, 2, 3], [-1], range(5)]):
-            if axis < len(sizes):
-                sizes[axis] = [max(1, sizes[axis][0] + change) for change in changes]
+        # An engine may keep what it prepared for the first run, where 1 is a special size.
+        starts_smallest, growth = g.chance(0.7), g.integer(1, 3)
+        changes = [-math.inf, 0, growth] if starts_smallest else [0, growth, g.choice([-1, 0, 1])]
+        for axis in g.choice([[0], [1], [1], [-2], [0, 1], [2, 3], [0, 2, 3], [-1], range(5)]):
+            if -len(sizes) <= axis < len(sizes):
+                sizes[axis] = [int(max(1, sizes[axis][0] + change)) for change in changes]
         if g.chance(0.25):
             sizes[g.usually(0, -1, len(sizes) // 2)][g.choice([1, 2])] = 0
     x = g.random_input(tuple(zip(*sizes, strict=True)))
