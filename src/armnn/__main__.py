@@ -1,4 +1,32 @@
-from armnn.tools.cli import main
+"""The `armnn` command."""
+
+import sys
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    is_exec = arguments[:1] == ["exec"]
+    if is_exec:
+        _start_without_flags(arguments[1:])
+    from armnn.tools import cli
+
+    # On Windows, click would expand `*`, `~` and `%NAME%` in the program's own arguments.
+    cli.main(windows_expand_args=not is_exec)
+
+
+def _start_without_flags(arguments: list[str]) -> None:
+    """Spare the program the import of click. This returns if click has something to do or say."""
+    from armnn.errors import ArmNNError
+    from armnn.tools.launch.environment import become, find_command, hooked_environment
+
+    is_module = arguments[:1] == ["-m"]
+    program, *rest = arguments[is_module:] or ["-"]
+    if not program.startswith("-"):
+        try:
+            become(find_command(program, rest, is_module), hooked_environment({}))
+        except (ArmNNError, OSError):
+            return
+
 
 if __name__ == "__main__":
     main()

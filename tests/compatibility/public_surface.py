@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 import armnn
+import armnn.dropin
 import armnn.onnx_backend
 import armnn.ort
 import armnn.testing
@@ -106,7 +107,7 @@ def describe_class(path, cls, example):
 
 def describe_names():
     instances = examples()
-    for module in (armnn, armnn.testing, armnn.onnx_backend):
+    for module in (armnn, armnn.testing, armnn.onnx_backend, armnn.dropin):
         for name in sorted(module.__all__):
             path, value = f"{module.__name__}.{name}", getattr(module, name)
             if inspect.isclass(value):

@@ -35,6 +35,13 @@ def test_from_a_wheel(tmp_path_factory):
         assert_the_sample_comes_and_goes(environment)
 
 
+def test_exec_reaches_a_child_whose_pythonpath_a_script_has_replaced(tmp_path_factory):
+    with environment_with_the_wheel(tmp_path_factory) as environment:
+        script = "PYTHONPATH=elsewhere python -c 'import onnxruntime as o; print(o.__name__)'"
+        assert environment.run("armnn", "exec", "sh", "-c", script).stdout == "armnn.ort\n"
+        assert environment.run("python", "-c", "import onnxruntime", check=False).returncode == 1
+
+
 @pytest.mark.slow
 def test_from_a_git_url(tmp_path):
     repository = copy_of_the_core(tmp_path / "repository")

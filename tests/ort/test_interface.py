@@ -1,21 +1,35 @@
-"""A test that takes `api` runs on the real `onnxruntime` too, so that it states its behaviour."""
+"""A test that takes `api` runs on the real `onnxruntime` too, so that it states its behaviour.
+
+It also runs with a Python kernel in the model, on `CpuRef`, and in one test without the engine.
+"""
 
 import json
 import queue
+import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
-from onnxruntime.capi import onnxruntime_pybind11_state as errors
 
 import armnn
 from armnn import ort
+from armnn.ort.engine import IS_INSTALLED
+from armnn.ort.engine import api as onnxruntime
 from tests.support.models import floats, model_from, new_backend
+from tests.support.venvs import REPOSITORY, run
+from tests.support.without_onnxruntime import HIDE_THE_ENGINE
 
 X = floats([1, -2], [3, 4])
+CPU = "CPUExecutionProvider"
+errors = ort.capi.onnxruntime_pybind11_state
+needs_engine = pytest.mark.skipif(not IS_INSTALLED, reason="it needs onnxruntime")
+
+Python = new_backend()
+for op, kernel in {"Neg": np.negative, "Add": np.add, "Identity": np.copy}.items():
+    armnn.operation(op, target=Python.id)(lambda *inputs, kernel=kernel: kernel(*inputs))
 
 
 def scaled(overridable=False):
@@ -29,23 +43,34 @@ def open_session(api, model=None, options=None, **keywords):
     return api.InferenceSession((model or scaled()).SerializeToString(), options, **keywords)
 
 
-def backends_of(session):
-    return [placed.backend for placed in session._runner.session.placement]
+WAYS = {
+    "onnxruntime": "",
+    "engine": "OnnxRuntime",
+    "kernel": f"{Python.id},OnnxRuntime,CpuRef",
+    "reference": "CpuRef",
+}
 
 
-@pytest.fixture(params=["onnxruntime", "OnnxRuntime", "CpuRef"])
-def api(request, monkeypatch):
-    monkeypatch.setenv("ARMNN_BACKENDS", request.param)
+@pytest.fixture(params=WAYS if IS_INSTALLED else ["reference"])
+def api(request, monkeypatch, negating):
+    monkeypatch.setenv("ARMNN_BACKENDS", WAYS[request.param])
     return onnxruntime if request.param == "onnxruntime" else ort
 
 
 @pytest.fixture
 def negating():
-    """The id of a registered backend that runs `Neg` alone."""
-    backend = new_backend()
-    armnn.operation("Neg", target=backend.id)(lambda x: -x)
-    with armnn.backend_registry().registered(backend.id, backend):
-        yield backend.id
+    """The id of a registered backend of Python kernels, which comes after the engine."""
+    with armnn.backend_registry().registered(Python.id, Python, priority=-100):
+        yield Python.id
+
+
+@needs_engine
+def test_this_file_passes_without_the_engine():
+    arguments = [__file__, "-q", "-p", "no:cacheprovider", "-p", "no:hypothesispytest"]
+    code = f"{HIDE_THE_ENGINE}\nimport pytest\nraise SystemExit(pytest.main({arguments}))"
+    output = run(sys.executable, "-c", code, cwd=REPOSITORY).stdout
+    assert " passed" in output
+    assert "it needs onnxruntime" in output
 
 
 def test_run_returns_a_list_in_the_order_asked(api):
@@ -121,9 +146,10 @@ def test_a_bad_model_raises_the_engines_class(api, tmp_path):
         api.InferenceSession(3)
 
 
-@pytest.mark.parametrize("api", [onnxruntime, ort])
+@needs_engine
+@pytest.mark.parametrize("api", ["onnxruntime", "engine", "kernel"], indirect=True)
 def test_a_kernels_error_keeps_its_class_and_text(api):
-    model = model_from("(float[2] x, int64[1] i) => (y) { y = Gather(x, i) }")
+    model = model_from("(float[2] x, int64[1] i) => (y) { n = Neg(x) y = Gather(n, i) }")
     with pytest.raises(errors.InvalidArgument, match="out of data bounds"):
         open_session(api, model).run(None, {"x": X[0], "i": np.int64([5])})
 
@@ -256,63 +282,27 @@ def test_a_missing_provider_is_a_warning(api):
     assert session.get_providers() == ["CPUExecutionProvider"]
 
 
-def test_a_profile_and_the_optimized_model_are_written(api, tmp_path):
+@pytest.mark.parametrize("api", ["reference"], indirect=True)
+def test_sessions_of_one_moment_each_write_their_own_profile(api, tmp_path, monkeypatch):
     options = api.SessionOptions()
     options.enable_profiling, options.profile_file_prefix = True, str(tmp_path / "trace")
+    monkeypatch.setattr("armnn.ort.runner.time.time_ns", lambda: 2 * 10**18)
+    for runs in (1, 2):
+        session = open_session(api, options=options)
+        for _ in range(runs):
+            session.run(None, {"x": X})
+        assert all(
+            "dur" in event for event in json.loads(Path(session.end_profiling()).read_text())
+        )
+    assert sorted(len(json.loads(file.read_text())) for file in tmp_path.glob("trace*")) == [2, 4]
+
+
+@needs_engine
+def test_the_optimized_model_is_written(api, tmp_path):
+    options = api.SessionOptions()
     options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
-    session = open_session(api, options=options)
-    session.run(None, {"x": X})
-    assert all("dur" in event for event in json.loads(Path(session.end_profiling()).read_text()))
+    open_session(api, options=options)
     assert len(onnx.load(tmp_path / "optimized.onnx").graph.node) == 2
-
-
-def test_a_provider_list_may_name_backends(negating, monkeypatch):
-    cpu = "CPUExecutionProvider"
-    assert ort.get_available_providers().index(negating) > ort.get_available_providers().index(cpu)
-    session = open_session(ort, providers=[negating, cpu])
-    assert (backends_of(session), session.get_providers()) == (
-        ["OnnxRuntime", negating],
-        [negating, cpu],
-    )
-    session.set_providers([cpu, negating])
-    assert backends_of(session) == ["OnnxRuntime"] * 2
-    session.set_providers([("OpenVino", {"threads": 1})])
-    assert backends_of(session) == ["OpenVino"] * 2
-    monkeypatch.setenv("ARMNN_BACKENDS", f"{negating},CpuRef")
-    session.set_providers(ort.get_available_providers())
-    assert backends_of(session) == ["CpuRef", negating]
-
-
-def test_options_reach_the_engine_or_are_a_warning(negating):
-    text = "(float[n] x) => (y, z) { y = Mul(x, x) z = Neg(x) }"
-    answers = []
-    for api in (onnxruntime, ort):
-        for level in ("ORT_DISABLE_ALL", "ORT_ENABLE_ALL"):
-            options = api.SessionOptions()
-            options.graph_optimization_level = getattr(api.GraphOptimizationLevel, level)
-            options.add_session_config_entry("optimization.enable_gelu_approximation", "1")
-            model = model_from(
-                "(float[n] x) => (y) { y = com.microsoft.Gelu(x) }", domains=["com.microsoft"]
-            )
-            answers.append(open_session(api, model, options).run(None, {"x": X[0]})[0].tolist())
-    assert answers[:2] == answers[2:]
-    with pytest.warns(UserWarning, match=f"enable_gelu_approximation.*run on {negating}"):
-        open_session(ort, model_from(text), options, providers=[negating])
-    with pytest.warns(UserWarning, match="to no backend"):
-        ort.RunOptions().add_run_config_entry("qnn.lora_config", "x")
-    with pytest.raises(RuntimeError, match="host memory"):
-        ort.OrtValue.ortvalue_from_numpy(X, "cuda")
-
-
-def test_the_engine_alone_runs_what_the_core_cannot_load(tmp_path):
-    options = onnxruntime.SessionOptions()
-    options.optimized_model_filepath = str(tmp_path / "model.ort")
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    open_session(onnxruntime, options=options)
-    with pytest.warns(UserWarning, match=r"runs this model alone.*\.ort format"):
-        session = ort.InferenceSession(tmp_path / "model.ort")
-    assert session.get_inputs()[0].name == "x"
-    np.testing.assert_array_equal(session.run(["y"], {"x": X}, ort.RunOptions()), [X * [2, 3]])
 
 
 def test_repeated_runs_still_check_their_inputs(api):
@@ -321,3 +311,154 @@ def test_repeated_runs_still_check_their_inputs(api):
         np.testing.assert_array_equal(session.run(["z"], {"x": x}), [x * [-2, -3]])
     with pytest.raises(errors.InvalidArgument):
         session.run(None, {"x": X.astype(np.float64)})
+
+
+def test_an_added_initializer_reaches_a_branch(api):
+    text = """(float[2] x, bool c) => (float[2] y) { y = If(c) <
+        then_branch = t () => (float[2] p) <float[2] w = {1, 1}> { p = Add(x, w) },
+        else_branch = e () => (float[2] q) { q = Neg(x) }
+    > }"""
+    options, w = api.SessionOptions(), api.OrtValue.ortvalue_from_numpy(floats(5, 5))
+    options.add_initializer("w", w)
+    session = open_session(api, model_from(text), options)
+    assert session.run(None, {"x": floats(1, 2), "c": np.array(True)})[0].tolist() == [6, 7]
+
+
+def test_linked_weights_load_with_a_dimension_override(api, tmp_path):
+    onnx.save(scaled(), tmp_path / "m", save_as_external_data=True, location="w", size_threshold=0)
+    (tmp_path / "snapshot").mkdir()
+    for name in ("m", "w"):
+        (tmp_path / "snapshot" / name).symlink_to(tmp_path / name)
+    options = api.SessionOptions()
+    options.add_free_dimension_override_by_name("n", 2)
+    session = api.InferenceSession(tmp_path / "snapshot" / "m", options)
+    np.testing.assert_array_equal(session.run(["y"], {"x": X}), [X * [2, 3]])
+
+
+def test_a_session_keeps_its_model_when_the_file_is_overwritten(api, tmp_path):
+    text = "(float[2] x, float k) => (y) { t = Add(x, w) y = Mul(t, k) }"
+    onnx.save(model_from(text, weights={"w": floats(1, 1)}), path := tmp_path / "m.onnx")
+    session = api.InferenceSession(path)
+    onnx.save(model_from(text, weights={"w": floats(9, 9)}), path)
+    assert session.run(None, {"x": floats(1, 2), "k": floats(2)})[0].tolist() == [4, 6]
+
+
+@pytest.mark.parametrize("api", ["reference"], indirect=True)
+def test_external_weights_that_have_changed_are_never_read(api, tmp_path):
+    model = model_from("(float k) => (y) { y = Mul(w, k) }", weights={"w": floats(1, 1)})
+    onnx.save(model, tmp_path / "m", save_as_external_data=True, location="w", size_threshold=0)
+    session = api.InferenceSession(tmp_path / "m")
+    time.sleep(0.02)  # file times are coarse
+    (tmp_path / "w").write_bytes(floats(9, 9).tobytes())
+    assert session.run(None, {"k": np.array(2, "f")})[0].tolist() == [2, 2]
+    with pytest.raises(errors.InvalidProtobuf, match="'w' cannot be read or has changed"):
+        session.run(None, {"k": floats(2)})
+
+
+def test_an_output_that_was_taken_from_a_binding_is_filled_again(api):
+    session, x = open_session(api), X.copy()
+    binding = api.IOBinding(session)
+    binding.bind_cpu_input("x", x)
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    (y,) = binding.get_outputs()
+    x[:] = 10
+    session.run_with_iobinding(binding)
+    assert y.numpy().tolist() == [[20, 30]] * 2
+    binding.bind_output("y")  # which asks for new memory
+    x[:] = 1
+    session.run_with_iobinding(binding)
+    assert (y.numpy()[0, 0], binding.copy_outputs_to_cpu()[0][0, 0]) == (20, 2)
+
+
+def test_binding_an_output_to_a_missing_device_leaves_it_on_the_host(api):
+    session = open_session(api)
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", X)
+    binding.bind_output("y", "cuda")
+    session.run_with_iobinding(binding)
+    np.testing.assert_array_equal(binding.get_outputs()[0].numpy(), X * [2, 3])
+
+
+def test_what_a_getter_returns_is_a_copy(api):
+    session = open_session(api)
+    session.get_inputs()[0].shape[0] = 1
+    session.get_modelmeta().custom_metadata_map["a"] = "b"
+    assert session.get_inputs()[0].shape == ["n", 2]
+    assert session.get_modelmeta().custom_metadata_map == {}
+
+
+def test_malformed_provider_options_fall_back_to_the_cpu(api):
+    session = open_session(api, providers=[CPU], provider_options={"device_id": 0})
+    np.testing.assert_array_equal(session.run(["y"], {"x": X}), [X * [2, 3]])
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_provider_that_is_skipped_is_not_listed(api):
+    assert open_session(api, providers=["CUDA", CPU]).get_providers() == [CPU]
+
+
+@pytest.mark.parametrize("dtype", ["S12", "U5", object])
+def test_strings_of_any_type(api, dtype):
+    session = open_session(api, model_from("(string[n] x) => (string[n] y) { y = Identity(x) }"))
+    x = np.array(["Grüße".encode() if dtype == "S12" else "Grüße"], dtype)
+    assert session.run(None, {"x": x})[0].tolist() == ["Grüße"]
+
+
+def test_a_model_with_a_sparse_output(api):
+    from_array = onnx.numpy_helper.from_array
+    sparse = onnx.helper.make_sparse_tensor(
+        from_array(floats(7), "y"), from_array(np.int64([1])), [1, 3]
+    )
+    model = model_from("() => () { }")
+    model.graph.node.append(onnx.helper.make_node("Constant", [], ["y"], sparse_value=sparse))
+    model.graph.output.append(onnx.helper.make_sparse_tensor_value_info("y", 1, [1, 3]))
+    session = open_session(api, model)
+    assert session.get_outputs()[0].name == "y"
+    if IS_INSTALLED:
+        assert session.run(None, {})[0].values().tolist() == [7]
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_the_engines_refusal_reaches_the_program(api):
+    options = api.SessionOptions()
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
+    with pytest.raises((errors.Fail, errors.InvalidArgument, errors.NotImplemented)):
+        open_session(api, options=options, providers=["QNNExecutionProvider"])
+
+
+@needs_engine
+def test_what_only_the_engine_has_works_on_any_session(api):
+    session = open_session(api)
+    assert isinstance(session, onnxruntime.InferenceSession)
+    assert session.get_tuning_results() == []
+    with pytest.raises(RuntimeError, match="Unknown Provider Type: Nothing"):
+        session.set_providers(["Nothing"])
+
+
+@needs_engine
+def test_values_that_are_no_tensors_come_from_the_engine(api):
+    text = "(float[1] x) => (seq(float[1]) y) { n = Neg(x) y = SequenceConstruct(n, n) }"
+    session, x = open_session(api, model_from(text)), api.OrtValue.ortvalue_from_numpy(floats(1))
+    assert session.run_with_ort_values(None, {"x": x})[0].is_tensor_sequence()
+    binding = session.io_binding()
+    binding.bind_ortvalue_input("x", x)
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    assert binding.copy_outputs_to_cpu() == [[-1, -1]]
+
+
+@needs_engine
+@pytest.mark.parametrize("api", ["onnxruntime", "engine", "kernel"], indirect=True)
+def test_the_seed_gives_the_same_numbers_with_the_cache(api, monkeypatch, tmp_path):
+    text = """(float[3] x) => (y) {
+        a = RandomUniform<shape = [3]>() b = RandomNormal<shape = [3]>() n = Neg(x) y = Sum(n, a, b)
+    }"""
+    monkeypatch.setattr("armnn.ort.observing.seeds", [])
+    draws = []
+    for folder in ("", tmp_path, tmp_path):
+        monkeypatch.setenv("ARMNN_NETWORK_CACHE", str(folder))
+        api.set_seed(1)
+        session = open_session(api, model_from(text))
+        draws.append(session.run(None, {"x": floats(0, 0, 0)})[0].tolist())
+    assert draws == draws[:1] * 3

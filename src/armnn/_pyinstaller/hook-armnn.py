@@ -9,7 +9,7 @@ from PyInstaller.utils.hooks import (
     is_package,
 )
 
-_DEVELOPMENT_ONLY = ("__main__", "_pyinstaller", "tools.cli", "template", "testing")
+_DEVELOPMENT_ONLY = ("__main__", "_pyinstaller", "tools.cli", "tools.launch", "template", "testing")
 
 
 def _is_library(module: str) -> bool:

@@ -1,37 +1,48 @@
-"""`IOBinding`: inputs and outputs that stay attached to a session, in host memory."""
+"""`IOBinding` for a session on our backends. The values are the engine's, on any device."""
 
-import ctypes
-import math
 from collections.abc import Sequence
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn.ir.graph import Array
-from armnn.ort.values import OrtValue, check_device, dtype_of, unwrap
+from armnn.ort.engine import IS_INSTALLED, EngineSession, api
+from armnn.ort.memory import array_at, fill, fits, new_value, to_host
+from armnn.ort.metadata import dtype_of, holds_numbers
+from armnn.ort.providers import CPU, is_device_provider
+from armnn.ort.runner import IDENTITY_MODEL
 from armnn.plugins.signals import raised_by_signal_handler
 
-
-def _array_at(address: int, element_type: Any, shape: Sequence[int]) -> Array:
-    dtype = dtype_of(element_type)
-    size = math.prod(shape) * dtype.itemsize
-    if dtype.hasobject or min(shape, default=0) < 0 or (size and not address):
-        raise RuntimeError(f"Cannot bind {dtype} {list(shape)} at the address {address:#x}.")
-    memory: Any = (ctypes.c_char * size).from_address(address) if size else bytearray()
-    return np.frombuffer(memory, dtype).reshape(shape)
+_HOST = ("cpu", 0)
 
 
-class IOBinding:
-    """As `onnxruntime.IOBinding`. Inputs are read at each run; outputs are copied into place."""
+def can_bind(session: Any) -> bool:
+    """Only a session of the engine can make an `OrtValue` that is no tensor of numbers."""
+    return not IS_INSTALLED or all(map(holds_numbers, session.get_outputs()))
+
+
+class EnginesBinding(api.IOBinding):  # type: ignore[misc]
+    """The engine's own binding, for its own session of the whole model."""
 
     def __init__(self, session: Any) -> None:
-        self._session = session
+        super().__init__(session._armnn_runner.engine("run_with_iobinding"))
+
+
+class _Output(NamedTuple):
+    value: Any
+    device: tuple[str, int] | None = None  # where to make the value, if the program gave none
+
+
+class Binding(api.IOBinding):  # type: ignore[misc]
+    """Inputs are read at each run, and outputs are copied into place."""
+
+    def __init__(self, session: Any) -> None:
+        self._owner = session
         self._inputs: dict[str, Any] = {}
-        self._targets: dict[str, Any] = {}  # `None` where each run returns new memory
-        self._outputs: list[Any] = []
+        self._outputs: dict[str, _Output] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
-        known = [*self._session.get_inputs(), *self._session.get_overridable_initializers()]
+        known = [*self._owner.get_inputs(), *self._owner.get_overridable_initializers()]
         if all(name != argument.name for argument in known):
             raise RuntimeError(f"Failed to find input with name: {name} in the model's inputs")
         self._inputs[name] = arr_on_cpu
@@ -45,10 +56,10 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
-        check_device(device_type)
-        self.bind_cpu_input(name, _array_at(buffer_ptr, element_type, shape))
+        value = self._value_at(device_type, device_id, element_type, shape, buffer_ptr)
+        self.bind_cpu_input(name, value)
 
-    def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+    def bind_ortvalue_input(self, name: str, ortvalue: Any) -> None:
         self.bind_cpu_input(name, ortvalue)
 
     def bind_output(
@@ -60,56 +71,84 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        check_device(device_type)
         if buffer_ptr is None:
-            self._targets[name] = None
+            # As in the engine, an output stays on the host if no provider has a device.
+            has_device = any(map(is_device_provider, self._owner.get_providers()))
+            self._outputs[name] = _Output(None, (device_type, device_id) if has_device else _HOST)
         elif element_type is None or shape is None:
             raise ValueError("Memory for an output needs its `element_type` and `shape`.")
         else:
-            self._targets[name] = _array_at(buffer_ptr, element_type, shape)
+            value = self._value_at(device_type, device_id, element_type, shape, buffer_ptr)
+            self._outputs[name] = _Output(value)
 
-    def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._targets[name] = ortvalue
+    def bind_ortvalue_output(self, name: str, ortvalue: Any) -> None:
+        self._outputs[name] = _Output(ortvalue)
 
     def synchronize_inputs(self) -> None:
-        """Nothing is ever under way in host memory."""
+        """Each copy waits for its device, so nothing is ever under way."""
 
     def synchronize_outputs(self) -> None:
-        """Nothing is ever under way in host memory."""
+        """Each copy waits for its device, so nothing is ever under way."""
 
-    def get_outputs(self) -> list[OrtValue]:
-        return list(map(OrtValue, self._outputs))
+    def get_outputs(self) -> list[Any]:
+        return [output.value for output in self._outputs.values() if output.value is not None]
+
+    def get_outputs_as_ortvaluevector(self) -> Any:
+        vector = api.capi.onnxruntime_pybind11_state.OrtValueVector()
+        for value in self.get_outputs():
+            vector.push_back(value._get_c_value())
+        return vector
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        return [v.copy() if isinstance(v, np.ndarray) else v for v in self._outputs]
+        arrays = map(to_host, self.get_outputs())
+        return [each.copy() if isinstance(each, np.ndarray) else each for each in arrays]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
 
     def clear_binding_outputs(self) -> None:
-        self._targets.clear()
-        self._outputs = []
+        self._outputs.clear()
 
-    def _run(self, run_options: Any) -> None:
-        if not self._targets:
+    def run_for(self, session: Any, run_options: Any) -> None:
+        if session is not self._owner:
+            raise ValueError("IOBinding must be used with the session that created it.")
+        if not self._outputs:
             raise RuntimeError("Error in execution: At least one output should be requested.")
         try:
-            results = self._session.run(list(self._targets), self._inputs, run_options)
+            results = session._armnn_run(list(self._outputs), self._inputs, run_options)
+            for name, result in zip(list(self._outputs), results, strict=True):
+                self._store(name, result)
         except Exception as error:
             if raised_by_signal_handler(error):
                 raise
             raise RuntimeError(f"Error in execution: {error}") from error
-        self._outputs = [
-            result if target is None else _copy_into(np.asarray(unwrap(target)), result, name)
-            for (name, target), result in zip(self._targets.items(), results, strict=True)
-        ]
 
+    def _store(self, name: str, result: Any) -> None:
+        """As in the engine, a value that the program took from an earlier run is filled again."""
+        value, device = self._outputs[name]
+        is_numeric = isinstance(result, np.ndarray) and not result.dtype.hasobject
+        if value is not None and is_numeric and fits(value, result):
+            fill(value, result)
+        elif device is not None:
+            self._outputs[name] = _Output(new_value(result, *device), device)
+        else:
+            raise RuntimeError(
+                f"the output {name!r} is {result.dtype} {list(result.shape)}, and its memory is "
+                f"bound as {value.data_type()} {value.shape()}."
+            )
 
-def _copy_into(target: Array, result: Array, name: str) -> Array:
-    if (target.dtype, target.shape) != (result.dtype, result.shape):
-        raise RuntimeError(
-            f"Error in execution: the output {name!r} is {result.dtype} {list(result.shape)}, and "
-            f"its memory is bound as {target.dtype} {list(target.shape)}."
-        )
-    target[...] = result
-    return target
+    def _value_at(
+        self, device: str, device_id: int, element_type: Any, shape: Sequence[int], address: int
+    ) -> Any:
+        if device == "cpu" or not IS_INSTALLED:
+            return new_value(array_at(address, dtype_of(element_type), shape), device)
+        # The engine makes a value on a device's pointer only as the output of a binding.
+        binding = api.IOBinding(self._any_session)
+        binding.bind_output("y", device, device_id, element_type, shape, address)
+        return binding.get_outputs()[0]
+
+    @cached_property
+    def _any_session(self) -> Any:
+        options = api.SessionOptions()
+        options.intra_op_num_threads = 1
+        return EngineSession(IDENTITY_MODEL, options, [CPU])

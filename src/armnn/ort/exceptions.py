@@ -8,7 +8,7 @@ from armnn.errors import (
     ModelError,
     UnsupportedLayerError,
 )
-from armnn.ort.engine import real_package
+from armnn.ort.engine import IS_INSTALLED, api
 
 # The number and the word with which each one's message starts.
 STATUS_BY_CLASS = {
@@ -25,12 +25,20 @@ STATUS_BY_CLASS = {
     "EPFail": "11 : EP_FAIL",
 }
 
+_LACKING = (
+    "Could not find an implementation for",
+    "is not a registered function/op",
+    "No Op registered for",
+    "only *guarantees* support for models stamped with",
+    "Unsupported model IR version",
+)
+
 
 @cache
 def exception_class(name: str) -> type[Exception]:
     """Return the engine's own class where there is one, since applications catch that."""
-    if package := real_package():
-        found: type[Exception] = getattr(package.capi.onnxruntime_pybind11_state, name)
+    if IS_INSTALLED:
+        found: type[Exception] = getattr(api.capi.onnxruntime_pybind11_state, name)
         return found
     return type(name, (Exception,), {"__module__": __package__})
 
@@ -54,3 +62,9 @@ def translate(error: ArmNNError) -> Exception:
         if isinstance(error, ours):
             return new_exception(name, error)
     return new_exception("Fail", error)
+
+
+def is_unknown_operator(error: Exception) -> bool:
+    """Tell whether the engine refused a model for an operator or a version that it lacks."""
+    is_engines = type(error).__module__.startswith("onnxruntime.capi")
+    return is_engines and any(words in str(error) for words in _LACKING)

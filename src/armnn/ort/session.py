@@ -1,228 +1,251 @@
-"""`InferenceSession`."""
+"""`InferenceSession`: the engine's own, unless a backend takes a layer or a winner is stored."""
 
-import json
 import os
-import threading
-import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any
 
-from armnn.errors import ArmNNError, ModelError, UnsupportedLayerError
-from armnn.ort import report
-from armnn.ort.binding import IOBinding
-from armnn.ort.engine import ENGINE_ID, real_package
-from armnn.ort.exceptions import new_exception, translate
-from armnn.ort.keywords import (
-    AZURE,
-    CPU,
-    Providers,
-    is_engine_provider,
-    read_providers,
-    session_keywords,
-    warn_of_missing_provider,
-)
-from armnn.ort.metadata import ModelMetadata, NodeArg
-from armnn.ort.options import RunOptions, SessionOptions
-from armnn.ort.runners import BackendRunner, EngineRunner, check_required_inputs
-from armnn.ort.values import OrtValue
+from armnn import dropin
+from armnn.errors import ArmNNError
+from armnn.ort import observing
+from armnn.ort.engine import IS_INSTALLED, NAME, EngineSession, api
+from armnn.ort.exceptions import is_unknown_operator, new_exception, translate
+from armnn.ort.providers import Providers
+from armnn.ort.settings import Settings, options_from
 
-# Config entries with these words are about time, memory or logs, and leave the answers alone.
-_HARMLESS_WORDS = ("alloc", "log_", "mem", "model_", "prepack", "profil", "spin", "thread")
-_CONFIG_VARIABLE = "ORT_LOAD_CONFIG_FROM_MODEL"
+if TYPE_CHECKING:
+    from armnn.ort.runner import Runner
+
+_engine_run = getattr(EngineSession, "run", None)
 
 
-def _terminated() -> Exception:
-    return new_exception("Fail", "Exiting due to terminate flag being set to true.")
-
-
-class InferenceSession:
+class InferenceSession(EngineSession):  # type: ignore[misc]
     """As `onnxruntime.InferenceSession`. `providers` may also name backends."""
+
+    # The prefix keeps these apart from the attributes of a program's own subclass.
+    _armnn_is_plain = True
+    _armnn_arguments: Any = None
+    _armnn_router: Any = None
+    _armnn_runner: "Runner | None" = None
 
     def __init__(
         self,
         path_or_bytes: str | bytes | os.PathLike[str],
-        sess_options: SessionOptions | None = None,
+        sess_options: Any = None,
         providers: Sequence[str | tuple[str, dict[Any, Any]]] | None = None,
         provider_options: Sequence[dict[Any, Any]] | None = None,
         **kwargs: Any,
     ) -> None:
-        if not isinstance(path_or_bytes, str | bytes | os.PathLike):
-            raise TypeError(f"Unable to load from type '{type(path_or_bytes)}'")
-        given = path_or_bytes if isinstance(path_or_bytes, bytes) else os.fspath(path_or_bytes)
-        self._model_path = given if isinstance(given, str) else None
-        self._model_bytes = given if isinstance(given, bytes) else None
-        self._source = Path(given).absolute() if isinstance(given, str) else given
-        if sess_options is not None and not isinstance(sess_options, SessionOptions):
-            sess_options = SessionOptions._from_the_engines(sess_options)
-        self._sess_options = (sess_options or SessionOptions())._copy()
-        self._disabled_optimizers = list(kwargs.get("disabled_optimizers") or ())
-        wants_config = kwargs.get("read_config_from_model", os.environ.get(_CONFIG_VARIABLE))
-        if wants_config in (1, "1"):
-            warnings.warn(
-                "armnn.ort does not read a session's config from its model.", stacklevel=2
-            )
-        self._profiling_start = time.time_ns() if self._sess_options.enable_profiling else 0
-        self.set_providers(providers or self._sess_options._providers, provider_options or None)
+        is_well_formed = isinstance(path_or_bytes, str | bytes | os.PathLike) and (
+            sess_options is None or isinstance(sess_options, api.SessionOptions)
+        )
+        if not is_well_formed or (IS_INSTALLED and dropin.called_by_core()):
+            super().__init__(path_or_bytes, sess_options, providers, provider_options, **kwargs)
+            return
+        self._armnn_arguments = path_or_bytes, sess_options, kwargs
+        _open(self, Providers(providers, provider_options), kwargs, is_engine_open=False)
 
     def set_providers(self, providers: Any = None, provider_options: Any = None) -> None:
         """Make the session again, for these providers."""
-        asked = read_providers(providers, provider_options)
-        try:
-            self._runner = self._open(asked)
-        except ArmNNError as error:
-            raise translate(error) from error
-        self._provider_options = self._keep_started(asked)
-        self._providers = list(self._provider_options)
-        self._inputs_meta, self._outputs_meta = self._runner.inputs, self._runner.outputs
-        self._usage = None
-        if report.usages is not None:
-            session = self._runner.session
-            name = self._model_path or "A model in memory"
-            self._usage = report.Usage(name, placement=session.placement if session else None)
-            report.usages.append(self._usage)
+        if self._armnn_arguments is None:
+            return super().set_providers(providers, provider_options)  # type: ignore[no-any-return]
+        keywords = self._armnn_arguments[2] | {"enable_fallback": 0}  # a bad provider is an error
+        _open(self, Providers(providers, provider_options), keywords, self._armnn_runner is None)
+        return None
 
-    def run(
-        self,
-        output_names: Sequence[str] | None,
-        input_feed: Mapping[str, Any],
-        run_options: RunOptions | None = None,
-    ) -> list[Any]:
+    def run(self, output_names: Any, input_feed: Any, run_options: Any = None) -> Any:
         """Return the outputs with these names, or all of them."""
-        cancellation = None
-        if run_options is not None:
-            if run_options.terminate:
-                raise _terminated()
-            cancellation = getattr(run_options, "_cancellation", None)
-        try:
-            results = self._runner.run(output_names, input_feed, cancellation)
-        except ArmNNError as error:
-            raise (
-                _terminated() if cancellation and cancellation.is_cancelled else translate(error)
-            ) from error
-        if self._usage:
-            self._usage.runs += 1
-            self._usage.fallbacks = tuple(getattr(self._runner.session, "fallbacks", ()))
+        if self._armnn_is_plain:
+            return _engine_run(self, output_names, input_feed, run_options)  # type: ignore[misc]
+        if self._armnn_runner is not None:
+            return self._armnn_runner.run(output_names, input_feed, run_options)
+        results = super().run(output_names, input_feed, run_options)
+        _count_on_engine(self, input_feed)
+        return results
+
+    _armnn_run = run  # for bindings, which must not call a subclass's `run`
+
+    def run_with_ort_values(
+        self, output_names: Any, input_dict_ort_values: Any, run_options: Any = None
+    ) -> Any:
+        arguments = output_names, input_dict_ort_values, run_options
+        if self._armnn_runner is not None:
+            return self._armnn_runner.run_with_ort_values(*arguments)
+        results = super().run_with_ort_values(*arguments)
+        _count_on_engine(self, input_dict_ort_values)
         return results
 
     def run_async(
         self,
-        output_names: Sequence[str] | None,
-        input_feed: Mapping[str, Any],
+        output_names: Any,
+        input_feed: Any,
         callback: Callable[[list[Any], Any, str], object],
         user_data: Any,
-        run_options: RunOptions | None = None,
+        run_options: Any = None,
     ) -> None:
         """Run in another thread, which calls `callback(results, user_data, error_text)`."""
-        feed = dict(input_feed)
-        check_required_inputs(self.get_inputs(), feed)
+        arguments = output_names, input_feed, callback, user_data, run_options
+        if self._armnn_runner is not None:
+            self._armnn_runner.run_async(*arguments)
+        else:
+            super().run_async(*arguments)
+            _count_on_engine(self, input_feed)
 
-        def run_and_call_back() -> None:
-            try:
-                results = self.run(output_names, feed, run_options)
-            except Exception as error:
-                callback([], user_data, str(error))
-            else:
-                callback(results, user_data, "")
+    def run_with_iobinding(self, iobinding: Any, run_options: Any = None) -> None:
+        if hasattr(iobinding, "run_for"):
+            iobinding.run_for(self, run_options)
+        elif self._armnn_runner is not None:
+            self._armnn_runner.run_with_engines_binding(iobinding, run_options)
+        else:
+            super().run_with_iobinding(iobinding, run_options)
+            _count_on_engine(self, None)
 
-        threading.Thread(target=run_and_call_back, name="armnn-run-async").start()
 
-    def run_with_ort_values(
-        self,
-        output_names: Sequence[str] | None,
-        input_dict_ort_values: Mapping[str, OrtValue],
-        run_options: RunOptions | None = None,
-    ) -> list[OrtValue]:
-        return list(map(OrtValue, self.run(output_names, input_dict_ort_values, run_options)))
-
-    def io_binding(self) -> IOBinding:
-        return IOBinding(self)
-
-    def run_with_iobinding(
-        self, iobinding: IOBinding, run_options: RunOptions | None = None
-    ) -> None:
-        if iobinding._session is not self:
-            raise ValueError("IOBinding must be used with the session that created it.")
-        iobinding._run(run_options)
-
-    def get_inputs(self) -> list[NodeArg]:
-        return self._inputs_meta
-
-    def get_outputs(self) -> list[NodeArg]:
-        return self._outputs_meta
-
-    def get_overridable_initializers(self) -> list[NodeArg]:
-        return self._runner.overridable
-
-    def get_modelmeta(self) -> ModelMetadata:
-        return self._runner.metadata
-
-    def get_session_options(self) -> SessionOptions:
-        return self._sess_options
-
-    def get_providers(self) -> list[str]:
-        """Return those that were asked for and started, and the CPU's."""
-        return self._providers
-
-    def get_provider_options(self) -> Providers:
-        return self._provider_options
-
-    def enable_fallback(self) -> None:
-        """Do nothing: `install(fallback=True)` decides that, for all backends."""
-
-    def disable_fallback(self) -> None:
-        """Do nothing: a provider's failure is never retried on the CPU unasked."""
-
-    def get_profiling_start_time_ns(self) -> int:
-        return self._profiling_start
-
-    def end_profiling(self) -> str:
-        """Write a Chrome trace with an event for each step, and return the file's name."""
-        if isinstance(self._runner, EngineRunner):
-            return str(self._runner._engine.end_profiling())
-        profile = self._runner.session.profile
-        if profile is None:
-            return ""
-        stamp = time.strftime("%Y-%m-%d_%H-%M-%S", time.localtime(self._profiling_start / 1e9))
-        path = Path(f"{self._sess_options.profile_file_prefix}_{stamp}.json")
-        profile.save_chrome_trace(path)
-        events = json.loads(path.read_bytes())["traceEvents"]  # the engine writes a bare list
-        path.write_text(json.dumps(events), encoding="utf-8")
-        return str(path)
-
-    def _open(self, providers: Providers) -> BackendRunner | EngineRunner:
-        options = self._sess_options
-        keywords = session_keywords(providers, options, self._disabled_optimizers)
-        has_engine = ENGINE_ID in keywords["backends"] and real_package() is not None
+def _open(
+    session: InferenceSession, providers: Providers, keywords: dict[str, Any], is_engine_open: bool
+) -> None:
+    model, options, _ = session._armnn_arguments
+    settings = Settings(options, providers, keywords)
+    router = _new_router(model, settings)
+    # After a provider's failure, the engine calls set_providers() and goes on with its session.
+    stays = is_engine_open and not (providers.before or providers.after)
+    try:
+        is_ours = not stays and _open_backends(router, settings)
+    except ArmNNError as error:
+        raise translate(error) from error
+    if not is_ours:
         try:
-            runner = BackendRunner(self._source, options, keywords)
-        except (ModelError, UnsupportedLayerError) as error:
-            if not has_engine:
-                raise
-            alone = EngineRunner(self._source, options, providers)
-            warnings.warn(f"ONNX Runtime runs this model alone. {error}", stacklevel=4)
-            return alone
-        if options.optimized_model_filepath:
-            if not real_package():
-                raise new_exception("NotImplemented", "optimized_model_filepath needs onnxruntime.")
-            EngineRunner(self._source, options, providers)  # which writes the file
-        keys = [key for key in options._config if not any(w in key for w in _HARMLESS_WORDS)]
-        if keys and (others := {p.backend for p in runner.session.placement} - {ENGINE_ID}):
-            warnings.warn(
-                f"The config entries {keys} do not reach the layers that run on "
-                f"{', '.join(sorted(others))}.",
-                stacklevel=4,
-            )
-        return runner
-
-    def _keep_started(self, asked: Providers) -> Providers:
-        session = self._runner.session
-        target = (session._targets.get(ENGINE_ID) or "") if session else " ".join(asked)
-        started = {}
-        for name, given in asked.items():
-            if not is_engine_provider(name) or name in (AZURE, CPU) or name in target:
-                started[name] = {str(key): str(value) for key, value in given.items()}
+            if is_engine_open:
+                EngineSession.set_providers(session, *providers.for_engine)
             else:
-                warn_of_missing_provider(name)
-        return started | {CPU: started.get(CPU, {})}
+                EngineSession.__init__(session, model, options, *providers.for_engine, **keywords)
+        except Exception as refusal:
+            if stays or settings.engine_only or not is_unknown_operator(refusal):
+                raise
+            is_ours = _open_after_refusal(router, refusal)
+
+    session._armnn_router, session._armnn_runner = router, None
+    if is_ours:
+        from armnn.ort.runner import Runner
+
+        runner = session._armnn_runner = Runner(router, settings)
+        for name, value in runner.attributes(model, options).items():
+            setattr(session, name, value)
+    if options is None or options in observing.calls:  # a program may pass these to a new session
+        observing.calls.setdefault(session.get_session_options(), settings.calls[:])
+    baseline = partial(open_baseline, **settings.portable())
+    note = f"Only the engine supports {settings.engine_only}." if settings.engine_only else ""
+    router.watch(baseline, partial(_interface_of, session), note)
+    session._armnn_is_plain = not is_ours and not router.is_watched
+
+
+def _new_router(model: Any, settings: Settings) -> dropin.Router:
+    providers = settings.providers
+    return dropin.Router(
+        model,
+        NAME,
+        is_installed=IS_INSTALLED,
+        needs_core=providers.need_registering,
+        before=providers.before,
+        after=providers.after,
+        options=providers.options,
+        engine_options=settings.backend_options(),
+        threads=settings.threads,
+        keywords=settings.session_keywords(),
+        prepare=partial(_edited, settings) if settings.changes_model else None,
+        variant=settings.variant,
+    )
+
+
+def _edited(settings: Settings, model: Any) -> Any:
+    from armnn.ort.editing import edited_model
+
+    return edited_model(model, settings)
+
+
+def _open_backends(router: dropin.Router, settings: Settings) -> bool:
+    if settings.engine_only and not router.model.is_saved_network():
+        if not IS_INSTALLED:
+            raise new_exception("NotImplemented", f"{settings.engine_only} needs onnxruntime.")
+        return False
+    if not router.model.size and IS_INSTALLED:
+        return False  # the engine's error for a missing file is the one that programs expect
+    return router.open() is not None
+
+
+def _open_after_refusal(router: dropin.Router, refusal: Exception) -> bool:
+    """One of the later backends may have the operator that the engine lacks."""
+    try:
+        router.open_without_engine()
+    except ArmNNError as error:
+        refusal.add_note(f"Our backends do not run the model either: {error}")
+        raise refusal from None
+    return True
+
+
+def _interface_of(session: InferenceSession) -> list[Any]:
+    groups = session.get_inputs(), session.get_outputs(), session.get_overridable_initializers()
+    return [[(each.name, each.type, each.shape) for each in group] for group in groups]
+
+
+def open_baseline(
+    path: str, values: Mapping[str, Any], libraries: Sequence[str], providers: Any
+) -> Callable[[Mapping[str, Any]], object]:
+    """Return the run of the engine's own session, which tuning has to beat."""
+    options = options_from(values)
+    for library in libraries:
+        options.register_custom_ops_library(library)
+    return partial(EngineSession(path, options, providers).run, None)
+
+
+def _count_on_engine(session: InferenceSession, feed: Any) -> None:
+    if session._armnn_is_plain:
+        return
+    router, inputs = session._armnn_router, None
+    if router.is_recording and feed is not None:
+        from armnn.ort.feeds import read_for_recording
+
+        inputs = read_for_recording(feed)
+    router.count(None, inputs)
+
+
+def _routed(name: str) -> Callable[..., Any]:
+    """Return a method that a session on our backends answers itself, or leaves to the engine."""
+    inherited = getattr(EngineSession, name)
+
+    @wraps(inherited)
+    def method(session: InferenceSession, /, *arguments: Any, **keywords: Any) -> Any:
+        runner = session._armnn_runner
+        if runner is None:
+            result = inherited(session, *arguments, **keywords)
+            if name.startswith("run"):
+                _count_on_engine(session, None)
+            return result
+        own = getattr(runner, name, None) or partial(runner.call_engine, name)
+        return own(*arguments, **keywords)
+
+    return method
+
+
+def _new_binding(kind: type, /, session: Any = None, *_: Any, **__: Any) -> Any:
+    """Let `IOBinding(session)` give a binding that our backends, or the recorder, can read."""
+    runner, router = (getattr(session, f"_armnn_{name}", None) for name in ("runner", "router"))
+    if kind is api.IOBinding and (runner or (router and router.is_recording)):
+        from armnn.ort.binding import Binding, EnginesBinding, can_bind
+
+        if can_bind(session):
+            kind = Binding
+        elif runner is not None:
+            kind = EnginesBinding
+    return object.__new__(kind)
+
+
+# These only read the attributes that `Runner.attributes` gives.
+_INHERITED = (
+    *("get_inputs", "get_outputs", "get_overridable_initializers", "get_modelmeta"),
+    *("get_providers", "get_provider_options", "get_session_options", "io_binding"),
+)
+for _name in dir(EngineSession):
+    if not _name.startswith("_") and _name not in (*_INHERITED, *vars(InferenceSession)):
+        setattr(InferenceSession, _name, _routed(_name))
+api.IOBinding.__new__ = staticmethod(_new_binding)

@@ -1,76 +1,129 @@
-"""`armnn exec`: runs a program whose `onnxruntime` is `armnn.ort`."""
+"""`armnn exec`: runs a program with drop-ins for the engines that it imports."""
 
 import dataclasses
 import json
-import os
-import runpy
-import shutil
-import sys
-from collections.abc import Callable
-from functools import partial
+import math
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
+from armnn.dropin.report import Report
+from armnn.dropin.settings import COUNTERS_VARIABLE, KEYWORDS_VARIABLE, SAMPLES_VARIABLE
+from armnn.errors import InvalidArgumentError
+from armnn.plugins.files import refuse_to_overwrite, replacing
 from armnn.tools.cli.session_flags import session_flags
+from armnn.tools.launch.environment import become, find_command, hooked_environment
+from armnn.tools.launch.supervisor import Supervisor, end_like
 
-_INTERRUPTED = 130
+_SECONDS_BETWEEN_REPORTS = 0.5
+_TUNING_SECONDS = 60
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @session_flags("backends", "options", "trust", "cache", "fallback", "workers", "verify", "strict")
 @click.option("--report", is_flag=True, help="Print what ran where when the program ends.")
+@click.option(
+    "--report-file",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Keep that report in this file while the program runs. A .json file gets JSON.",
+)
+@click.option(
+    "--tune",
+    is_flag=True,
+    help="Record a few real inputs, then find the fastest way to run each model, for later starts.",
+)
+@click.option(
+    "--tune-seconds",
+    type=click.FloatRange(0, math.inf, min_open=True, max_open=True),
+    metavar="N",
+    help=f"Tune with this budget for each model. Default: {_TUNING_SECONDS}.",
+)
 @click.option("-m", "is_module", is_flag=True, help="PROGRAM is a module, as for `python -m`.")
 @click.argument("program")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def command(
-    keywords: dict[str, Any], report: bool, is_module: bool, program: str, arguments: tuple[str]
+    keywords: dict[str, Any],
+    report: bool,
+    report_file: Path | None,
+    tune: bool,
+    tune_seconds: float | None,
+    is_module: bool,
+    program: str,
+    arguments: tuple[str, ...],
 ) -> None:
-    """Run a Python program that uses onnxruntime, on our backends.
+    """Run a program that uses onnxruntime, with our backends and its tuned networks.
 
-    PROGRAM is a script, or the name of an installed Python command. What follows it is its own.
+    PROGRAM is a Python script or any command. What follows it is its own.
     """
-    from armnn import ort
-    from armnn.ort import for_children
-    from armnn.ort.installation import KEYWORDS_VARIABLE
+    try:
+        words = find_command(program, arguments, is_module)
+    except InvalidArgumentError as error:
+        raise click.UsageError(str(error)) from error
+    variables = {KEYWORDS_VARIABLE: json.dumps(keywords, default=_to_json)} if keywords else {}
+    tune = tune or tune_seconds is not None
+    if not (report or report_file or tune):
+        become(words, hooked_environment(variables))
 
-    if is_module:
-        folder, start = Path.cwd(), partial(runpy.run_module, program, alter_sys=True)
-    else:
-        program = _find_script(program)
-        folder, start = Path(program).resolve().parent, partial(runpy.run_path, program)
-    sys.path[: 0 if sys.flags.safe_path else 1] = [str(folder), *for_children.__path__]
-    sys.argv = [program, *arguments]
-    os.environ[KEYWORDS_VARIABLE] = json.dumps(keywords, default=_to_json)
-    ort.install(report=report, **keywords)
-    _run_as_main(start)
+    with tempfile.TemporaryDirectory(prefix="armnn-exec-", ignore_cleanup_errors=True) as folder:
+        counters, samples = Path(folder, "counters"), Path(folder, "samples")
+        if report or report_file:
+            counters.mkdir()
+            variables[COUNTERS_VARIABLE] = str(counters)
+        if tune:
+            samples.mkdir()
+            variables[SAMPLES_VARIABLE] = str(samples)
+        if report_file:
+            refuse_to_overwrite(report_file, [program])
+            _write_report(counters, report_file)  # a bad path is an error before the program starts
+        supervisor = Supervisor(folder)
+        with _keeping_report(counters, report_file) if report_file else nullcontext():
+            status = supervisor.run(words, hooked_environment(variables))
+        if report:
+            Report(str(counters)).print()
+        if tune:
+            from armnn.tools.cli.exec_tuning import tune_models
+
+            tempfile.tempdir = folder  # tuning's own files hold the inputs too
+            tune_models(str(samples), tune_seconds or _TUNING_SECONDS)
+    end_like(status)
 
 
 def _to_json(value: Any) -> Any:
     return str(value.absolute()) if isinstance(value, Path) else dataclasses.asdict(value)
 
 
-def _find_script(name: str) -> str:
-    path = name if Path(name).exists() else shutil.which(name)
-    if path is None:
-        raise click.UsageError(f"There is no script or command {name!r}. For a module, pass -m.")
-    if Path(path).is_file():
-        with Path(path).open("rb") as file:
-            if file.read(4) == b"\x7fELF":
-                raise click.UsageError(
-                    f"{name!r} is no Python program. Pass the script itself, without `python`."
-                )
-    return path
+@contextmanager
+def _keeping_report(counters: Path, path: Path) -> Iterator[None]:
+    has_ended = threading.Event()
 
+    def keep_writing() -> None:
+        written = None
+        while not has_ended.wait(_SECONDS_BETWEEN_REPORTS):
+            with suppress(OSError):  # a full disk must not end a server; the last write says so
+                written = _write_report(counters, path, written)
 
-def _run_as_main(start: Callable[..., object]) -> None:
-    """End as `python` would, and not as one of our commands does."""
+    writer = threading.Thread(target=keep_writing)
+    writer.start()
     try:
-        start(run_name="__main__")
-    except (Exception, KeyboardInterrupt) as error:
-        frames = error.__traceback__
-        while frames and frames.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
-            frames = frames.tb_next
-        sys.excepthook(type(error), error.with_traceback(frames), frames)
-        sys.exit(_INTERRUPTED if isinstance(error, KeyboardInterrupt) else 1)
+        yield
+    finally:
+        has_ended.set()
+        writer.join()
+    try:
+        _write_report(counters, path)
+    except OSError as error:
+        click.echo(f"Warning: the report is not written: {error}", err=True)
+
+
+def _write_report(counters: Path, path: Path, unless: str | None = None) -> str:
+    report = Report(str(counters))
+    text = report.to_json() if path.suffix.lower() == ".json" else report.to_text()
+    if text != unless:
+        with replacing(path, sync=False) as draft:
+            Path(draft).write_text(text, encoding="utf-8")
+    return text

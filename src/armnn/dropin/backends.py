@@ -1,0 +1,80 @@
+"""Lists the backends for a drop-in, from their entry modules alone: none of them is started."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from armnn.dropin.settings import user_keywords
+from armnn.plugins.loader import ensure_loaded
+from armnn.plugins.registry import CPU_REF, BackendRegistry, backend_registry, environment_list
+
+
+def default_backends() -> list[str]:
+    """Return the ids of the registered backends by falling priority, with `CpuRef` last."""
+    return _by_priority(_registry_of(user_keywords()))
+
+
+def is_backend(name: str) -> bool:
+    """Tell whether the name is the id of a registered backend, or of one in a worker."""
+    keywords = user_keywords()
+    return name in _registry_of(keywords) or name in _workers_of(keywords)
+
+
+class BackendList:
+    """The backends for one model, and where the program's engine stands among them."""
+
+    def __init__(
+        self, keywords: Mapping[str, Any], engine: str, before: Sequence[str], after: Sequence[str]
+    ) -> None:
+        """`before` and `after` are the backends that the program itself names around its engine."""
+        self._registry = _registry_of(keywords)
+        self.workers = _workers_of(keywords)
+        default = _by_priority(self._registry)
+        engines = {id: self.declared(id, "ENGINE") for id in default}
+        self.engine_backend = next((id for id in default if engines[id] == engine), None)
+        """The id of the backend that wraps the engine, if one is installed."""
+
+        chosen = list(keywords.get("backends") or environment_list("ARMNN_BACKENDS"))
+        self.is_named = bool(chosen or before or after)
+        """Whether the user or the program has named backends."""
+        # Without a backend of its own, the engine still goes before the slow reference.
+        place = self.engine_backend or (None if chosen else CPU_REF)
+        if not chosen and (before or after) and self.engine_backend:
+            chosen = [self.engine_backend, *after, CPU_REF]
+        elif not chosen:  # a program that was written for one engine does not start on another
+            chosen = sorted(
+                default, key=lambda id: (id == CPU_REF, engines[id] not in (None, engine))
+            )
+        self.ids = list(dict.fromkeys([*before, *chosen, *after]))
+
+        self.has_engine = place in self.ids
+        self.ahead = self.ids[: self.ids.index(place)] if place in self.ids else self.ids
+        """The backends that are asked before the engine."""
+        self.unknown = [id for id in self.ids if id not in self._registry]
+
+    def declared(self, backend_id: str, name: str) -> Any:
+        """Return a constant of a backend's entry module, or `None`."""
+        factory = self._registry.get_factory(backend_id) if backend_id in self._registry else None
+        return getattr(sys.modules.get(getattr(factory, "entry_module", "")), name, None)
+
+    def thread_options(self, ids: Sequence[str], threads: int) -> dict[str, dict[str, Any]]:
+        """Return the options that limit these backends to the program's number of threads."""
+        names = {id: self.declared(id, "THREADS_OPTION") for id in ids if threads > 0}
+        return {id: {name: threads} for id, name in names.items() if name}
+
+
+def _registry_of(keywords: Mapping[str, Any]) -> BackendRegistry:
+    registry: BackendRegistry | None = keywords.get("registry")
+    if registry is None:
+        ensure_loaded(keywords.get("observers", ()))
+        registry = backend_registry()
+    return registry
+
+
+def _workers_of(keywords: Mapping[str, Any]) -> list[str]:
+    return list(keywords.get("workers", environment_list("ARMNN_WORKERS")))
+
+
+def _by_priority(registry: BackendRegistry) -> list[str]:
+    ids = registry.get_backend_ids()
+    return sorted(ids, key=lambda id: (id == CPU_REF, -registry.get_priority(id), id))

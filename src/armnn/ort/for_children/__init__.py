@@ -1,1 +1,0 @@
-"""`armnn exec` puts this folder on `sys.path`, which `multiprocessing` hands to its children."""

@@ -1,0 +1,179 @@
+"""Tunes the models that a program ran, and stores each winner that beats what ran before."""
+
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+from armnn.compile.formats import load_model
+from armnn.dropin.lenient import LenientSession
+from armnn.dropin.model_file import ModelFile
+from armnn.dropin.samples import MOST_SAMPLE_BYTES, Job
+from armnn.dropin.winners import Winner, stored_winners, winners_folder
+from armnn.errors import ArmNNError, InvalidArgumentError, ModelError
+from armnn.ir.plan import Plan
+from armnn.ir.plan.file import read_plan
+from armnn.plugins.digests import digest_json
+from armnn.plugins.registry import backend_registry
+from armnn.session import Session, optimize
+from armnn.tools.tuning import tune
+from armnn.tools.tuning.duel import hold_duel
+from armnn.tools.tuning.measuring import time_runs
+
+Run = Callable[[Mapping[str, Any]], object]
+
+_LEAST_GAIN = 0.95  # less does not pay for a slower start and for answers that differ in rounding
+_TURN_SECONDS = 0.05
+_PAUSE_SECONDS = 0.05  # an engine's threads spin for a while after a run
+_COMPARISON_SECONDS = 4
+
+
+class Outcome(NamedTuple):
+    """What runs a model from now on, and the milliseconds of one run before and after."""
+
+    choice: str
+    before: float
+    after: float
+
+
+class ModelTuner:
+    """Tunes one model. It raises `ArmNNError` or `OSError` if that cannot be done."""
+
+    def __init__(self, key: str, job: Job, samples: Sequence[Mapping[str, Any]]) -> None:
+        self._key, self._job, self._samples = key, job, samples
+        self._keywords = {k: v for k, v in job.keywords.items() if k in ("workers",)}
+        self._sessions = ExitStack()
+
+    def tune(self, seconds: float, progress: Callable[[str], object]) -> Outcome:
+        job = self._job
+        if not self._samples:
+            limit = MOST_SAMPLE_BYTES // 2**20
+            raise InvalidArgumentError(f"It had no run whose inputs take at most {limit} MiB.")
+        if ModelFile(job.path).digest() != job.digest:
+            raise ModelError("Its file has changed since the program opened it.")
+        if (folder := winners_folder()) is None:
+            raise InvalidArgumentError("This user has no cache folder. Set ARMNN_CACHE_DIR.")
+        arguments = {name: value for name, value in job.keywords.items() if name != "trust"}
+        tuning = tune(job.path, self._samples, seconds=seconds, progress=progress, **arguments)
+        Path(folder).parent.mkdir(0o700, parents=True, exist_ok=True)
+        Path(folder).mkdir(exist_ok=True)
+
+        progress("Comparing the winner with what ran before")
+        with self._sessions:
+            engine = job.baseline and job.baseline(job.path)
+            before = engine if engine and job.ran_on_engine else self._open(job.path, job.keywords)
+            times = self._compare(self._open(tuning.network, self._keywords), before)
+            choice = tuning.trials[0].name
+            if engine and engine is not before:
+                on_engine = self._compare(engine, before)
+                if on_engine.ratio * _LEAST_GAIN < min(times.ratio, 1):
+                    times, choice = on_engine, ""
+            self._remove_earlier_winners()
+            if times.ratio > _LEAST_GAIN:
+                if engine is before and any(stored_winners(self._key)):
+                    self._new_winner(folder, times, {}).write()  # or theirs would be a warning here
+                return Outcome("unchanged: nothing is faster", times.before, times.before)
+            if not choice:
+                self._new_winner(folder, times, {}).write()
+                return Outcome("the engine's own session", times.before, times.after)
+
+            progress("Saving the winner")
+            draft = Path(folder, f".{self._key}.{os.getpid()}.tmp")
+            try:
+                tuning.network.save(draft)
+                plan = read_plan(draft)
+                winner = self._new_winner(folder, times, plan.targets)
+                draft.replace(winner.network)
+            finally:
+                draft.unlink(missing_ok=True)
+            winner.backends, winner.trust = plan.busy_backends, list(plan.request.trust)
+            winner.shapes = _narrowed_shapes(plan, load_model(job.path).inputs)
+            if winner.shapes:
+                progress("Trying the winner's settings with open shapes")
+                winner.has_general = self._save_general(winner, plan, engine or before)
+            winner.write()
+        return Outcome(choice, times.before, times.after)
+
+    def _new_winner(self, folder: str, times: "_Times", targets: Mapping[str, Any]) -> Winner:
+        job = self._job
+        known = (*backend_registry().get_backend_ids(), *job.keywords.get("workers", ()))
+        return Winner(
+            stem=str(Path(folder, f"{self._key}-{digest_json(sorted(targets.items()))}")),
+            model=job.name,
+            backends=[],
+            candidates=[id for id in job.keywords["backends"] if id in known],
+            trust=[],
+            arguments=job.arguments,
+            shapes={},
+            has_general=False,
+            milliseconds_before=times.before,
+            milliseconds_after=times.after,
+            interface=job.interface,
+        )
+
+    def _save_general(self, winner: Winner, plan: Plan, rival: Run) -> bool:
+        """Save the network for other shapes, if the winner's settings are faster with those too."""
+        request = plan.request
+        try:
+            network = optimize(
+                load_model(self._job.path),
+                request.backends,
+                options=request.options,
+                hints=request.hints,
+                trust=request.trust,
+                **self._keywords,
+            )
+            if self._compare(self._open(network, self._keywords), rival).ratio > _LEAST_GAIN:
+                return False
+        except ArmNNError:  # a backend that takes only fixed shapes leaves the others to the engine
+            return False
+        network.save(winner.general_network)
+        return True
+
+    def _remove_earlier_winners(self) -> None:
+        """Those for other targets stay, since the folder may serve several kinds of machine."""
+        for earlier in list(stored_winners(self._key)):
+            with suppress(ArmNNError):
+                if earlier.backends and Path(earlier.network).exists():
+                    with suppress(ModelError):
+                        Session(earlier.network, strict=True, **self._keywords).close()
+                earlier.remove()
+
+    def _open(self, model: Any, keywords: Mapping[str, Any]) -> Run:
+        return self._sessions.enter_context(LenientSession(model, **keywords)).run
+
+    def _compare(self, new: Run, old: Run) -> "_Times":
+        def turn_of(run: Run) -> Callable[[], float]:
+            def run_all() -> None:
+                for sample in self._samples:
+                    run(sample)
+
+            def turn() -> float:
+                time.sleep(_PAUSE_SECONDS)
+                return median(time_runs(run_all, _TURN_SECONDS, least=2)[0][1:])
+
+            run_all()  # the first run also checks an untrusted backend
+            return turn
+
+        turns = turn_of(new), turn_of(old)
+        duel = hold_duel(*turns, time.monotonic() + _COMPARISON_SECONDS)
+        before = 1e3 * duel.leader_seconds / len(self._samples)
+        return _Times(duel.ratio, before, before * duel.ratio)
+
+
+class _Times(NamedTuple):
+    ratio: float
+    before: float
+    after: float
+
+
+def _narrowed_shapes(plan: Plan, declared: Mapping[str, Any]) -> dict[str, tuple[int | None, ...]]:
+    """Return the shapes of the inputs for which the plan has more fixed sizes than the model."""
+
+    def sizes(tensor: Any) -> Any:
+        return tensor.shape and tuple(s if isinstance(s, int) else None for s in tensor.shape)
+
+    return {t.name: sizes(t) for t in plan.graph.inputs if sizes(t) != sizes(declared[t.name])}
