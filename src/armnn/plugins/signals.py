@@ -6,13 +6,19 @@ where the core would take it for a failure of that operation and carry on.
 """
 
 import _signal  # type: ignore[import-not-found]  # `signal` takes a millisecond to import
+import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import pairwise
 from types import CodeType, FrameType
 from typing import Any
 
+from armnn.plugins import python_signal_handlers
+
+_HAS_VARARGS = 0x04  # `inspect.CO_VARARGS`
 _SIGACTION_BYTES = 512  # more than `struct sigaction` takes on any platform
 
 
@@ -26,24 +32,43 @@ class _Block:
     def __init__(self) -> None:
         self.raised: list[BaseException] = []
         self.is_running = False  # while handlers are being swapped, an exception is only recorded
-        self.has_ended = False
+        self.pid: int | None = os.getpid()
+        """None once the block has ended. In a fork, the block may never end."""
+        self._wrappers: dict[int, _WrappedHandler] = {}
+
+    def wrap_handlers(self) -> None:
+        for number, handler in _unwrapped_handlers().items():
+            self._wrappers[number] = _WrappedHandler(handler, self)
+            _replace_handler(number, self._wrappers[number])
+
+    def restore_handlers(self) -> None:
+        for number, wrapper in self._wrappers.items():
+            if _signal.getsignal(number) is wrapper:
+                _replace_handler(number, wrapper.handler)
 
 
 class _WrappedHandler:
     def __init__(self, handler: Callable[..., object], block: _Block) -> None:
         self.handler = handler
-        self.block = block
+        self._block = block
+
+    @property
+    def is_active(self) -> bool:
+        """False if a fork inherited the wrapper, or if code in the block kept it to chain to it."""
+        return self._block.pid == os.getpid()
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
+        block = self._block
         try:
             self.handler(number, frame)
         except BaseException as error:
-            # The block has ended if code inside it kept this wrapper, to chain to it.
-            if isinstance(error, KeyboardInterrupt) or self.block.has_ended:
+            if isinstance(error, KeyboardInterrupt) or not self.is_active:
                 raise
-            self.block.raised.append(error)
-            if self.block.is_running:
+            block.raised.append(error)
+            if block.is_running:
                 raise _HandlerRaised from None
+        if self.is_active and block.is_running:  # the handler may have installed another one
+            block.wrap_handlers()
 
 
 @contextmanager
@@ -53,53 +78,63 @@ def passing_signal_errors() -> Iterator[None]:
     The handlers are wrapped for the length of the block. That is too slow for a run, which uses
     `raised_by_signal_handler` after a failure instead.
     """
-    block = _Block()
-    wrapped = {
-        number: _WrappedHandler(handler, block)
-        for number, handler in _python_handlers()
-        if not isinstance(handler, _WrappedHandler) or handler.block.has_ended
-    }
-    if not wrapped or not _is_main_thread():
+    if not _unwrapped_handlers() or threading.current_thread() is not threading.main_thread():
         yield
         return
+    block = _Block()
     try:
         try:
-            for number, wrapper in wrapped.items():
-                _replace_handler(number, wrapper)
+            block.wrap_handlers()
             block.is_running = True
             if block.raised:
                 raise _HandlerRaised
             yield
         finally:
             block.is_running = False
-            for number, wrapper in wrapped.items():
-                if _signal.getsignal(number) is wrapper:
-                    _replace_handler(number, wrapper.handler)
+            block.restore_handlers()
     except BaseException:  # native code may have turned `_HandlerRaised` into another error
         if not block.raised:
             raise
     finally:
-        block.has_ended = True
+        block.pid = None
     if block.raised:
         raise block.raised.pop()
 
 
 def raised_by_signal_handler(error: BaseException) -> bool:
-    """Tell whether the error's traceback passes through a signal handler that is installed."""
-    handlers = {_code_of(handler) for _, handler in _python_handlers()}
+    """Tell whether the error's traceback passes through a signal handler."""
+    handlers = {_code_of(handler) for handler in python_signal_handlers().values()}
     entry = error.__traceback__
     # The first entry is the frame that caught the error. A handler may itself call the core.
-    while entry is not None and (entry := entry.tb_next) is not None:
-        if entry.tb_frame.f_code in handlers:
+    while entry is not None and entry.tb_next is not None:
+        caller, entry = entry.tb_frame, entry.tb_next
+        if entry.tb_frame.f_code in handlers or _is_removed_handler(entry.tb_frame, caller):
             return True
     return False
 
 
-def _python_handlers() -> Iterator[tuple[int, Callable[..., object]]]:
-    for number in range(1, _signal.NSIG):
-        handler = _signal.getsignal(number)
-        if callable(handler) and handler is not _signal.default_int_handler:
-            yield number, handler
+def _is_removed_handler(frame: FrameType, caller: FrameType) -> bool:
+    """Recognize a handler that has uninstalled itself, by the two arguments that Python passes.
+
+    They are a signal's number, followed by the very frame that the signal interrupted.
+    """
+    code, variables = frame.f_code, frame.f_locals
+    arguments = [variables.get(name) for name in code.co_varnames[: code.co_argcount]]
+    if code.co_flags & _HAS_VARARGS:
+        rest = variables.get(code.co_varnames[code.co_argcount + code.co_kwonlyargcount])
+        arguments += rest if isinstance(rest, tuple) else ()
+    return any(
+        second is caller and type(first) is int and 0 < first < _signal.NSIG
+        for first, second in pairwise(arguments)
+    )
+
+
+def _unwrapped_handlers() -> dict[int, Callable[..., object]]:
+    return {
+        number: handler
+        for number, handler in python_signal_handlers().items()
+        if not (isinstance(handler, _WrappedHandler) and handler.is_active)
+    }
 
 
 def _code_of(handler: Any) -> CodeType | None:
@@ -107,12 +142,6 @@ def _code_of(handler: Any) -> CodeType | None:
     while isinstance(handler, partial):
         handler = handler.func
     return getattr(handler, "__code__", None) or getattr(handler.__call__, "__code__", None)
-
-
-def _is_main_thread() -> bool:
-    import threading
-
-    return threading.current_thread() is threading.main_thread()
 
 
 def _replace_handler(number: int, handler: Callable[..., object]) -> None:

@@ -2,8 +2,9 @@
 
 A warm start runs `load`, which takes the remembered results from `cache`, keeps a file of
 `markers` while `contract` imports and checks each plug-in, and registers its `guard`. Every other
-file is imported when it is needed: `discovery` and `probe` at a first start, `selection` and
-`remedies` for a plug-in that is refused, and `records` when the `report` is read.
+file is imported when it is needed: `discovery` and `probe` at a first start, `arguments` and
+`selection` for what is not the default, `remedies` for a plug-in that is refused, and `records`
+when the `report` is read.
 """
 
 from typing import TYPE_CHECKING

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from armnn.plugins.loader.lock import IMPORT
-from armnn.plugins.loader.markers import delete_marker, find_abandoned_markers
+from armnn.plugins.loader.markers import find_abandoned_markers
 from armnn.plugins.loader.report import Candidate
 from armnn.plugins.registry.version import __version__
 
@@ -42,11 +42,13 @@ class Cache:
             self.results = {"key": key}
             self.start_over(None, {})
         self.has_changes = False
-        for phase, target in markers.values():
-            self.forget(phase, target)
+        for phase, *targets in markers.values():
+            for target in targets:
+                self.forget(phase, target)
         if markers and self.save():
             for path in markers:
-                delete_marker(path)
+                with suppress(OSError):  # another start was faster, or the folder is read-only
+                    os.remove(path)
 
     @property
     def candidates(self) -> list[Candidate] | None:
@@ -84,18 +86,14 @@ class Cache:
         """Replace the file atomically if the results have changed. Return False if that fails."""
         if not self.has_changes or self.file is None:
             return True
+        from armnn.plugins.files import replacing
+
         self.has_changes = False
         folder = os.path.dirname(self.file)
-        partial = f"{self.file}.{os.urandom(6).hex()}"
         try:
             os.makedirs(folder, mode=0o700, exist_ok=True)
-            try:
-                with open(partial, "wb") as file:
-                    file.write(_add_checksum(json.dumps(self.results).encode()))
-                os.replace(partial, self.file)
-            except BaseException:
-                os.remove(partial)
-                raise
+            with replacing(self.file, sync=False) as draft, open(draft, "wb") as file:
+                file.write(_add_checksum(json.dumps(self.results).encode()))
         except OSError as error:
             logging.getLogger("armnn").debug("Results are not remembered: %s", error)
             return False
@@ -221,7 +219,7 @@ def cache_folder() -> str | None:
 
 
 def _remove_old_files(folder: str) -> None:
-    """Keep the newest cache files. Delete markers and partial files that nobody came back for."""
+    """Keep the newest cache files. Delete markers and drafts that nobody came back for."""
     import re
     import time
 
@@ -229,7 +227,7 @@ def _remove_old_files(folder: str) -> None:
     for entry in list(os.scandir(folder)):
         if re.fullmatch(r"loader-[0-9a-f]{16}\.json", entry.name):
             cache_files.append((entry.stat().st_mtime_ns, entry.path))
-        elif re.fullmatch(r"loader-[0-9a-f]{16}\.json\.[0-9a-f]{12}(\.running)?", entry.name):
+        elif re.fullmatch(r"\.?loader-[0-9a-f]{16}\.json\.[0-9a-f]{12}\.(running|tmp)", entry.name):
             with suppress(FileNotFoundError):
                 if time.time() - entry.stat().st_mtime > _LEFTOVER_SECONDS:
                     os.remove(entry.path)

@@ -5,13 +5,11 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from armnn.errors import BackendUnavailableError
 from armnn.plugins.loader.cache import Cache
 from armnn.plugins.loader.lock import FACTORY, PROBE_VARIABLE, load_lock
 from armnn.plugins.loader.markers import Marker
 from armnn.plugins.loader.report import Candidate, Refusal
 from armnn.plugins.registry import BackendFactory
-from armnn.plugins.signals import passing_signal_errors
 
 _first_loads: dict[str, int] = {}
 
@@ -40,19 +38,22 @@ class GuardedFactory:
 
     def __call__(self) -> Any:
         if not self._is_probed and PROBE_VARIABLE not in os.environ:
-            self._probe_once()
+            from armnn.plugins.signals import passing_signal_errors
+
+            with passing_signal_errors():
+                self._probe_once()
         if self._refusal is not None:
+            from armnn.errors import BackendUnavailableError
+
             error = BackendUnavailableError(str(self._refusal))
             error.add_note(self._refusal.details)
             raise error
-        with Marker(self._cache_file) as marker:
-            marker.note(FACTORY, self.candidate.probe_target)
+        with Marker(self._cache_file, FACTORY, [self.candidate.probe_target]):
             return self.unguarded()
 
     def __repr__(self) -> str:
         return f"<{self.candidate.kind}_factory of {self.candidate.target}>"
 
-    @passing_signal_errors()
     def _probe_once(self) -> None:
         is_locked = load_lock.acquire()
         try:

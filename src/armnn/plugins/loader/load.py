@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, cast
 
-from armnn.errors import BackendLoadError, InvalidArgumentError
+from armnn.plugins import python_signal_handlers
 from armnn.plugins.loader.cache import Cache, third_party_distribution_finders
 from armnn.plugins.loader.contract import EntryModule
 from armnn.plugins.loader.guard import GuardedFactory
@@ -29,7 +29,6 @@ from armnn.plugins.registry.backends import (
     set_model_format,
 )
 from armnn.plugins.registry.declarations import pending, top_package
-from armnn.plugins.signals import passing_signal_errors
 
 if TYPE_CHECKING:
     from armnn.plugins.loader.probe import Probe
@@ -37,7 +36,6 @@ if TYPE_CHECKING:
     from armnn.plugins.loader.selection import Selection
 
 DEFAULT_TIMEOUT = 30.0
-_LONGEST_TIMEOUT = 1e6  # what every platform's timers can hold
 
 _logger = logging.getLogger("armnn")
 _imported: dict[str, str] = {}
@@ -69,11 +67,14 @@ def load_dynamic_backends(
         timeout: Seconds for each backend in that child. By default ARMNN_PROBE_TIMEOUT, or 30.
         observers: Objects whose hooks may refuse a backend, and receive each record.
     """
+    folders = None
+    if registry is not None or paths is not None:
+        from armnn.plugins.loader.arguments import check_registry, find_folders
+
+        check_registry(registry)
+        folders = None if paths is None else find_folders(paths)
     registry = backend_registry() if registry is None else registry
-    if not isinstance(registry, BackendRegistry):
-        raise InvalidArgumentError(f"registry must be a BackendRegistry, not {registry!r}.")
     selection = _select(only, disable, observers)
-    folders = None if paths is None else _find_folders(paths)
     return _Load(BACKEND, registry, selection, folders, isolate, timeout).run(strict=strict)
 
 
@@ -94,17 +95,12 @@ def load_parsers(
 
 def probe_timeout(timeout: float | None) -> float:
     """Return the seconds that a plug-in has in the probe: as given, or else by default."""
-    if timeout is None:
-        text = os.environ.get("ARMNN_PROBE_TIMEOUT", "").strip()
-        try:
-            return probe_timeout(float(text)) if text else DEFAULT_TIMEOUT
-        except ValueError:
-            raise InvalidArgumentError(
-                f"ARMNN_PROBE_TIMEOUT must be a positive number of seconds, not {text!r}."
-            ) from None
-    if not isinstance(timeout, int | float) or not timeout > 0:
-        raise InvalidArgumentError(f"timeout must be a positive number, not {timeout!r}.")
-    return float(min(timeout, _LONGEST_TIMEOUT))
+    text = os.environ.get("ARMNN_PROBE_TIMEOUT", "").strip()
+    if timeout is None and not text:
+        return DEFAULT_TIMEOUT
+    from armnn.plugins.loader.arguments import read_timeout, read_timeout_variable
+
+    return read_timeout_variable(text) if timeout is None else read_timeout(timeout)
 
 
 def ensure_loaded(observers: Iterable[object] = ()) -> None:
@@ -148,10 +144,10 @@ class _Load:
         isolate: str = "new",
         timeout: float | None = None,
     ) -> None:
-        if isolate not in ("new", "always", "never"):
-            raise InvalidArgumentError(
-                f"isolate must be 'new', 'always' or 'never', not {isolate!r}."
-            )
+        if isolate != "new":
+            from armnn.plugins.loader.arguments import check_isolate
+
+            check_isolate(isolate)
         self._kind = kind
         self._report_class = ParserReport if kind == PARSER else LoadReport
         self._registry = registry
@@ -161,8 +157,15 @@ class _Load:
         self._timeout = probe_timeout(timeout)
         self._factories: dict[str, BackendFactory] = {}
 
-    @passing_signal_errors()
     def run(self, strict: bool = False, only_if_first: bool = False) -> LoadReport:
+        if not python_signal_handlers():
+            return self._run(strict, only_if_first)
+        from armnn.plugins.signals import passing_signal_errors
+
+        with passing_signal_errors():
+            return self._run(strict, only_if_first)
+
+    def _run(self, strict: bool, only_if_first: bool) -> LoadReport:
         report = self._report_class((), self._registry, {})
         if load_lock.acquire():
             try:
@@ -174,6 +177,8 @@ class _Load:
         if self._selection and self._kind == BACKEND:
             self._selection.tell_observers(report)
         if strict and problems:
+            from armnn.errors import BackendLoadError
+
             raise BackendLoadError("\n".join(problems), report)
         return report
 
@@ -187,14 +192,12 @@ class _Load:
         pending.entry_modules.update(each.module for each, _ in candidates)
 
         results = []
-        with Marker(cache.file if targets else None) as marker:
+        with Marker(cache.file if targets else None, IMPORT, targets):
             for candidate, refusal in candidates:
                 entry = EntryModule(candidate)
                 if not refusal and probe:
                     refusal = probe.find_refusal(candidate.probe_target)
-                if not refusal:
-                    marker.note(IMPORT, candidate.probe_target)
-                    refusal = self._import_and_register(candidate, entry)
+                refusal = refusal or self._import_and_register(candidate, entry)
                 details = refusal.details if refusal else ""
                 results.append((_describe(candidate, entry, refusal), details))
         report = self._report_class(results, self._registry, self._factories)
@@ -272,7 +275,7 @@ class _Load:
         """Register the factory if the id is free, and return the factory that holds the id."""
         try:
             self._registry.register(backend_id, factory, priority=priority)
-        except InvalidArgumentError:
+        except ValueError:  # the id is taken
             return self._registry.get_factory(backend_id)
         return factory
 
@@ -285,20 +288,6 @@ def _select(
     from armnn.plugins.loader.selection import Selection
 
     return Selection(only, disable, observers)
-
-
-def _find_folders(paths: object) -> list[str]:
-    entries = paths if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
-    folders = []
-    for entry in entries:
-        if not isinstance(entry, str | os.PathLike):
-            raise InvalidArgumentError(f"paths must be a folder or a list of them, not {paths!r}.")
-        folder = os.path.abspath(os.path.expanduser(entry))
-        if os.path.exists(folder):
-            folders.append(folder)
-        else:
-            _logger.warning("%s in paths= does not exist.", folder)
-    return list(dict.fromkeys(folders))
 
 
 def _forget_folder_listings() -> None:

@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Self
 
-from armnn.errors import InvalidArgumentError
-
 if TYPE_CHECKING:
     from armnn.plugins.registry.profiling import ProfilingService
 
@@ -50,11 +48,11 @@ class BackendRegistry:
     def register(self, id: str, factory: BackendFactory, *, priority: int = 0) -> None:
         """Register a factory without calling it. A higher priority is preferred by default."""
         if not isinstance(id, str) or not id:
-            raise InvalidArgumentError(f"A backend id must be a non-empty string, not {id!r}.")
+            raise _invalid_argument(f"A backend id must be a non-empty string, not {id!r}.")
         if not callable(factory):
-            raise InvalidArgumentError(f"The factory of {id!r} must be callable, not {factory!r}.")
+            raise _invalid_argument(f"The factory of {id!r} must be callable, not {factory!r}.")
         if not isinstance(priority, int):
-            raise InvalidArgumentError(f"The priority of {id!r} must be an int, not {priority!r}.")
+            raise _invalid_argument(f"The priority of {id!r} must be an int, not {priority!r}.")
         with self._lock:
             _add(self._contents.factories, id, (factory, priority), "factory")
         self._count("backends_registered")
@@ -185,7 +183,7 @@ class BackendRegistry:
             from armnn.plugins.registry.names import did_you_mean
 
             suggestion = did_you_mean(str(id), self.get_backend_ids())
-            raise InvalidArgumentError(
+            raise _invalid_argument(
                 f"No backend {id!r} is registered.{suggestion} "
                 f"Registered: {self.get_backend_ids_as_string() or 'none'}."
             )
@@ -241,11 +239,17 @@ def awaits_first_load(registry: BackendRegistry) -> bool:
         return registry._contents.load_report is None and not registry._put_aside
 
 
+def _invalid_argument(message: str) -> Exception:
+    from armnn.errors import InvalidArgumentError  # a warm start has no time for this import
+
+    return InvalidArgumentError(message)
+
+
 def _add(table: dict[str, Any], id: str, value: object, kind: str) -> None:
     if value is None:
-        raise InvalidArgumentError(f"The {kind} of {id!r} must not be None.")
+        raise _invalid_argument(f"The {kind} of {id!r} must not be None.")
     if id in table:
-        raise InvalidArgumentError(
+        raise _invalid_argument(
             f"{id!r} is already registered with another {kind}. Deregister that one first."
         )
     table[id] = value

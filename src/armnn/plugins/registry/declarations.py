@@ -11,7 +11,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from armnn.errors import InvalidArgumentError
 from armnn.plugins.registry.backends import backend_registry, replace_factory
 
 _T = TypeVar("_T")
@@ -78,6 +77,7 @@ def register_backend(backend_class: _BackendClass) -> _BackendClass:
 
     A class that is defined again, as in a notebook, replaces the old one.
     """
+    from armnn.errors import InvalidArgumentError
     from armnn.plugins.registry.operations import Origin
 
     backend_id = getattr(backend_class, "id", None)
