@@ -6,7 +6,7 @@ Names are imported on first use, so that loading backends costs neither numpy no
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from armnn.plugins.registry.version import __version__ as __version__
+from armnn.plugins import __version__ as __version__
 
 __all__ = [
     "BACKEND_API_VERSION",
@@ -78,11 +78,11 @@ __all__ = [
     "tune",
 ]
 
-# Cheapest first. Each needs only those before it, so the search imports nothing heavy in vain.
+# The warm start's first, then the cheapest, so the search imports nothing heavy in vain.
 _MODULES = (
-    "errors",
     "plugins.registry",
     "plugins.loader",
+    "errors",
     "ir.graph",
     "backend",
     "ir.plan",

@@ -75,3 +75,23 @@ def test_warnings_and_rejections(site, caplog, monkeypatch):
 def test_bad_arguments_are_named(arguments):
     with pytest.raises(armnn.InvalidArgumentError, match=next(iter(arguments))):
         armnn.load_dynamic_backends(armnn.BackendRegistry(), **arguments)
+
+
+def test_one_text_may_name_several(site):
+    site.install("Other")
+    assert set(site.start(disable="Good, Other,").statuses.values()) == {"disabled"}
+
+
+def test_a_variable_sets_the_time_limit_unless_the_argument_does(site):
+    site.good.uninstall()
+    site.install("Hangs", before="import time; time.sleep(600)")
+    variables = {"ARMNN_PROBE_TIMEOUT": " 0.2"}
+    assert "within 0.2 s" in site.start(environment=variables)["Hangs"]["reason"]
+    assert "within 0.3 s" in site.start(environment=variables, timeout=0.3)["Hangs"]["reason"]
+
+
+@pytest.mark.parametrize("text", ["soon", "0", "-1", "nan"])
+def test_a_bad_time_limit_names_its_variable(monkeypatch, text):
+    monkeypatch.setenv("ARMNN_PROBE_TIMEOUT", text)
+    with pytest.raises(armnn.InvalidArgumentError, match=f"ARMNN_PROBE_TIMEOUT .* '{text}'"):
+        armnn.load_dynamic_backends(armnn.BackendRegistry())

@@ -97,12 +97,13 @@ def test_a_damaged_or_unwritable_cache_only_costs_time(site):
 
 def test_old_files_do_not_pile_up_and_those_of_others_stay(site):
     site.cache.mkdir()
-    for name in ["notes.json", *(f"loader-{number:016x}.json" for number in range(100))]:
+    others = ["notes.json", "loader-settings-of-mine.json", f"loader-{0:016x}.json.bak"]
+    for name in [*others, *(f"loader-{number:016x}.json" for number in range(100))]:
         (site.cache / name).touch()
         os.utime(site.cache / name, (1, 1))
     site.start()
     assert len(list(site.cache.iterdir())) < 30
-    assert (site.cache / "notes.json").exists()
+    assert all((site.cache / name).exists() for name in others)
     assert site.start().processes == 0
 
 

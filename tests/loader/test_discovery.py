@@ -91,3 +91,26 @@ def test_the_applications_own_metadata_calls_still_work(site):
             answer([metadata.version("armnn-backend-good"), "Good" in names])
     """
     assert site.run(application) == ["1.0", True]
+
+
+def test_metadata_is_read_by_its_specifications(site):
+    site.install("Folded", requires=["armnn-core>=1.0,\n <9"])
+    site.install("FoldedNewer", requires=["\n\tarmnn-core (>=1.0,\r\n\t>=9) ;\n os_name != 'x'"])
+    (site.install("Spaced").info / "METADATA").write_text("name:\n  spaced \nVERSION: 2.0 \n")
+    for name in ("One", "Two"):  # old tools did not replace the hyphens
+        site.install(name).info.rename(site.folder / f"armnn-backend-{name}-1.0.dist-info")
+    text = "\ufeff; a note\r\n[armnn.backends]\r\n# another\r\nIni =\r\n  armnn_backend_ini [gpu]"
+    (site.install("Ini").info / "entry_points.txt").write_bytes(text.encode())
+    start = site.start()
+    others = dict.fromkeys(["Folded", "Good", "Ini", "One", "Spaced", "Two"], "loaded")
+    assert start.statuses == others | {"FoldedNewer": "incompatible"}
+    assert [start["Spaced"][key] for key in ("distribution", "distribution_version")] == [
+        "spaced",
+        "2.0",
+    ]
+
+
+def test_a_metadata_folder_in_upper_case_is_seen_also_by_a_warm_start(site):
+    site.start()
+    site.install("Upper").info.rename(site.folder / "ARMNN_BACKEND_UPPER-1.0.DIST-INFO")
+    assert site.start().statuses == {"Good": "loaded", "Upper": "loaded"}

@@ -3,13 +3,15 @@ import subprocess
 
 import pytest
 
-from tests.support.distributions import installed_plugins
+from tests.support.distributions import installed_plugins, write_parser
 from tests.support.models import model_from
 
 APPLICATION = """
 import json, sys
 import armnn
+from armnn.plugins.loader import load_parsers
 
+assert load_parsers().factories["Flat"]() == "a parser of Flat"
 report = armnn.load_dynamic_backends()
 with armnn.Session(sys.argv[1], backends=["Scaled", "CpuRef"], strict=True) as session:
     result = session.run({"x": [-1.0, 2.0]})["y"].tolist()
@@ -39,6 +41,7 @@ def test_a_frozen_application_finds_its_backends(site):
         after="def backend_factory():\n    from .backend import Scaled\n    return Scaled()",
         modules={"backend.py": BACKEND, "sign.txt": "-1"},
     )
+    write_parser(site.folder, "Flat")
     site.install("Crashes", before="import os; os.abort()")
     (site.root / "application.py").write_text(APPLICATION)
     model = model_from("(float[2] x) => (float[2] y) { t = Neg(x)\n y = Relu(t) }")

@@ -100,6 +100,23 @@ def write_backend(
     return InstalledBackend(info, Path(folder, package))
 
 
+def write_parser(folder, name, after=""):
+    """Write `armnn-parser-<name>`, and return its one module's file. `after` is further code."""
+    module = f"armnn_parser_{name.lower()}"
+    source = (
+        f"def get_parser_id(): return {name!r}\n"
+        "def get_version(): return (1, 2)\n"
+        f"def parser_factory(): return 'a parser of {name}'\n"
+    )
+    write_distribution(
+        folder,
+        f"armnn-parser-{name.lower()}",
+        entry_points=f"[armnn.parsers]\n{name} = {module}\n",
+        files={f"{module}.py": source + after},
+    )
+    return Path(folder, f"{module}.py")
+
+
 _PRELUDE = """
 import dataclasses, functools, json, os, sys
 import armnn

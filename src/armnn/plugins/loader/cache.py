@@ -5,21 +5,18 @@ and `stat` show those files unchanged. A missing, damaged or unwritable file onl
 """
 
 import json
-import logging
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from armnn.plugins import __version__
 from armnn.plugins.loader.lock import IMPORT
 from armnn.plugins.loader.markers import find_abandoned_markers
 from armnn.plugins.loader.report import Candidate
-from armnn.plugins.registry.version import __version__
 
 _FORMAT = 4  # raise it when the contents of the file change their meaning
-_MOST_FILES = 24
-_LEFTOVER_SECONDS = 30 * 24 * 3600
 _METADATA_SUFFIXES = ("dist-info", "egg-info")
 _LINKER_VARIABLES = ("LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH")
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -83,23 +80,13 @@ class Cache:
                 self.has_changes = True
 
     def save(self) -> bool:
-        """Replace the file atomically if the results have changed. Return False if that fails."""
+        """Write the results if they have changed. Return False if that fails."""
         if not self.has_changes or self.file is None:
             return True
-        from armnn.plugins.files import replacing
+        from armnn.plugins.loader.cache_writer import write_cache_file
 
         self.has_changes = False
-        folder = os.path.dirname(self.file)
-        try:
-            os.makedirs(folder, mode=0o700, exist_ok=True)
-            with replacing(self.file, sync=False) as draft, open(draft, "wb") as file:
-                file.write(_add_checksum(json.dumps(self.results).encode()))
-        except OSError as error:
-            logging.getLogger("armnn").debug("Results are not remembered: %s", error)
-            return False
-        with suppress(OSError):  # another start is deleting them too
-            _remove_old_files(folder)
-        return True
+        return write_cache_file(self.file, _add_checksum(json.dumps(self.results).encode()))
 
     def _read(self) -> bytes | None:
         try:
@@ -216,20 +203,3 @@ def cache_folder() -> str | None:
     else:
         folder = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return os.path.join(folder, "armnn") if os.path.isabs(folder) else None
-
-
-def _remove_old_files(folder: str) -> None:
-    """Keep the newest cache files. Delete markers and drafts that nobody came back for."""
-    import re
-    import time
-
-    cache_files = []
-    for entry in list(os.scandir(folder)):
-        if re.fullmatch(r"loader-[0-9a-f]{16}\.json", entry.name):
-            cache_files.append((entry.stat().st_mtime_ns, entry.path))
-        elif re.fullmatch(r"\.?loader-[0-9a-f]{16}\.json\.[0-9a-f]{12}\.(running|tmp)", entry.name):
-            with suppress(FileNotFoundError):
-                if time.time() - entry.stat().st_mtime > _LEFTOVER_SECONDS:
-                    os.remove(entry.path)
-    for _, path in sorted(cache_files)[:-_MOST_FILES]:
-        os.remove(path)

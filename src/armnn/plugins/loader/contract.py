@@ -5,8 +5,9 @@ from importlib import import_module
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
+from armnn.plugins import API_VERSION
 from armnn.plugins.loader.report import Candidate, Refusal
-from armnn.plugins.registry import BACKEND_API_VERSION, BackendFactory, BackendVersion
+from armnn.plugins.registry import BackendFactory
 
 _MISSING = object()
 
@@ -20,7 +21,7 @@ class EntryModule:
         self._candidate = candidate
         self._id_function = f"get_{candidate.kind}_id"
         self._factory_function = f"{candidate.kind}_factory"
-        self.api_version: BackendVersion | None = None
+        self.api_version: tuple[int, int] | None = None
         self.id: str | None = None
         self.priority = 0
         self.model_format: str | None = None
@@ -85,19 +86,11 @@ class EntryModule:
                 f"get_version() returned {version!r:.80}",
                 "return a tuple of two non-negative ints, such as (1, 2)",
             )
-        self.api_version = theirs = BackendVersion(*version)
-        ours = BACKEND_API_VERSION
-        if theirs.major != ours.major or theirs.minor > ours.minor:
-            distribution = self._candidate.distribution
-            remedy = (
-                f"Upgrade armnn-core, or install an older {distribution}."
-                if theirs > ours
-                else f"Upgrade {distribution}."
-            )
-            raise Refusal(
-                "incompatible",
-                f"It is written for Backend API {theirs}, and this host has {ours}. {remedy}",
-            )
+        self.api_version = major, minor = version
+        if major != API_VERSION[0] or minor > API_VERSION[1]:
+            from armnn.plugins.loader.remedies import explain_incompatibility
+
+            raise explain_incompatibility(self._candidate, self.api_version)
 
     def _check_id(self, declared_id: object) -> str:
         if (

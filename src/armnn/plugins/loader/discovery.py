@@ -12,10 +12,10 @@ from typing import Any
 from importlib_metadata import Distribution, DistributionFinder, EntryPoint, PathDistribution
 
 from armnn.errors import describe
+from armnn.plugins import __version__
 from armnn.plugins.loader.cache import Cache, signature, third_party_distribution_finders
 from armnn.plugins.loader.report import BACKEND, ENTRY_POINT_GROUPS, Candidate, Refusal
 from armnn.plugins.loader.selection import normalize
-from armnn.plugins.registry.version import __version__
 
 _CORE_REQUIREMENT = re.compile(r"\s*armnn[-_.]+core(?![\w.-])", re.IGNORECASE)
 _METADATA_FOLDERS = (".dist-info", ".egg-info")

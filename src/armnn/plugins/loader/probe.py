@@ -234,7 +234,7 @@ class Probe:
         return Refusal(
             "timed_out",
             f"{_ACTIVITY[self._phase]} did not finish within {timeout:g} s in a child process. "
-            "Check its driver, raise the timeout, or uninstall it. "
+            "Check its driver, raise the timeout with ARMNN_PROBE_TIMEOUT, or uninstall it. "
             "`armnn backends --check --verbose` tries again and shows where it hangs.",
             details,
         )

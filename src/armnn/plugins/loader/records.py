@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 from types import SimpleNamespace
+from typing import Any
 
 from armnn.plugins.registry import BackendVersion
 
@@ -33,3 +34,9 @@ class LoadRecord(SimpleNamespace):
     status: LoadStatus
     reason: str
     """The cause and the remedy. Empty for a backend that is loaded."""
+
+
+def make_record(fields: dict[str, Any]) -> LoadRecord:
+    """Return the record for the plain values that a load keeps."""
+    version = fields["api_version"] and BackendVersion(*fields["api_version"])
+    return LoadRecord(**fields | {"api_version": version, "status": LoadStatus(fields["status"])})

@@ -1,4 +1,4 @@
-"""Writes the cause and the remedy for a plug-in that raised, or whose id is taken."""
+"""The cause and the remedy for a plug-in that raised, is incompatible or is a duplicate."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 from armnn.errors import describe
 from armnn.plugins.loader.guard import GuardedFactory
 from armnn.plugins.loader.report import Candidate, Refusal
-from armnn.plugins.registry import BackendFactory
+from armnn.plugins.registry import BACKEND_API_VERSION, BackendFactory, BackendVersion
 from armnn.plugins.registry.declarations import top_package
 
 
@@ -21,6 +21,18 @@ def explain_failure(candidate: Candidate, activity: str, error: BaseException) -
         cause = type(error).__name__
     reason = f"{activity} raised {cause.rstrip('.')}. {_find_remedy(candidate, error)}"
     return Refusal("failed", reason, "".join(traceback.format_exception(error)))
+
+
+def explain_incompatibility(candidate: Candidate, version: tuple[int, int]) -> Refusal:
+    """Return the refusal of a plug-in that is written for another Backend API."""
+    theirs, ours = BackendVersion(*version), BACKEND_API_VERSION
+    remedy = (
+        f"Upgrade armnn-core, or install an older {candidate.distribution}."
+        if theirs > ours
+        else f"Upgrade {candidate.distribution}."
+    )
+    reason = f"It is written for Backend API {theirs}, and this host has {ours}. {remedy}"
+    return Refusal("incompatible", reason)
 
 
 def explain_duplicate(backend_id: str, holder: BackendFactory) -> Refusal:

@@ -77,10 +77,9 @@ class LoadReport:
                 self._registry.deregister(backend_id)
 
     def __iter__(self) -> "Iterator[LoadRecord]":
-        from armnn.plugins.loader.records import LoadRecord, LoadStatus
+        from armnn.plugins.loader.records import make_record
 
-        for fields, _ in self._results:
-            yield LoadRecord(**fields | {"status": LoadStatus(fields["status"])})
+        return (make_record(fields) for fields, _ in self._results)
 
     def __len__(self) -> int:
         return len(self._results)

@@ -9,8 +9,6 @@ from armnn.plugins.registry.backends import (
     BackendRegistry,
     backend_registry,
 )
-from armnn.plugins.registry.declarations import declare_operation, register_backend
-from armnn.plugins.registry.version import BACKEND_API_VERSION, BackendVersion
 
 __all__ = [
     "BACKEND_API_VERSION",
@@ -32,19 +30,25 @@ __all__ = [
 
 # What a warm start does not need is imported on first use.
 _LAZY_NAMES = {
+    "BACKEND_API_VERSION": "version",
+    "BackendVersion": "version",
     "OperationRegistry": "operations",
     "ProfilingService": "profiling",
+    "declare_operation": "decorators",
     "did_you_mean": "names",
     "environment_list": "names",
     "nearest": "names",
     "operation_registry": "operations",
+    "register_backend": "decorators",
     "split_names": "names",
 }
 
 if TYPE_CHECKING:
+    from armnn.plugins.registry.decorators import declare_operation, register_backend
     from armnn.plugins.registry.names import did_you_mean, environment_list, nearest, split_names
     from armnn.plugins.registry.operations import OperationRegistry, operation_registry
     from armnn.plugins.registry.profiling import ProfilingService
+    from armnn.plugins.registry.version import BACKEND_API_VERSION, BackendVersion
 else:
 
     def __getattr__(name: str) -> object:

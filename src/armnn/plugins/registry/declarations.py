@@ -8,13 +8,7 @@ effect when one of these backends is loaded.
 import sys
 import threading
 from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeVar
-
-from armnn.plugins.registry.backends import backend_registry, replace_factory
-
-_T = TypeVar("_T")
-_BackendClass = TypeVar("_BackendClass", bound=type)
+from typing import Any
 
 
 class _Pending:
@@ -28,7 +22,7 @@ class _Pending:
         self._kernels: list[tuple[set[str], str, Callable[[], None]]] = []
         self._classes: list[tuple[set[str], str, Any]] = []
 
-    def collect(self, entry_module: str, run_import: Callable[[], _T]) -> _T:
+    def collect(self, entry_module: str, run_import: "Callable[[], str]") -> str:
         """Run an import, and hold back its declarations from the registries."""
         self._importer[threading.get_ident()] = entry_module
         try:
@@ -48,7 +42,7 @@ class _Pending:
         self._kernels = [each for each in self._kernels if entry_module not in each[0]]
         return [declared for owners, _, declared in self._classes if entry_module in owners]
 
-    def hold_kernel(self, module: str, add: Callable[[], None]) -> bool:
+    def hold_kernel(self, module: str, add: "Callable[[], None]") -> bool:
         owners = self._find_owners(module)
         if is_held := bool(owners) and owners.isdisjoint(self._loaded):
             self._kernels.append((owners, module, add))
@@ -72,47 +66,6 @@ class _Pending:
 pending = _Pending()
 
 
-def register_backend(backend_class: _BackendClass) -> _BackendClass:
-    """Register a `Backend` class under its `id` in the process-wide registry. A decorator.
-
-    A class that is defined again, as in a notebook, replaces the old one.
-    """
-    from armnn.errors import InvalidArgumentError
-    from armnn.plugins.registry.operations import Origin
-
-    backend_id = getattr(backend_class, "id", None)
-    if not isinstance(backend_class, type) or not isinstance(backend_id, str) or not backend_id:
-        raise InvalidArgumentError(
-            f"@register_backend needs a Backend class with an id, not {backend_class!r}."
-        )
-    if pending.hold_class(Origin().module, backend_class):
-        return backend_class
-    registry = backend_registry()
-    holder = registry.get_factory(backend_id) if backend_id in registry else None
-    if top_package(getattr(holder, "entry_module", "")) == top_package(backend_class.__module__):
-        return backend_class  # its entry point holds the id, and the factory has imported this
-    if isinstance(holder, type) and _is_defined_again(holder, backend_class):
-        replace_factory(registry, backend_id, backend_class)
-    else:
-        registry.register(backend_id, backend_class)
-    return backend_class
-
-
-def declare_operation(name: str, target: str, kernel: Any, constraints: Any) -> None:
-    """Add a kernel to the process-wide operation registry, now or once its backend is loaded."""
-    from armnn.plugins.registry.operations import Origin, operation_registry
-
-    origin = Origin()
-    add = partial(operation_registry()._add, name, target, kernel, constraints, origin)
-    if not callable(kernel) or not pending.hold_kernel(origin.module, add):
-        add()
-
-
 def top_package(module_name: str) -> str:
     """Return the first part of a dotted name."""
     return module_name.partition(".")[0]
-
-
-def _is_defined_again(old: type, new: type) -> bool:
-    has_same_name = (old.__module__, old.__qualname__) == (new.__module__, new.__qualname__)
-    return has_same_name and old is not new

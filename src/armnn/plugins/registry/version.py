@@ -1,8 +1,9 @@
-"""The versions of the distribution and of the Backend API."""
+"""The version of the Backend API."""
 
 from typing import NamedTuple
 
-__version__ = "1.1.0"
+from armnn.plugins import API_VERSION
+from armnn.plugins import __version__ as __version__
 
 
 class BackendVersion(NamedTuple):
@@ -15,4 +16,4 @@ class BackendVersion(NamedTuple):
         return f"{self.major}.{self.minor}"
 
 
-BACKEND_API_VERSION = BackendVersion(major=1, minor=2)
+BACKEND_API_VERSION = BackendVersion(*API_VERSION)

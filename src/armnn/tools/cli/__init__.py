@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from armnn.errors import ArmNNError
-from armnn.plugins.registry.version import __version__
+from armnn.plugins import __version__
 from armnn.tools.cli.terminal import log_warnings, printable, with_notes
 
 _COMMANDS = (
