@@ -97,7 +97,7 @@ class Compiler:
         return model
 
     def _refuse_narrow_types_at_the_edge(self, part: armnn.SubgraphView) -> None:
-        """Give back the layers that would need bfloat16, float8 or int4 to cross it."""
+        """Refuse the layers that would need bfloat16, float8 or int4 to enter or leave the part."""
 
         def is_narrow(tensor: armnn.TensorInfo) -> bool:
             dtype = self.dtype_of(tensor)
@@ -111,11 +111,11 @@ class Compiler:
             for tensor in _values_of(layer):
                 if is_narrow(tensor) and tensor.name not in part.constants:
                     users.setdefault(tensor.name, []).append(layer)
-        crossing, refused = [first], []
-        while crossing:
-            for layer in users.pop(crossing.pop().name, ()):
+        waiting, refused = [first], []
+        while waiting:
+            for layer in users.pop(waiting.pop().name, ()):
                 refused.append(layer)
-                crossing += _values_of(layer)
+                waiting += _values_of(layer)
         raise armnn.UnsupportedLayerError(
             f"ONNX Runtime cannot exchange {self.dtype_of(first)} ({first.name!r}) with NumPy",
             layers=list(dict.fromkeys(refused)),
@@ -128,8 +128,10 @@ def _name_open_sizes(model: onnx.ModelProto, part: armnn.SubgraphView) -> None:
     The engine fuses such a sum with its norm only if the operands' sizes have the same names.
     """
     norms = (layer for layer in part if layer.op == "LayerNormalization")
-    sums = [maker for norm in norms if (maker := norm.producers[0]) and maker.op == "Add"]
-    sums += [maker for add in sums for maker in add.producers if maker and maker.op == "Add"]
+    sums = [producer for norm in norms if (producer := norm.producers[0]) and producer.op == "Add"]
+    sums += [
+        producer for add in sums for producer in add.producers if producer and producer.op == "Add"
+    ]
     operands = {t.name for add in sums for t in add.inputs if t and t.shape and None in t.shape}
     if operands:
         inferred = shape_inference.infer_shapes(model).graph.value_info
@@ -174,7 +176,7 @@ def _save_optimized(
 
 
 def _loads(data: bytearray, settings: Settings) -> bool:
-    """It may write a body that it then refuses."""
+    """ONNX Runtime may write an optimized body that it then refuses to load."""
     try:
         saved.load(data, settings)
     except RefusedError:

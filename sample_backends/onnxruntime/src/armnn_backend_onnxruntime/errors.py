@@ -6,7 +6,7 @@ import armnn
 
 from .native import engine
 
-# They have no common base.
+# ONNX Runtime's exceptions have no common base class.
 ENGINE_ERRORS: tuple[type[Exception], ...] = (
     RuntimeError,
     TypeError,

@@ -8,7 +8,7 @@ from .native import VERSION
 
 _LARGEST = 2**31 - 1
 _MOST_LAYERS_TRACED = 64
-_SIZE_MAKERS = frozenset({"ArgMax", "ArgMin", "NonZero", "Shape", "Size"})
+_SIZE_PRODUCERS = frozenset({"ArgMax", "ArgMin", "NonZero", "Shape", "Size"})
 _PASSING_ON_FIRST_INPUT = frozenset(
     {"Cast", "Div", "Expand", "Gather", "Identity", "Neg", "ReduceMax", "ReduceProd", "ReduceSum"}
     | {"Reshape", "Slice", "Split", "Squeeze", "Unsqueeze"}
@@ -25,25 +25,25 @@ def is_small(layer: armnn.Layer, index: int) -> bool:
     traced: set[armnn.Layer] = set()
     while waiting and len(traced) <= _MOST_LAYERS_TRACED:
         reader, position = waiting.pop()
-        tensor, maker = reader.inputs[position], reader.producers[position]
+        tensor, producer = reader.inputs[position], reader.producers[position]
         if (constant := reader.constant(position)) is not None:
             if not (np.abs(constant.astype(np.float64)) <= _LARGEST).all():
                 return False
-        elif maker in traced or (tensor and _is_narrow_integer(tensor)):
+        elif producer in traced or (tensor and _is_narrow_integer(tensor)):
             continue
-        elif maker is None or maker.domain != "":
+        elif producer is None or producer.domain != "":
             return False
-        elif maker.op in _PASSING_ON_FIRST_INPUT or maker.op in _COMBINING_ALL_INPUTS:
-            traced.add(maker)
-            count = len(maker.inputs) if maker.op in _COMBINING_ALL_INPUTS else 1
-            waiting += [(maker, position) for position in range(count)]
-        elif maker.op not in _SIZE_MAKERS:
+        elif producer.op in _PASSING_ON_FIRST_INPUT or producer.op in _COMBINING_ALL_INPUTS:
+            traced.add(producer)
+            count = len(producer.inputs) if producer.op in _COMBINING_ALL_INPUTS else 1
+            waiting += [(producer, position) for position in range(count)]
+        elif producer.op not in _SIZE_PRODUCERS:
             return False
     return not waiting
 
 
 def survives_conversion_to_uint8(layer: armnn.Layer) -> bool:
-    """Up to 1.28 it aborts on int8 weights without a zero point, to dequantize or multiply."""
+    """ONNX Runtime up to 1.28 aborts on int8 weights that have no zero point."""
     index = int(layer.op == "MatMulInteger")
     weights = layer.constant(index)
     is_int8 = weights is not None and weights.dtype == np.int8

@@ -12,7 +12,7 @@ from .rulebook import DTypes, known_doubt, known_fault
 @known_fault.add("TreeEnsemble")
 def _swapped_transforms(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if layer.attributes["post_transform"] in (1, 2):
-        return "it swaps the numbers of the softmax and the logistic function"
+        return "ONNX Runtime swaps the numbers of the softmax and the logistic function"
     return None
 
 
@@ -21,7 +21,7 @@ def _two_classes_scored_apart(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     attributes = layer.attributes
     labels = attributes.get("classlabels_int64s") or attributes.get("classlabels_strings", ())
     if len(labels) == 2 and (any(attributes["class_ids"]) or len(_base_values(layer)) == 2):
-        return "with two classes, it gives the right label only if the first has all the weights"
+        return "with two classes, ONNX Runtime is right only if the first has all the weights"
     return None
 
 
@@ -31,7 +31,7 @@ def _base_value_without_a_weight(layer: armnn.Layer, dtypes: DTypes) -> str | No
     weights_of_all = attributes["n_targets"] * list(attributes["nodes_modes"]).count("LEAF")
     is_sparse = attributes["n_targets"] > 1 and len(attributes["target_ids"]) < weights_of_all
     if is_sparse and any(_base_values(layer)):
-        return "it drops the base value of a target to which no reached leaf adds"
+        return "ONNX Runtime drops the base value of a target to which no reached leaf adds"
     return None
 
 
@@ -42,5 +42,5 @@ def _base_values(layer: armnn.Layer) -> Any:
 @known_doubt.add("LabelEncoder")
 def _nan_as_a_key(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if layer.since_version == 2 and np.isnan(layer.attributes.get("keys_floats", ())).any():
-        return "it never finds the key NaN"
+        return "ONNX Runtime never finds the key NaN"
     return None

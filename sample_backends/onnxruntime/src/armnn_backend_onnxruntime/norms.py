@@ -2,11 +2,11 @@
 
 import armnn
 
-from .patterns import has_rank, last_size, makers_of, other_operand, readers_of, shape_of
+from .patterns import consumers_of, has_rank, last_size, other_operand, producers_of, shape_of
 
 
 def is_plain_layer_norm(norm: armnn.Layer) -> bool:
-    """Tell whether it is over the last axis, which nothing that would be fused with it widens."""
+    """Tell whether the norm is over the last axis, and no fused neighbour widens that axis."""
     source, *parameters = norm.inputs
     sums = _sums_into(norm, 0)
     sums += [earlier for last in sums for index in (0, 1) for earlier in _sums_into(last, index)]
@@ -18,12 +18,12 @@ def is_plain_layer_norm(norm: armnn.Layer) -> bool:
 
 
 def _sums_into(layer: armnn.Layer, index: int) -> list[armnn.Layer]:
-    return [maker for maker in makers_of(layer, index) if maker.op == "Add"]
+    return [producer for producer in producers_of(layer, index) if producer.op == "Add"]
 
 
 def mean_is_safe_to_fuse(mean: armnn.Layer) -> bool:
     """A fused norm subtracts a mean or adds to one. Each mean that is so used must be exact."""
-    for reader in readers_of(mean):
+    for reader in consumers_of(mean):
         if reader.op in ("Add", "Sub") and mean not in reader.producers:
             return False
         if reader.op == "Sub" and not _centres(reader, mean):
@@ -38,7 +38,7 @@ def _centres(difference: armnn.Layer, mean: armnn.Layer) -> bool:
 
 
 def _is_variance_of_a_norm(mean: armnn.Layer, adding: armnn.Layer) -> bool:
-    """Test `x / Sqrt(mean(x ** 2) + epsilon) * gain + bias`, as far as it is there."""
+    """Test `x / Sqrt(mean(x ** 2) + epsilon) * gain + bias`, or as much of it as exists."""
     square = mean.producers[0]
     if not (square and square.op == "Pow" and _is_mean_of_last_axis(mean)):
         return False
@@ -54,12 +54,12 @@ def _is_variance_of_a_norm(mean: armnn.Layer, adding: armnn.Layer) -> bool:
 def _divides(division: armnn.Layer, source: armnn.TensorInfo | None) -> bool:
     if division.op != "Div" or division.inputs[0] != source:
         return False
-    scalings = [layer for layer in readers_of(division) if layer.op == "Mul"]
+    scalings = [layer for layer in consumers_of(division) if layer.op == "Mul"]
     return all(
         _applies_one_for_each(scaling, division, source)
         and all(
             _applies_one_for_each(layer, scaling, source)
-            for layer in readers_of(scaling)
+            for layer in consumers_of(scaling)
             if layer.op == "Add"
         )
         for scaling in scalings
@@ -67,10 +67,10 @@ def _divides(division: armnn.Layer, source: armnn.TensorInfo | None) -> bool:
 
 
 def _applies_one_for_each(
-    layer: armnn.Layer, maker: armnn.Layer, source: armnn.TensorInfo | None
+    layer: armnn.Layer, producer: armnn.Layer, source: armnn.TensorInfo | None
 ) -> bool:
-    operand = layer.inputs[other_operand(layer, maker)]
-    return maker in layer.producers and _has_one_for_each(operand, source)
+    operand = layer.inputs[other_operand(layer, producer)]
+    return producer in layer.producers and _has_one_for_each(operand, source)
 
 
 def _has_one_for_each(parameter: armnn.TensorInfo | None, source: armnn.TensorInfo | None) -> bool:

@@ -1,6 +1,6 @@
 """Which of ONNX Runtime's graph optimizations may not run on a part.
 
-Its fusions match on operators, and pass over axes, broadcasts and the order of operands. So one
+Its fusions match operators, and ignore axes, broadcasts and the order of operands. So one
 that is known to misfire runs only if every layer that it could take in is in the exact pattern.
 """
 
@@ -11,7 +11,7 @@ import armnn
 
 from .integers import survives_conversion_to_uint8
 from .norms import is_plain_layer_norm, mean_is_safe_to_fuse
-from .patterns import has_rank, last_size, makers_of, may_sum_nothing, readers_of, shape_of
+from .patterns import consumers_of, has_rank, last_size, may_sum_nothing, producers_of, shape_of
 
 # These gain too little to be worth a test of their pattern.
 _ALWAYS = (
@@ -32,7 +32,7 @@ def faulty_optimizers(part: armnn.SubgraphView) -> set[str]:
         if not all(guard.is_safe(layer) for op in guard.ops.split() for layer in by_op.get(op, ())):
             faulty.update(guard.fusions.split())
     if "QuantizeLinear" in by_op and "Transpose" in by_op:
-        # Moving one past the other, they may quantize a value for all of its readers.
+        # When these move a Transpose past a quantization, they may quantize for all readers.
         faulty |= {"TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider"}
     return faulty
 
@@ -47,24 +47,26 @@ def _layers_and_inner_layers(part: armnn.SubgraphView) -> Iterator[armnn.Layer]:
 def _has_no_vector_beside_a_transpose(product: armnn.Layer) -> bool:
     """The fusion would forget to transpose the other operand."""
     return not any(
-        maker.op == "Transpose"
+        producer.op == "Transpose"
         for index, shape in enumerate(map(shape_of, product.inputs))
         if shape is None or len(shape) == 1
-        for maker in makers_of(product, 1 - index)
+        for producer in producers_of(product, 1 - index)
     )
 
 
 def _is_scaled_and_biased_by_column(product: armnn.Layer) -> bool:
-    """Test `Add(Mul(Cast(product), Mul(scalar, scales)), bias)`, as far as it is there."""
+    """Test `Add(Mul(Cast(product), Mul(scalar, scales)), bias)`, or as much of it as exists."""
     by_column = (last_size(product.inputs[1]),)
     if not has_rank(product.inputs[1], 2):
         return False
-    for scaling in (layer for layer in readers_of(product) if layer.op == "Mul"):
-        for scales in (maker for maker in scaling.producers if maker and maker.op == "Mul"):
+    for scaling in (layer for layer in consumers_of(product) if layer.op == "Mul"):
+        for scales in (
+            producer for producer in scaling.producers if producer and producer.op == "Mul"
+        ):
             first, second = map(shape_of, scales.inputs)
             if first not in ((), (1,)) or second not in ((), (1,), by_column):
                 return False
-        for adding in (layer for layer in readers_of(scaling) if layer.op == "Add"):
+        for adding in (layer for layer in consumers_of(scaling) if layer.op == "Add"):
             if any(c is not None and c.shape != by_column for c in map(adding.constant, (0, 1))):
                 return False
     return True
@@ -86,14 +88,14 @@ def _keeps_the_order_of_values(quantize: armnn.Layer) -> bool:
 
 def _pads_for_no_maximum(pad: armnn.Layer) -> bool:
     """Up to 1.30 the zeros become the pool's own padding, which is minus infinity."""
-    return all(reader.op != "MaxPool" for reader in readers_of(pad))
+    return all(reader.op != "MaxPool" for reader in consumers_of(pad))
 
 
 def _has_no_risky_integer_kernel(product: armnn.Layer) -> bool:
-    """With a quantized activation as the weights, it may saturate or leave a sum unset."""
-    for maker in makers_of(product, 1):
-        if maker.op == "DequantizeLinear" and maker.constant(0) is None:
-            is_unsigned = maker.inputs[0] is not None and maker.inputs[0].dtype == "uint8"
+    """With a quantized activation as the weights, the kernel may saturate or leave a sum unset."""
+    for producer in producers_of(product, 1):
+        if producer.op == "DequantizeLinear" and producer.constant(0) is None:
+            is_unsigned = producer.inputs[0] is not None and producer.inputs[0].dtype == "uint8"
             return is_unsigned and not may_sum_nothing(product, 1)
     return True
 
@@ -101,7 +103,7 @@ def _has_no_risky_integer_kernel(product: armnn.Layer) -> bool:
 class _Guard(NamedTuple):
     ops: str
     is_safe: Callable[[armnn.Layer], bool]
-    fusions: str  # which are off for the whole part if one of those layers is not safe
+    fusions: str  # disabled for the whole part if one of those layers is not safe
 
 
 _GUARDS = (

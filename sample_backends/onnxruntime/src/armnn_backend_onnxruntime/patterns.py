@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import armnn
 
-# It drops these where they change nothing, or moves them past their neighbours.
+# ONNX Runtime drops these where they change nothing, or moves them past their neighbours.
 _MOVERS = frozenset({"Cast", "Dropout", "Expand", "Identity", "Reshape", "Slice", "Transpose"})
 _NEUTRAL_OPERANDS = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1, "Pow": 1}
 
@@ -17,15 +17,15 @@ def _may_vanish(layer: armnn.Layer) -> bool:
     return layer.op in _MOVERS or layer.op == "If"
 
 
-def makers_of(layer: armnn.Layer, index: int) -> Iterator[armnn.Layer]:
-    """Yield the maker of an input, and the makers before it for as long as they may vanish."""
-    maker = layer.producers[index]
-    while maker is not None:
-        yield maker
-        maker = next(filter(None, maker.producers), None) if _may_vanish(maker) else None
+def producers_of(layer: armnn.Layer, index: int) -> Iterator[armnn.Layer]:
+    """Yield an input's producer, and the producers before every one that may be dropped."""
+    producer = layer.producers[index]
+    while producer is not None:
+        yield producer
+        producer = next(filter(None, producer.producers), None) if _may_vanish(producer) else None
 
 
-def readers_of(layer: armnn.Layer) -> list[armnn.Layer]:
+def consumers_of(layer: armnn.Layer) -> list[armnn.Layer]:
     """Return the layer's consumers, and the consumers of those that may vanish."""
     found = list(layer.consumers)
     seen = set(found)
@@ -37,9 +37,9 @@ def readers_of(layer: armnn.Layer) -> list[armnn.Layer]:
     return found
 
 
-def other_operand(layer: armnn.Layer, maker: armnn.Layer) -> int:
-    """Return the index of the one of two inputs that `maker` does not make."""
-    return 1 if layer.producers[0] is maker else 0
+def other_operand(layer: armnn.Layer, producer: armnn.Layer) -> int:
+    """Return the index of the one of two inputs that `producer` does not make."""
+    return 1 if layer.producers[0] is producer else 0
 
 
 def shape_of(tensor: armnn.TensorInfo | None) -> tuple[int | str | None, ...] | None:

@@ -88,7 +88,7 @@ def warn_of_nodes_on_the_cpu(session: Any, providers: Providers) -> None:
 
 @cache
 def _preload_nvidia_libraries() -> None:
-    """Those that pip installs are in no folder that the system searches."""
+    """The libraries that pip installs are in no folder that the system searches."""
     package.preload_dlls()
 
 
@@ -109,7 +109,7 @@ def _find_plug_in(name: str) -> str | None:
                 plug_in = import_module(found.name)
                 if name in plug_in.get_ep_names():
                     return str(plug_in.get_library_path())
-            except Exception as error:  # it may be another provider's
+            except Exception as error:  # the broken plug-in may be another provider's
                 _log.warning("ONNX Runtime's plug-in %s is broken: %r", found.name, error)
     return None
 

@@ -18,9 +18,9 @@ def resize_fault(layer: armnn.Layer, dtypes: Sequence[np.dtype[Any] | None]) -> 
     mode = layer.attributes["mode"]
     transformation = layer.attributes.get("coordinate_transformation_mode")
     if transformation == "tf_crop_and_resize":
-        return "it does not crop an axis that keeps its size"
+        return "ONNX Runtime does not crop an axis that keeps its size"
     if transformation == "half_pixel_symmetric" and mode == "nearest":
-        return "it picks the wrong neighbour at exact positions with half_pixel_symmetric"
+        return "ONNX Runtime picks the wrong neighbour at exact positions with half_pixel_symmetric"
 
     source, result = layer.inputs[0], layer.outputs[0]
     if not (source and result and source.shape and result.shape):
@@ -33,12 +33,14 @@ def resize_fault(layer: armnn.Layer, dtypes: Sequence[np.dtype[Any] | None]) -> 
     }
     scaled = _scaled_axes(layer, len(source.shape))
     if any(known.get(axis) is False for axis in scaled):
-        return "it ignores a scale that leaves the size as it is"
+        return "ONNX Runtime ignores a scale that leaves the size as it is"
     resized = scaled | {axis for axis, changes in known.items() if changes}
     if mode in _RESIZABLE_AXES:
         choices = _RESIZABLE_AXES[mode].get(len(source.shape), [])
         if not any(resized <= axes for axes in choices):
-            return f"its {mode} mode cannot resize the axes {sorted(resized)} of {source}"
+            return (
+                f"ONNX Runtime's {mode} mode cannot resize the axes {sorted(resized)} of {source}"
+            )
     return None
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import armnn
 
 from .integers import is_small, survives_conversion_to_uint8
-from .patterns import makers_of, may_sum_nothing, readers_of
+from .patterns import consumers_of, may_sum_nothing, producers_of
 from .resize import resize_fault
 from .rulebook import DTypes, known_doubt, known_fault
 
@@ -28,7 +28,7 @@ def _pads_to_same(layer: armnn.Layer) -> bool:
 @known_fault.add("AveragePool", "Conv", "ConvInteger", "LpPool", "MaxPool", "QLinearConv")
 def _dilation_with_same_padding(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if _pads_to_same(layer) and _is_dilated(layer):
-        return "it leaves dilations out when it works out auto_pad"
+        return "ONNX Runtime leaves dilations out when it works out auto_pad"
     return None
 
 
@@ -38,14 +38,14 @@ def _negative_same_padding(layer: armnn.Layer, dtypes: DTypes) -> str | None:
         layer.attributes["kernel_shape"], layer.attributes.get("strides", ()), strict=False
     )
     if _pads_to_same(layer) and any(stride > size for size, stride in windows):
-        return "its auto_pad goes negative when the stride is larger than the window"
+        return "ONNX Runtime's auto_pad goes negative when the stride is larger than the window"
     return None
 
 
 @known_fault.add("AveragePool", "LpPool", "MaxPool", "MaxUnpool")
 def _more_than_three_dimensions(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if len(layer.attributes["kernel_shape"]) > 3:
-        return "it pools over three dimensions at most"
+        return "ONNX Runtime pools over three dimensions at most"
     return None
 
 
@@ -53,33 +53,33 @@ def _more_than_three_dimensions(layer: armnn.Layer, dtypes: DTypes) -> str | Non
 def _overhang_counted_as_padding(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     attributes = layer.attributes
     if _is_dilated(layer) and attributes["ceil_mode"] and attributes["count_include_pad"]:
-        return "it miscounts a dilated window that ceil_mode lets overhang"
+        return "ONNX Runtime miscounts a dilated window that ceil_mode lets overhang"
     return None
 
 
 @known_fault.add("MatMul")
 def _empty_sum_of_unsigned_integers(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if dtypes[0] is not None and dtypes[0].kind == "u" and may_sum_nothing(layer, 1):
-        return "it fails on an empty sum of unsigned integers"
+        return "ONNX Runtime fails on an empty sum of unsigned integers"
     return None
 
 
 @known_doubt.add("Softmax")
 def _quantized_with_a_rounded_scale(layer: armnn.Layer, dtypes: DTypes) -> str | None:
-    """Its integer kernel rounds the number of steps from 0 to 1 down to a whole one."""
-    if all(maker.op != "DequantizeLinear" for maker in makers_of(layer, 0)):
+    """The integer kernel rounds the number of steps from 0 to 1 down to a whole one."""
+    if all(producer.op != "DequantizeLinear" for producer in producers_of(layer, 0)):
         return None
-    for reader in readers_of(layer):
+    for reader in consumers_of(layer):
         scale = reader.constant(1) if reader.op == "QuantizeLinear" else None
         if scale is not None and scale.all() and (np.float32(1) / scale % 1 > 0.01).any():
-            return "between quantization layers it may be a step off"
+            return "between quantization layers ONNX Runtime may be wrong by one step"
     return None
 
 
 @known_doubt.add("Attention")
 def _masked_scores(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if len(layer.outputs) > 3 and layer.attributes["qk_matmul_output_mode"] == 2:
-        return "its masked scores hold the lowest finite number, not minus infinity"
+        return "ONNX Runtime's masked scores hold the lowest finite number, not minus infinity"
     return None
 
 
@@ -90,7 +90,7 @@ def _short_mask(layer: armnn.Layer, dtypes: DTypes) -> str | None:
         masked, new, earlier = mask[-1], keys[-2], past[-2] if past else 0
         total = new + earlier if isinstance(new, int) and isinstance(earlier, int) else 0
         if isinstance(masked, int) and masked < total:
-            return "it does not pad a mask that is shorter than the keys"
+            return "ONNX Runtime does not pad a mask that is shorter than the keys"
     return None
 
 
@@ -101,7 +101,7 @@ def _one_causal_query_and_several_keys(layer: armnn.Layer, dtypes: DTypes) -> st
         sizes = queries[-2], keys[-2]
         may_differ = sizes[0] != sizes[1] and any(isinstance(size, int) for size in sizes)
         if may_differ and sizes[1] != 1 and (sizes[0] == 1 or not isinstance(sizes[0], int)):
-            return "after a past, it lets a single query see the keys that come later"
+            return "with a KV cache, ONNX Runtime lets a single query see later keys"
     return None
 
 
@@ -112,7 +112,7 @@ _ZERO_POINTS_PER_TENSOR = {"ConvInteger": 3, "MatMulInteger": 2, "QLinearMatMul"
 def _several_zero_points(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     index = _ZERO_POINTS_PER_TENSOR[layer.op]
     if _shape(layer, index) not in (None, (), (1,)):
-        return f"it takes one zero point only in input {index}"
+        return f"ONNX Runtime takes one zero point only in input {index}"
     return None
 
 
@@ -120,7 +120,7 @@ def _several_zero_points(layer: armnn.Layer, dtypes: DTypes) -> str | None:
 def _inexact_fourier_transform(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     length = _transform_length(layer)
     if not isinstance(length, int) or length.bit_count() != 1:
-        return "it loses two digits or more unless the length is known to be a power of two"
+        return "ONNX Runtime loses two digits or more unless the length is a known power of two"
     return None
 
 
@@ -144,73 +144,77 @@ def _division_that_traps(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     divisor = layer.constant(1)
     if (divisor is not None and -1 not in divisor) or is_small(layer, 0):
         return None
-    return "it kills the process if the lowest integer is divided by -1"
+    return "ONNX Runtime kills the process if the lowest integer is divided by -1"
 
 
 @known_doubt.add("Pow", "ReduceL1", "ReduceMean", "ReduceProd", "ReduceSum", "ReduceSumSquare")
 def _int64_through_float64(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if str(dtypes[0]) in ("int64", "uint64") and (layer.op == "Pow" or not is_small(layer, 0)):
-        return f"it computes this in float64, which does not hold every {dtypes[0]}"
+        return f"ONNX Runtime computes this in float64, which does not hold every {dtypes[0]}"
     return None
 
 
 @known_doubt.add("Resize")
 def _interpolated_integers(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if layer.attributes["mode"] != "nearest" and dtypes[0] is not None and dtypes[0].kind in "iu":
-        return "it does not round interpolated integers"
+        return "ONNX Runtime does not round interpolated integers"
     return None
 
 
 @known_doubt.add("Shrink")
 def _wide_types_through_float32(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if str(dtypes[0]) in ("float64", "int32", "int64", "uint32", "uint64"):
-        return f"it computes this in float32, which does not hold every {dtypes[0]}"
+        return f"ONNX Runtime computes this in float32, which does not hold every {dtypes[0]}"
     return None
 
 
 @known_fault.add("Gather")
 def _rows_of_strings(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if str(dtypes[0]) == "object" and len(_shape(layer, 0) or ()) != 1:
-        return "it gathers only the first string of each row"
+        return "ONNX Runtime gathers only the first string of each row"
     return None
 
 
 @known_doubt.add("Gelu")
 def _float32_constants(layer: armnn.Layer, dtypes: DTypes) -> str | None:
-    return "its constants have float32's digits only" if str(dtypes[0]) == "float64" else None
+    return (
+        "ONNX Runtime's constants have float32's digits only"
+        if str(dtypes[0]) == "float64"
+        else None
+    )
 
 
 @known_fault.add("GRU", "LSTM")
 def _recurrence_in_float64(layer: armnn.Layer, dtypes: DTypes) -> str | None:
-    return f"its {layer.op} fails on float64" if str(dtypes[0]) == "float64" else None
+    return f"ONNX Runtime's {layer.op} fails on float64" if str(dtypes[0]) == "float64" else None
 
 
 @known_fault.add("ScatterElements", "ScatterND")
 def _scatter_reduction_in_16_bits(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     reduces = layer.attributes.get("reduction", "none") != "none"
     if reduces and str(dtypes[0]) in ("float16", "bfloat16"):
-        return f"it has no scatter reduction for {dtypes[0]}"
+        return f"ONNX Runtime has no scatter reduction for {dtypes[0]}"
     return None
 
 
 @known_fault.add("ReduceMax", "ReduceMin")
 def _no_booleans_to_reduce(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if str(dtypes[0]) == "bool" and 0 in (_shape(layer, 0) or ()):
-        return "it does not reduce an empty set of booleans"
+        return "ONNX Runtime does not reduce an empty set of booleans"
     return None
 
 
 @known_doubt.add("ReduceLogSumExp")
 def _log_sum_exp_that_overflows(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     if (layer.since_version or 0) > 18:
-        return "it overflows, since it has a stable kernel for the definition of opset 18 only"
+        return "ONNX Runtime may overflow, since it has a stable kernel only for opset 18"
     return None
 
 
 @known_fault.add("LRN")
 def _lrn_on_images_only(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     shape = _shape(layer, 0)
-    return "its LRN takes four dimensions only" if shape and len(shape) != 4 else None
+    return "ONNX Runtime's LRN takes four dimensions only" if shape and len(shape) != 4 else None
 
 
 @known_fault.add("Pad")
@@ -224,7 +228,7 @@ def _reflection_past_the_edge(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     for axis, (before, after) in zip(axes, pads.reshape(2, -1).T, strict=True):
         size = shape[axis]
         if isinstance(size, int) and max(before, after) >= size + min(before, 0) + min(after, 0):
-            return "it reflects only once, and the padding is as wide as the tensor"
+            return "ONNX Runtime reflects only once, and the padding is as wide as the tensor"
     return None
 
 
@@ -232,7 +236,7 @@ def _reflection_past_the_edge(layer: armnn.Layer, dtypes: DTypes) -> str | None:
 def _backward_slice_to_the_largest_end(layer: armnn.Layer, dtypes: DTypes) -> str | None:
     ends, steps = layer.constant(2), layer.constant(4)
     if ends is not None and steps is not None and ((ends >= 2**31 - 1) & (steps < 0)).any():
-        return "it reads the largest end as the start of the axis when it steps backward"
+        return "ONNX Runtime reads the largest end as the start of the axis when it steps backward"
     return None
 
 
@@ -241,9 +245,11 @@ def _outputs_that_the_body_does_not_write(layer: armnn.Layer, dtypes: DTypes) ->
     body = layer.bodies["body"]
     written = {tensor.name for inner in body for tensor in inner.outputs if tensor}
     if len(written.intersection(tensor.name for tensor in body.outputs)) < len(body.outputs):
-        return "it leaves an output unwritten if the body passes on an input, or a value twice"
+        return (
+            "ONNX Runtime leaves an output unwritten if the body returns an input or a value twice"
+        )
     if any(tensor.shape is None for tensor in body.outputs):
-        return "it must know the rank of each of the body's outputs"
+        return "ONNX Runtime must know the rank of each of the body's outputs"
     return None
 
 
@@ -258,7 +264,7 @@ def _integer_product_of_two_activations(layer: armnn.Layer, dtypes: DTypes) -> s
     if weights is not None and weights.size and is_converted:
         return None
     if layer.op != "ConvInteger" and (str(dtypes[0]), str(dtypes[index])) == ("uint8", "int8"):
-        return "without VNNI, its products of uint8 and int8 saturate unless the int8 are constant"
+        return "without VNNI, products of uint8 and int8 saturate unless the int8 are constant"
     if may_sum_nothing(layer, index):
-        return "it leaves the result unset if the dimension that it sums over is empty"
+        return "ONNX Runtime leaves the result unset if the dimension that it sums over is empty"
     return None

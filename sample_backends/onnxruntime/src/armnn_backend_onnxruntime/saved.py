@@ -31,7 +31,7 @@ def describe_target(settings: Settings) -> str:
 
 
 def _describe_library(path: str) -> str:
-    """What its operators make of constants is folded into the graph."""
+    """Return a digest, since results that the library computed from constants are in the graph."""
     try:
         with open(path, "rb") as file:  # noqa: PTH123
             return f"custom operators {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
@@ -105,7 +105,7 @@ def load(data: Any, settings: Settings) -> Session:
         )
 
     session = create_session(message, settings, add_weights)
-    weakref.finalize(session, len, weights).atexit = False  # holds them as long as it lives
+    weakref.finalize(session, len, weights).atexit = False  # keeps the weights alive
     return session
 
 

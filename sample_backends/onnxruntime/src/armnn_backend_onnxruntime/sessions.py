@@ -38,7 +38,7 @@ def create_session(
         "graph_optimization_level": settings.optimization_level,
         "intra_op_num_threads": settings.threads,
         "log_severity_level": _FATAL_ONLY,
-        # Otherwise its threads spin on after a run, against those of the part that runs next.
+        # Otherwise the threads keep spinning after a run, and slow down the next part.
         "session.force_spinning_stop": 1,
         RECORD_ASSIGNMENT: int(not settings.is_cpu_only),
     }
@@ -60,8 +60,8 @@ def create_session(
 
 
 def trial_session(model: bytes, settings: Settings = _ON_THE_CPU) -> Session:
-    """Return a session that is quick to make, and only shows that the model loads."""
-    quick = {"session.disable_prepacking": 1}
+    """Return a session that is fast to make, and only shows that the model loads."""
+    fast = {"session.disable_prepacking": 1}
     return create_session(
-        model, settings._replace(threads=1, optimization_level=0, session_options=quick)
+        model, settings._replace(threads=1, optimization_level=0, session_options=fast)
     )

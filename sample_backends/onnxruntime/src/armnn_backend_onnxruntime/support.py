@@ -56,7 +56,7 @@ class OnnxRuntimeLayerSupport:
         return None
 
     def _missing_kernel(self, layer: armnn.Layer) -> str | None:
-        """What fails alone for another reason may still load beside its neighbours."""
+        """A layer that fails alone for another reason may still load beside its neighbours."""
         reason = None if self._untyped_input(layer) else self._refusal(layer)
         return reason if reason and any(words in reason for words in _NO_KERNEL) else None
 
@@ -87,13 +87,16 @@ class OnnxRuntimeLayerSupport:
         waiting = [layer]
         while waiting:
             current = waiting[-1]
-            makers = [
-                maker
-                for tensor, maker in zip(current.inputs, current.producers, strict=True)
-                if tensor and maker and self._is_untyped(tensor) and maker.name not in self._traced
+            producers = [
+                producer
+                for tensor, producer in zip(current.inputs, current.producers, strict=True)
+                if tensor
+                and producer
+                and self._is_untyped(tensor)
+                and producer.name not in self._traced
             ]
-            if makers:
-                waiting += makers
+            if producers:
+                waiting += producers
                 continue
             self._traced.add(waiting.pop().name)
             self._copy_types_among_inputs(current)

@@ -42,7 +42,7 @@ def too_new(layer: armnn.Layer) -> str | None:
     if since == accepted + 1 and means_the_same and means_the_same(layer):
         return None
     return (
-        f"it knows opset {accepted} at most, and this {layer.op} is defined by opset {since}; "
+        f"ONNX Runtime knows opsets up to {accepted}, and this {layer.op} needs opset {since}; "
         "upgrade onnxruntime, or export the model for an older opset"
     )
 

@@ -74,30 +74,32 @@ def shape_arithmetic(graph: armnn.SubgraphView) -> set[str]:
     used_as_numbers = _names(graph.outputs)
     for layer in reversed(graph.layers):
         if is_float(layer.outputs[0]):
-            shows_inputs = layer.op in ("Cast", "CastLike", "Pow", "Where")
+            reveals_inputs = layer.op in ("Cast", "CastLike", "Pow", "Where")
         else:
             is_used = not used_as_numbers.isdisjoint(_names(layer.outputs))
-            shows_inputs = is_used and layer.op not in ("Shape", "Size")
-        if shows_inputs or layer.bodies:
+            reveals_inputs = is_used and layer.op not in ("Shape", "Size")
+        if reveals_inputs or layer.bodies:
             used_as_numbers |= _names((*layer.inputs, *layer.captured))
     return from_shapes - used_as_numbers
 
 
 def magnified(graph: armnn.SubgraphView) -> set[str]:
-    """Return the values in which a tiny absolute error may show, as it does in a logarithm.
+    """Return the values whose tiny absolute error a later layer, such as Log, may magnify.
 
-    The others only end in sums, whose own rounding is as large.
+    The other values only reach sums and quantizations, whose own rounding is as large.
     """
     names = _names(graph.outputs)
     for layer in reversed(graph.layers):
         if layer.op in _SUMMING:
             constants = map(layer.constant, range(len(layer.inputs)))
-            shows = any(c is not None and c.size == 1 and abs(c.item()) < 0.01 for c in constants)
+            magnifies = any(
+                c is not None and c.size == 1 and abs(c.item()) < 0.01 for c in constants
+            )
         elif layer.op in _SCALE_KEEPING:
-            shows = not names.isdisjoint(_names(layer.outputs))
+            magnifies = not names.isdisjoint(_names(layer.outputs))
         else:  # a quantization rounds by far more
-            shows = layer.op not in ("QuantizeLinear", "Shape", "Size")
-        if shows:
+            magnifies = layer.op not in ("QuantizeLinear", "Shape", "Size")
+        if magnifies:
             names |= _names((*layer.inputs, *layer.captured))
     return names
 

@@ -148,7 +148,7 @@ def layer_normalization(layer: armnn.Layer) -> str | None:
 
 def unused_addend(layer: armnn.Layer) -> str | None:
     if layer.attributes["beta"] == 0 and input_of(layer, 2):
-        return "OpenVINO reads C even where beta is 0, so that a NaN in it shows"
+        return "OpenVINO reads C even where beta is 0, so a NaN in C reaches the result"
     return None
 
 
@@ -181,7 +181,7 @@ def convolution(layer: armnn.Layer) -> str | None:
 
 
 def _follows_a_later_output(convolution: armnn.Layer) -> bool:
-    """Tell whether its input comes, by layers of no windows, from an output that is not a first."""
+    """Tell whether the input comes from some layer's second or later output, past no window."""
     waiting, seen = [convolution], set()
     for layer in waiting:
         for tensor, producer in zip(layer.inputs, layer.producers, strict=True):
@@ -194,7 +194,7 @@ def _follows_a_later_output(convolution: armnn.Layer) -> bool:
 
 
 def is_pointwise(convolution: armnn.Layer) -> bool:
-    """Tell whether its kernel may be of size 1 along all axes."""
+    """Tell whether the kernel may be of size 1 along all axes."""
     kernel = (shape_of(convolution, 1) or ())[2:]
     return not any(isinstance(size, int) and size > 1 for size in kernel)
 

@@ -67,7 +67,7 @@ class Editor:
 
     def hold(self, name: str, dtype: DTypeLike | None) -> str:
         """Return the same value, whose memory OpenVINO keeps while it prepares later nodes."""
-        # It prepares nodes in stretches, and ends one where a shape depends on values.
+        # OpenVINO prepares nodes in batches, and ends a batch where a shape depends on values.
         return self.fence(self.add("Expand", name, self.fence(self.add("Shape", name))), dtype)
 
     def constant(self, value: ArrayLike, dtype: DTypeLike = np.int64) -> str:

@@ -46,7 +46,7 @@ class Contract(NamedTuple):
     has_loop_switch: bool = False
 
     is_dynamic: bool = False
-    """Whether any shape in it is known only in a run."""
+    """Whether any shape in the model is known only in a run."""
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,10 @@ class Executable:
     contract: Contract
     loop_switch: NDArray[np.int32] | None
     memory: object
-    """What the model reads in place, and so must outlive it."""
+    """The memory that the model reads in place, which must outlive the model."""
 
     source: memoryview | None
-    """The bytes that it was loaded from."""
+    """The bytes that the model was loaded from."""
 
     def to_bytes(self) -> memoryview:
         if self.source is not None:
@@ -77,7 +77,7 @@ class Executable:
         checks = fields.pop("checks")
         contract = Contract(checks and [InputCheck(*check) for check in checks], **fields)
         memory, switch = np.frombuffer(data[:-length], np.uint8), None
-        if contract.has_loop_switch:  # it must be writable, and no other session's
+        if contract.has_loop_switch:  # the switch must be writable, and this session's own
             copy = bytearray(data[:-length])
             memory, place = np.frombuffer(copy, np.uint8), copy.find(_SWITCH_LABEL) - 4
             if place >= 0:  # else OpenVINO has found that the loops are never reached

@@ -1,7 +1,7 @@
 """Decides where OpenVINO may not fuse layers.
 
-Its fusions match operators, and take axes, shapes and the order of operands for granted. They
-cannot be switched off, so the places where those matter get a fence (`Editor.fence`).
+Its fusions match operators, and take axes, shapes and the order of operands for granted. Most have
+no switch, so the places where those matter get a fence (`Editor.fence`).
 """
 
 from collections import defaultdict
@@ -33,6 +33,7 @@ _CHANNEL_KEEPING = {
     *("BatchNormalization", "Clip", "Erf", "Gelu", "HardSigmoid", "HardSwish", "Identity"),
     *("LeakyRelu", "Relu", "Sigmoid", "Tanh", *_ARITHMETIC),
 }
+_CONVOLUTIONS = ("Conv", "ConvTranspose")
 _PRODUCTS = ("Gemm", "MatMul", "MatMulNBits")
 _SEVEN_BITS = Range(-64, 64)
 _RESHAPING = {"Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
@@ -40,7 +41,7 @@ _ROUNDING = {
     *("Cast", "CastLike", "Ceil", "Floor", "Round"),
     *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"),
 }
-# Those of GELU and hard swish, which it recognizes to within 0.01 at worst.
+# The constants of GELU and hard swish, which OpenVINO recognizes to within 0.01 at worst.
 _KNOWN_NUMBERS = np.array([0.044715, 1 / 6, 0.5, 0.5**0.5, (2 / np.pi) ** 0.5, 1, 2**0.5, 2, 3, 6])
 
 
@@ -52,10 +53,10 @@ class Fences:
         self._channel_axes: dict[armnn.Layer | None, int | None] = {}
         self._open_sizes = defaultdict(frozenset, open_sizes(graph))
         self._weights = set(graph.constants)  # and all that OpenVINO may fold into one
-        self._dequantized: set[armnn.Layer | None] = set()  # and all that OpenVINO may keep in int8
+        self._dequantized: set[armnn.Layer | None] = set()  # OpenVINO may keep these in 8 bits
         for layer in graph:
             if layer.op == "DequantizeLinear" or (
-                layer.op not in ("Conv", "ConvTranspose", *_PRODUCTS)
+                layer.op not in (*_CONVOLUTIONS, *_PRODUCTS)
                 and not self._dequantized.isdisjoint(layer.producers)
             ):
                 self._dequantized.add(layer)
@@ -67,13 +68,16 @@ class Fences:
     def fenced_inputs(self, layer: armnn.Layer) -> list[int]:
         if layer in self._normalizing:
             return []
-        if _is_reduction(layer):  # it would reduce before it reshapes, and lose count of the axes
+        if _is_reduction(layer):
+            # OpenVINO would reduce before it reshapes, and lose count of the axes.
             return [0] if (source := layer.producers[0]) and source.op in _RESHAPING else []
-        if layer.op in ("Conv", "ConvTranspose", *_PRODUCTS) and self._may_saturate(layer):
+        if layer.op in (*_CONVOLUTIONS, *_PRODUCTS) and self._may_saturate(layer):
             return [0]  # with its input fenced, the layer is computed in float32
-        if layer.op in ("Conv", "ConvTranspose"):  # it would take any gain for that of its channels
+        if layer.op in _CONVOLUTIONS:
+            # OpenVINO would take a gain along the last axis for one along the channels.
             return [0] if self._channel_axes.get(layer.producers[0]) == -1 else []
-        if layer.op == "Abs":  # it would go in front of a Concat, for all of that one's readers
+        if layer.op == "Abs":
+            # OpenVINO would move the Abs in front of a Concat, for all of the Concat's consumers.
             return [0] if _find_before(layer, "Concat", {*_RESHAPING, "Cast", "Slice"}) else []
         if layer.op not in _ARITHMETIC or not is_float(layer.outputs[0]):
             return []
@@ -82,7 +86,7 @@ class Fences:
             for index in range(len(layer.inputs))
             if layer.constant(index) is None
             and (
-                (_is_widened(layer, index) and self._may_fuse_operands(layer, index))
+                (_is_widened(layer, index) and self._has_weights_beside(layer, index))
                 or self._has_vector_across_channels(layer, index)
                 or self._is_added_to_other_sizes(layer, index)
                 or _needs_true_division(layer, index)
@@ -92,22 +96,25 @@ class Fences:
         ]
 
     def is_result_fenced(self, layer: armnn.Layer) -> bool:
-        if layer.op == "MaxPool":  # it would take a GELU before the maximum, though GELU can fall
+        if layer.op == "MaxPool":
+            # OpenVINO would apply a GELU before the maximum, though GELU is not monotonic.
             return any(c.op not in ("Add", "Concat", "Conv", "MaxPool") for c in layer.consumers)
-        if layer.op in ("Cast", "CastLike"):  # it takes a size to be the same after any cast
+        if layer.op in ("Cast", "CastLike"):
+            # OpenVINO takes a size to be the same after any cast.
             return any(tensor and tensor.dtype == np.bool_ for tensor in layer.outputs)
-        if layer.op == "Pad":  # only a wider kernel takes it rightly for padding of its own
+        if layer.op == "Pad":
+            # OpenVINO merges a Pad rightly only into a convolution whose kernel is wider than 1.
             return not all(map(_takes_padding, layer.consumers))
-        if layer.op in _PRODUCTS and _has_a_vector(layer):  # it loses track of the channels' axis
-            return True
+        if layer.op in _PRODUCTS and _has_a_vector(layer):
+            return True  # OpenVINO loses track of the channels' axis
         if layer.op == "DequantizeLinear" and shape_of(layer, 1) not in ((), (1,)):
             return not all(_has_channels_along(reader, layer) for reader in layer.consumers)
         if layer.op == "Transpose" and (data := layer.inputs[0]):
-            # It packs a stack of matrices once, for the products with them and with the transposed.
+            # OpenVINO would use one packed copy for a stack of matrices and for its transpose.
             return data.name in self._weights and len(data.shape or ()) > 2
         if layer in self._normalizing:
             return layer.op == "Div" and not all(map(_is_plain_gain, layer.consumers))
-        return _is_reduction(layer)  # every norm and softmax that it looks for has one
+        return _is_reduction(layer)  # every norm and softmax pattern contains a reduction
 
     def _may_saturate(self, product: armnn.Layer) -> bool:
         """Without VNNI, OpenVINO's integer kernels are exact only for uint8 times 7-bit weights."""
@@ -119,22 +126,22 @@ class Fences:
 
     def _find_channel_axis(self, layer: armnn.Layer) -> int | None:
         """Return the axis, counted from the end, along which a bias or a gain may be fused."""
-        if layer.op in ("Conv", "ConvTranspose"):
+        if layer.op in _CONVOLUTIONS:
             return 1 - len(shape_of(layer, 0) or ())
         if layer.op in (*_PRODUCTS, "LayerNormalization") or layer in self._normalizing:
             return -1
         inherited = map(self._channel_axes.get, layer.producers)
         return next(filter(None, inherited), None) if layer.op in _CHANNEL_KEEPING else None
 
-    def _may_fuse_operands(self, layer: armnn.Layer, index: int) -> bool:
-        """Fusions swallow weights and single numbers, and an attention swallows its mask."""
-        return self._channel_axes.get(layer.producers[index]) == -1 or any(
+    def _has_weights_beside(self, layer: armnn.Layer, index: int) -> bool:
+        """Tell whether another operand is a weight or a single number, which fusions absorb."""
+        return any(
             other.name in self._weights or set(other.shape or [0]) == {1}
             for other in _others(layer, index)
         )
 
     def _is_added_to_other_sizes(self, layer: armnn.Layer, index: int) -> bool:
-        """A sum that is fused into a convolution fails on a size below the least that it makes."""
+        """A sum that is fused into a convolution fails if the other operand needs broadcasting."""
         own, axis = layer.inputs[index], self._channel_axes.get(layer.producers[index])
         if layer.op not in ("Add", "Sum") or own is None or axis in (None, -1):
             return False
@@ -170,7 +177,7 @@ def _others(layer: armnn.Layer, index: int) -> list[armnn.TensorInfo]:
 
 
 def _find_before(layer: armnn.Layer, op: str, between: Container[str]) -> armnn.Layer | None:
-    """Return the nearest such layer from which a value comes, through none but those between."""
+    """Return the nearest earlier layer of `op`, looking only through the operators `between`."""
     waiting = [layer]
     for current in waiting:
         for producer in filter(None, current.producers):
@@ -288,7 +295,7 @@ def _is_one_number(layer: armnn.Layer, index: int) -> bool:
 
 
 def _is_plain_gain(layer: armnn.Layer) -> bool:
-    """Tell whether it is no product, or one with a constant for each place of the last axis."""
+    """Tell whether a norm's consumer is no Mul, or multiplies by a vector along the last axis."""
     if layer.op != "Mul":
         return layer.op not in _RESHAPING
     return any(

@@ -13,7 +13,7 @@ import armnn
 
 @dataclass(frozen=True, slots=True)
 class Range:
-    """Both ends belong to it, and NaN never does."""
+    """An interval that includes both ends, and never NaN."""
 
     low: float
     high: float

@@ -54,20 +54,20 @@ class Repairs:
     def _fix_inputs(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
         editor = self._editor
         match layer.op:
-            case "Range":  # it takes the distance from start to limit, whatever its sign
+            case "Range":  # OpenVINO ignores the sign of the distance from start to limit
                 is_rising = self._signs.is_never_negative(layer.inputs[2])
                 counts_up = is_rising and layer.constant(0) == 0
                 if not (counts_up and self._signs.is_never_negative(layer.inputs[1])):
                     node.input[1] = editor.add("Max" if is_rising else "Min", *node.input[:2])
-            case "GatherElements" if axes := _axes_that_may_differ(layer):  # it wants them equal
+            case "GatherElements" if axes := _axes_that_may_differ(layer):
+                # OpenVINO needs the data and the indices to have equal sizes along these axes.
                 starts, ends = editor.constant([0] * len(axes)), editor.sizes(node.input[1], axes)
                 data = editor.add("Slice", node.input[0], starts, ends, editor.constant(axes))
                 node.input[0] = editor.fence(data, next(filter(None, layer.outputs)).dtype)
-            case "MatMul" if stack := _stack_to_broadcast_to(
-                layer
-            ):  # it would take them for a matrix
+            case "MatMul" if stack := _stack_to_broadcast_to(layer):
+                # OpenVINO would take the stack for one matrix.
                 node.input[0] = editor.add("Expand", node.input[0], editor.constant([*stack, 1, 1]))
-            case "Clip" if _is_float32(layer.inputs[0]):  # its own bounds are finite
+            case "Clip" if _is_float32(layer.inputs[0]):  # OpenVINO's default bounds are finite
                 node.input.extend([""] * (3 - len(node.input)))
                 node.input[1] = node.input[1] or editor.number(-np.inf)
                 node.input[2] = node.input[2] or editor.number(np.inf)
@@ -148,7 +148,7 @@ class Repairs:
         return editor.add("Where", editor.add("Less", x, editor.number(-4)), tail, result)
 
     def _with_exact_centre(self, node: onnx.NodeProto, result: str) -> str:
-        """OpenVINO's Erf has an error of up to 1e-7, which near 0 is all of it."""
+        """OpenVINO's Erf has an error of up to 1e-7, which near 0 is as large as the result."""
         editor, x = self._editor, node.input[0]
         slope = 2 / math.sqrt(math.pi)
         is_near = editor.add("Less", editor.add("Mul", x, x), editor.number(0.06**2))

@@ -1,4 +1,4 @@
-"""Rewrites a model so that OpenVINO computes it rightly, or tells that it has not."""
+"""Rewrites a model so that OpenVINO's results are either right or flagged as unreliable."""
 
 from collections.abc import Container, Iterator, Sequence
 from functools import partial
@@ -74,7 +74,7 @@ def _rewrite_graph(
 
 
 def _leaves_inputs_alone(layer: armnn.Layer) -> bool:
-    """Others may compute in place, even on an outer value that a loop's next step reads again."""
+    """Other layers may work in place, even on an outer value that the next iteration reads."""
     if layer.op == "Gather":
         return layer.constant(1) is None  # else its result may be a view
     return layer.op in ("Conv", "Gemm", "Loop", "MatMul", "Shape", "Size", "Slice")
@@ -94,7 +94,7 @@ def _add_if(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> None:
 
 
 def _add_loop(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> None:
-    """OpenVINO must never take no step: it would leave the results unset, and misshapen."""
+    """Avoid a loop of zero iterations, whose results OpenVINO leaves unset and misshapen."""
     node.input.extend([""] * (2 - len(node.input)))
     steps, goes = node.input[:2]
     conditions = []
@@ -108,7 +108,9 @@ def _add_loop(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> None:
     if not conditions:
         return
     should_run = outer.add("And", *conditions) if len(conditions) > 1 else conditions[0]
-    if len(node.output) > len(node.input[2:]):  # only a step tells the shapes of stacked results
+    if len(node.output) > len(
+        node.input[2:]
+    ):  # only an iteration tells the shapes of stacked results
         outer.require(outer.cast(should_run, np.float32), np.float32, Range(1, 1))
         return
     loop = outer.nodes.pop()
@@ -141,11 +143,11 @@ def _add_iterations(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> 
     """Carry the body's check flag from one iteration to the next, as the first state."""
     (attribute,) = (a for a in node.attribute if a.name == "body")
     editor, body = _rewrite_body(layer, attribute, outer), attribute.g
-    # A result that only moves a state would share its memory, which the next step overwrites.
+    # A result that only moves a state would share its memory, which the next iteration overwrites.
     results = list(zip(body.output, layer.bodies["body"].outputs, strict=True))
     for output, tensor in results[layer.op == "Loop" :]:
         output.name = editor.fence(output.name, tensor.dtype)
-    if layer.op == "Scan":  # with its rows unread, OpenVINO would drop them and take one step
+    if layer.op == "Scan":  # with its rows unread, OpenVINO would drop them and iterate once
         editor.require(editor.cast(body.input[-1].name, np.float32), np.float32, NUMBERS)
         _require_steady_states(layer, body, editor)
     if editor.has_checks:
@@ -153,7 +155,7 @@ def _add_iterations(layer: armnn.Layer, node: onnx.NodeProto, outer: Editor) -> 
         so_far, final = next(outer.names), next(outer.names)
         editor.require_flag(so_far)
         check_flag = editor.check_flag()
-        if is_loop and input_of(layer, 1):  # with wrong values it might never end
+        if is_loop and input_of(layer, 1):  # with wrong values the loop might never end
             is_good = editor.cast(editor.add("Squeeze", check_flag), np.bool_)
             body.output[0].name = editor.add("And", body.output[0].name, is_good)
         first_state = 2 if is_loop else 0

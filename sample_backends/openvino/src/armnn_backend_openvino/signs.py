@@ -73,8 +73,10 @@ class Signs:
 
     def _makes_no_negative(self, layer: armnn.Layer, result: armnn.TensorInfo) -> bool:
         source = layer.inputs[0]
-        is_idle_cast = layer.op == "Cast" and source is not None and source.dtype == result.dtype
-        if layer.op in MOVING or is_idle_cast:
+        is_redundant_cast = (
+            layer.op == "Cast" and source is not None and source.dtype == result.dtype
+        )
+        if layer.op in MOVING or is_redundant_cast:
             return self.is_never_negative(source)
         if layer.op == "Concat":
             return all(map(self.is_never_negative, layer.inputs))

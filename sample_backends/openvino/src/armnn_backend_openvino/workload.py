@@ -13,7 +13,7 @@ from .ranges import EXACT_INTEGERS, INT32, Range
 
 
 class OpenVinoWorkload:
-    """It keeps no layer, and only those weights that OpenVINO shares."""
+    """Runs a part. It refers to no layer, and only to the weights that OpenVINO reads in place."""
 
     def __init__(self, executable: Executable, engine: Engine) -> None:
         self._inference = Inference(executable, engine)
@@ -36,7 +36,7 @@ class OpenVinoWorkload:
         except EngineError as error:
             if cancellation and cancellation.is_cancelled:
                 raise
-            # It also fails on some valid inputs, which the next backend may run.
+            # OpenVINO also fails on some valid inputs, which the next backend may run.
             raise armnn.RunDeclinedError(f"OpenVINO failed: {error}") from error
         if contract.has_check_flag and not results.pop()[0]:
             raise armnn.RunDeclinedError(
