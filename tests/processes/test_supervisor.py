@@ -1,7 +1,7 @@
 """Real children: their messages, their endings, and what they leave behind."""
 
+import locale
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -12,12 +12,14 @@ import psutil
 import pytest
 
 from armnn.plugins.processes import ChildEndedError, ChildProcess, NoChildError
-from tests.support.processes import is_alive, wait_until
+from tests.support.accidents import CRASHED, HANG_WITH_THE_INTERPRETER_LOCK, KILLED, SEGFAULT
+from tests.support.processes import count_handles, is_alive, posix_only, wait_until
 
 ECHO = "while True: channel.send(channel.receive())"
 STARTS_A_HELPER = """
-import ctypes, os, subprocess
-channel.send(b"%d %d" % (os.getpid(), subprocess.Popen(["sleep", "600"]).pid))
+import os, subprocess, sys
+helper = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
+channel.send(b"%d %d" % (os.getpid(), helper.pid))
 """
 
 
@@ -31,32 +33,45 @@ def ending_of(code, seconds=60, **options):
 
 
 def test_messages_of_any_size_arrive_whole_and_nothing_is_left():
-    before = psutil.Process().num_fds()
+    before = count_handles()
     with closing(ChildProcess.start(ECHO)) as child:
         for message in (b"", b"x", os.urandom(3_000_000)):
             child.send(message)
             assert child.receive() == message
     assert not psutil.pid_exists(child.pid)
-    assert psutil.Process().num_fds() <= before
+    assert count_handles() <= before
 
 
-def test_a_descriptor_travels_with_a_message():
-    code = "import os; os.write(channel.descriptors.pop() if channel.receive() else 1, b'here')"
-    reading, writing = os.pipe()
-    with closing(ChildProcess.start(code)) as child, os.fdopen(reading, "rb") as pipe:
-        child.send(b"go", descriptors=[writing])
-        os.close(writing)
-        assert pipe.read() == b"here"
+def test_a_further_channel_ends_with_a_child_that_never_took_it():
+    with closing(ChildProcess.start("import time; time.sleep(600)")) as child:
+        channel = child.add_channel()
+        child.send(b"take this", handles=[channel.far_end])
+        psutil.Process(child.pid).kill()
+        for each in (channel, child.add_channel()):
+            with pytest.raises(EOFError):
+                each.receive(time.monotonic() + 30)
+            child.close_channel(each)
+
+
+def test_output_is_read_as_utf_8_or_else_in_the_locales_encoding(monkeypatch):
+    monkeypatch.setattr(locale, "getencoding", lambda: "cp1252")
+    code = r"import os; print('Gr\xfc\xdfe \u2603'); os.write(2, b'Ger\xe4t\r\n')"
+    death = ending_of(code, variables={"PYTHONIOENCODING": "ascii"})
+    assert death.output == "Gr\xfc\xdfe \u2603\nGer\xe4t"
 
 
 @pytest.mark.parametrize(
     ("code", "ending"),
     [
-        ("import ctypes; ctypes.string_at(0)", "signal SIGSEGV"),
+        (SEGFAULT, CRASHED),
         ("raise SystemExit(3)", "exit status 3"),
-        ("channel._socket.send(b'?' * 99); channel.receive()", "a damaged message"),
+        ("channel._write(b'?' * 99, None, ()); channel.receive()", "a damaged message"),
         # The fork leaves the group, and keeps the channel open.
-        ("import os, time\nif os.fork(): os.abort()\nos.setsid(); time.sleep(5)", "signal SIGABRT"),
+        pytest.param(
+            "import os, time\nif os.fork(): os.abort()\nos.setsid(); time.sleep(5)",
+            "signal SIGABRT",
+            marks=posix_only,
+        ),
     ],
 )
 def test_the_ending_and_the_last_output_are_told(code, ending):
@@ -78,19 +93,27 @@ def test_another_thread_can_end_the_wait_and_the_descendants():
     with closing(ChildProcess.start(STARTS_A_HELPER + "channel.receive()")) as child:
         pids = child.receive().split()
         threading.Timer(0.05, child.kill).start()
-        with pytest.raises(ChildEndedError, match="SIGKILL"):
+        with pytest.raises(ChildEndedError, match=KILLED):
             child.receive()
     wait_until(lambda: not any(map(is_alive, pids)))
 
 
-@pytest.mark.parametrize("start", ["start(CODE)", "fork(lambda channel: exec(CODE))"])
-def test_a_stopped_child_ends_with_a_killed_host_whose_fork_lives_on(start):
+@pytest.mark.parametrize(
+    ("start", "has_watchdog"),
+    [
+        ("start(CODE)", False),
+        pytest.param("fork(lambda channel: exec(CODE))", False, marks=posix_only),
+        pytest.param("start(CODE)", True, marks=posix_only, id="as on macOS"),
+    ],
+)
+def test_a_stopped_child_ends_with_a_killed_host_whose_fork_lives_on(start, has_watchdog):
     host = f"""if True:
         import os, sys
-        from armnn.plugins.processes import ChildProcess
-        CODE = {STARTS_A_HELPER + "ctypes.PyDLL(None).sleep(600)"!r}
+        from armnn.plugins.processes import ChildProcess, supervisor
+        supervisor._NEEDS_WATCHDOG |= {has_watchdog}
+        CODE = {STARTS_A_HELPER + HANG_WITH_THE_INTERPRETER_LOCK!r}
         pids = ChildProcess.{start}.receive().decode()
-        if not os.fork():
+        if not hasattr(os, "fork") or not os.fork():
             print(pids, flush=True)
         sys.stdin.read()
     """
@@ -98,7 +121,7 @@ def test_a_stopped_child_ends_with_a_killed_host_whose_fork_lives_on(start):
     with subprocess.Popen([sys.executable, "-c", host], **pipes) as process:
         pids = process.stdout.readline().split()
         assert [is_alive(pid) for pid in pids] == [True, True]
-        os.kill(int(pids[0]), signal.SIGSTOP)
+        psutil.Process(int(pids[0])).suspend()
         process.kill()
         wait_until(lambda: not any(map(is_alive, pids)))
 
@@ -107,7 +130,7 @@ def test_another_interpreter_needs_the_same_core(tmp_path, monkeypatch):
     with closing(ChildProcess.start(ECHO, python=sys.executable)) as child:
         child.send(b"hello")
         assert child.receive() == b"hello"
-    with pytest.raises(NoChildError, match="No such file"):
+    with pytest.raises(NoChildError, match=r"(Errno|WinError) 2"):
         ChildProcess.start(ECHO, python=str(tmp_path / "python"))
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     (tmp_path / "armnn.py").write_text("__version__ = '0.9.0'")

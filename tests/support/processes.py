@@ -1,8 +1,17 @@
 """Watching other processes."""
 
+import sys
 import time
 
 import psutil
+import pytest
+
+posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it is about POSIX alone")
+
+
+def count_handles():
+    host = psutil.Process()
+    return host.num_handles() if sys.platform == "win32" else host.num_fds()
 
 
 def wait_until(condition):

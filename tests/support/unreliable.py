@@ -3,8 +3,8 @@
 Their `Neg` does what `FAULTS` has for the first element of its input.
 """
 
-import ctypes
 import json
+import logging
 import os
 import sys
 import threading
@@ -12,6 +12,7 @@ import time
 from pathlib import Path
 
 import armnn
+from tests.support.accidents import HANG_WITH_THE_INTERPRETER_LOCK, SEGFAULT
 from tests.support.backends import Claims
 
 
@@ -21,19 +22,29 @@ def _raise(error):
 
 def _segfault():
     print("last words")
-    ctypes.string_at(0)
+    exec(SEGFAULT)
 
 
 def _hang():
-    ctypes.PyDLL(None).sleep(600)  # holds the interpreter lock
+    exec(HANG_WITH_THE_INTERPRETER_LOCK)
+
+
+def _log():
+    logging.getLogger("vendor.driver").debug("%d registers", 2, extra={"device": 7})
+    logging.getLogger("vendor.driver").warning("too hot")
+
+
+def _log_for_ever():
+    while True:
+        logging.getLogger("vendor.driver").warning("retrying")
 
 
 def _say(message):
     """Send a message in the place of the answer, as a worker with damaged memory might."""
     frame = sys._getframe()
-    while "lane" not in frame.f_locals:
+    while "steps" not in frame.f_locals:
         frame = frame.f_back
-    frame.f_locals["lane"]._channel.send(message)
+    frame.f_locals["steps"].channel.send(message)
     time.sleep(600)
 
 
@@ -48,6 +59,9 @@ FAULTS = {
     "sys.exit": lambda: sys.exit(4),
     "hang": _hang,
     "sleep": lambda: time.sleep(0.5),
+    "block": lambda: time.sleep(600),
+    "log": _log,
+    "log for ever": _log_for_ever,
     "raise": lambda: _raise(OSError("the device was reset")),
     "decline": lambda: _raise(armnn.RunDeclinedError("not these values")),
     "meet": lambda: _pair.wait(30),
@@ -87,6 +101,31 @@ class Kernels(armnn.Backend):
 armnn.operation("Neg", target="Kernels")(negate)
 armnn.operation("Abs", target="Kernels")(lambda x: abs(x))
 armnn.operation("Add", target="Kernels")(lambda a, b: a + b)
+
+
+class Cancellable(armnn.CompilerBackend):
+    """Its `Neg` waits until the run is cancelled."""
+
+    id = "Cancellable"
+    default_options = {"log": None}  # noqa: RUF012
+
+    def get_layer_support(self):
+        return Claims("Neg")
+
+    def get_target(self):
+        return "chip 1"
+
+    def compile(self, part):
+        return b""
+
+    def load(self, compiled):
+        def run(x, *, cancellation):
+            while not cancellation.is_cancelled:
+                time.sleep(0.01)
+            _note(self, "cancelled")
+            return -x
+
+        return run
 
 
 class Compiler(armnn.CompilerBackend):
@@ -192,6 +231,6 @@ class GivesBack(armnn.Backend):
 def registry():
     result = armnn.BackendRegistry()
     result.register("CpuRef", armnn.backend_registry().get_factory("CpuRef"))
-    for backend in (Kernels, Compiler, Followed, GivesBack):
+    for backend in (Kernels, Cancellable, Compiler, Followed, GivesBack):
         result.register(backend.id, backend)
     return result

@@ -4,6 +4,7 @@ import pytest
 import armnn
 from tests.support import unreliable
 from tests.support.models import model_from
+from tests.support.processes import count_handles
 
 CHAIN = "(float[n] x) => (float[n] y) { [first] t = Neg(x)  [second] y = Abs(t) }"
 
@@ -12,7 +13,7 @@ CHAIN = "(float[n] x) => (float[n] y) { [first] t = Neg(x)  [second] y = Abs(t) 
 def open_session():
     """Opens sessions whose first backend is in a worker, and checks that they leave nothing."""
     host, sessions = psutil.Process(), []
-    children, descriptors = set(host.children()), host.num_fds()
+    children, descriptors = set(host.children()), count_handles()
 
     def open_one(backend, model=CHAIN, *, timeout=None, **keywords):
         keywords.setdefault("workers", {backend: armnn.Worker(timeout=timeout)})
@@ -26,4 +27,4 @@ def open_session():
     for session in sessions:
         session.close()
     assert open_one.workers() == []
-    assert host.num_fds() <= descriptors
+    assert count_handles() <= descriptors

@@ -1,6 +1,7 @@
 """Crashes, hangs and nonsense, and what is left afterwards."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -12,8 +13,9 @@ import pytest
 
 import armnn
 from armnn.workers import keeper
+from tests.support.accidents import CRASHED, KILLED
 from tests.support.models import model_from
-from tests.support.processes import is_alive, wait_until
+from tests.support.processes import is_alive, posix_only, wait_until
 from tests.support.unreliable import causing
 from tests.workers.conftest import CHAIN
 
@@ -32,10 +34,10 @@ def test_each_death_is_named_and_the_next_run_loads_the_compiled_part(open_sessi
     log = tmp_path / "log"
     session = open_session("Compiler", timeout=2, options={"Compiler": {"log": log}})
     for fault, words in [
-        ("segfault", r"(?s)signal SIGSEGV.*last words.*in _segfault"),
+        ("segfault", rf"(?s){re.escape(CRASHED)}.*last words.*in _segfault"),
         ("exit", "exit status 3"),
         ("sys.exit", "exit status 4"),
-        ("hang", r"hung for 2 s, and was killed \(signal SIGKILL\)"),
+        ("hang", rf"hung for 2 s, and was killed \({KILLED}\)"),
     ]:
         with pytest.raises(armnn.ExecutionError, match=words) as caught:
             session.run(causing(fault))
@@ -50,7 +52,7 @@ def test_with_fallback_the_run_finishes_and_the_next_is_the_backends_again(open_
     assert is_right(session.run(causing("segfault")), causing("segfault"))
     assert is_right(session.run(SOUND))
     (record,) = session.fallbacks
-    assert (record.backend, record.count, "SIGSEGV" in record.reason) == (backend, 1, True)
+    assert (record.backend, record.count, CRASHED in record.reason) == (backend, 1, True)
 
 
 def test_a_death_between_runs_is_a_warning(open_session, caplog):
@@ -60,7 +62,8 @@ def test_a_death_between_runs_is_a_warning(open_session, caplog):
     wait_until(lambda: not worker.is_running())
     time.sleep(0.2)
     assert is_right(session.run(SOUND))
-    assert "Between runs, its worker ended with signal SIGTERM" in caplog.text
+    ending = "exit status 15" if sys.platform == "win32" else "signal SIGTERM"
+    assert f"Between runs, its worker ended with {ending}" in caplog.text
 
 
 def test_one_that_keeps_dying_is_given_up(open_session, caplog, monkeypatch):
@@ -82,28 +85,24 @@ def test_a_crash_before_the_first_run_passes_the_layers_on(open_session, caplog,
     first = "Compiler" if method == "second" else "CpuRef"  # the layer that kills its compiler
     assert [each.backend for each in session.placement] == [first, "CpuRef"]
     assert is_right(session.run(SOUND))
-    assert "SIGSEGV" in caplog.text
+    assert CRASHED in caplog.text
 
 
 @pytest.mark.parametrize(
     "fault", ["no json", "outside", "pointers", *slow("no outputs", "deep", "huge", "before")]
 )
 def test_nonsense_ends_the_worker_and_not_the_host(open_session, fault):
-    with pytest.raises(armnn.ExecutionError, match=r"damaged message|request for shared memory"):
+    with pytest.raises(armnn.ExecutionError, match="damaged message"):
         open_session("Kernels").run(causing(fault))
     assert open_session.workers() == []
 
 
-def test_a_runs_timeout_ends_the_worker_and_spares_other_runs(open_session):
-    session = open_session("Kernels")
+def test_a_death_just_before_a_threads_first_step_is_noticed(open_session):
+    session = open_session("Kernels", fallback=True)
     (worker,) = open_session.workers()
-    worker.suspend()
-    with ThreadPoolExecutor() as pool:
-        other = pool.submit(session.run, SOUND)
-        with pytest.raises(armnn.RunTimeoutError):
-            session.run(SOUND, timeout=0.3)
-        assert is_right(other.result())
-    assert not worker.is_running()
+    worker.suspend()  # so that it never takes the thread's new channel
+    threading.Timer(0.2, worker.kill).start()
+    assert is_right(session.run(SOUND, timeout=30))
 
 
 def test_short_timeouts_do_not_keep_a_new_worker_from_starting(open_session):
@@ -142,12 +141,16 @@ def test_ctrl_c_ends_a_hung_step_and_the_session_goes_on(open_session, request):
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     session = open_session("Kernels")
-    threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
+    if sys.platform == "win32":
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+    else:
+        threading.Timer(0.3, signal.pthread_kill, [threading.get_ident(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         session.run(causing("hang"))
     assert is_right(session.run(SOUND))
 
 
+@posix_only
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("backend", ["Kernels", "Compiler"])
 def test_a_fork_gets_a_worker_of_its_own(open_session, backend):
@@ -194,7 +197,7 @@ def test_where_no_worker_can_be_had_it_says_why(open_session, monkeypatch, tmp_p
             open_session(backend, workers={backend: armnn.Worker(**settings)}, strict=True)
         return str(caught.value)
 
-    assert "cannot start: [Errno 2] No such file" in reason(python=tmp_path / "python")
+    assert re.search(r"cannot start: \[(Errno|WinError) 2\]", reason(python=tmp_path / "python"))
     assert f"not installed for {sys.executable}" in reason("Absent", python=sys.executable)
     (tmp_path / "armnn.py").write_text("__version__ = '0.9.0'")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))

@@ -1,8 +1,12 @@
 """A backend in a worker does what it does in the host."""
 
+import gc
 import importlib
+import logging
 import pickle
+import sys
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,7 +16,7 @@ import numpy as np
 import pytest
 
 import armnn
-from armnn.workers.lanes import HostLane
+from armnn.workers.channels import HostStepChannel
 from tests.compatibility.test_frozen_backends_1_1 import MODELS, WEIGHTS
 from tests.support import unreliable
 from tests.support.distributions import Site
@@ -44,8 +48,8 @@ def test_placement_profile_and_observers_are_as_in_the_host(open_session, backen
 
 
 def test_steps_that_follow_each_other_are_one_round_trip(open_session, monkeypatch):
-    session, questions, ask = open_session("Kernels"), [], HostLane.ask
-    monkeypatch.setattr(HostLane, "ask", lambda *given: questions.append(1) or ask(*given))
+    session, questions, ask = open_session("Kernels"), [], HostStepChannel.ask
+    monkeypatch.setattr(HostStepChannel, "ask", lambda *given: questions.append(1) or ask(*given))
     assert session.run({"x": [1, -2]})["y"].tolist() == [1, 2]
     assert questions == [1]
 
@@ -83,8 +87,44 @@ def test_every_kind_of_value_crosses(open_session):
         found, expected = session.run(inputs), in_host.run(inputs)
         assert np.array_equal(found.pop("xx"), expected.pop("xx"))
         assert repr(found) == repr(expected)
-    maps = Path(f"/proc/{open_session.workers()[0].pid}/maps").read_text()
-    assert "/dev/shm" not in maps
+    if sys.platform == "linux":
+        assert "/dev/shm" not in Path(f"/proc/{open_session.workers()[0].pid}/maps").read_text()
+
+
+def test_no_tensor_waits_for_the_garbage_collector(open_session, request):
+    session = open_session("Kernels")
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    for size in range(2, 5):
+        x = np.ones(size, "f")
+        y = session.run({"x": x})["y"]
+        x, y = weakref.ref(x), weakref.ref(y)
+        assert (x(), y()) == (None, None)
+
+
+def test_the_memory_of_new_shapes_and_of_one_huge_run_is_given_back(open_session):
+    session, megabyte = open_session("Kernels"), 2**20
+    (worker,) = open_session.workers()
+    session.run({"x": [1]})
+    before = worker.memory_info().rss
+    for extra in range(20):
+        session.run({"x": np.ones(5 * megabyte + extra, "f")})
+    assert worker.memory_info().rss < before + 100 * megabyte
+    shared = getattr(worker.memory_info(), "shared", None)
+    for _ in range(70):
+        assert session.run({"x": [-1]})["y"] == 1
+    assert shared is None or worker.memory_info().shared < shared - 15 * megabyte
+
+
+def test_log_records_reach_the_host_at_the_levels_that_it_enables(open_session, caplog):
+    session = open_session("Kernels")
+    session.run(unreliable.causing("log"))
+    assert caplog.record_tuples == [("vendor.driver", logging.WARNING, "too hot")]
+    caplog.clear()
+    with caplog.at_level(logging.DEBUG, "vendor"):
+        session.run(unreliable.causing("log"))
+    assert caplog.messages == ["2 registers", "too hot"]
+    assert (caplog.records[0].device, caplog.records[0].funcName) == (7, "_log")
 
 
 def test_results_are_the_callers_and_may_be_larger_than_the_inputs(open_session):

@@ -13,6 +13,8 @@ import numpy as np
 import psutil
 import pytest
 
+from tests.support.processes import posix_only
+
 RUNS, FAULTS = 10_000, 100
 
 
@@ -23,6 +25,7 @@ def free_what_is_unused():
         ctypes.CDLL(None).malloc_trim(0)
 
 
+@posix_only
 @pytest.mark.slow
 def test_every_run_is_right_while_the_worker_is_killed_stopped_and_made_to_segfault(
     open_session, caplog

@@ -1,4 +1,4 @@
-"""The child process: it loads the backend, and then serves one case after another."""
+"""The kit's child process, which loads the backend and then runs one case after another."""
 
 import logging
 import pickle
@@ -15,12 +15,12 @@ from armnn.backend import Backend
 from armnn.backend.patterns import declared_patterns
 from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentError, describe
 from armnn.plugins.loader import LoadRecord, LoadStatus, load_dynamic_backends
-from armnn.plugins.processes import Channel
+from armnn.plugins.processes.service import Service
 from armnn.plugins.registry import BackendRegistry, backend_registry, operation_registry
 from armnn.runtime.selection import create_backend, start_alone
 from armnn.testing.examination import Examination
 from armnn.testing.generation.graphs import DeclaredPattern
-from armnn.testing.jobs import BackendUnderTest
+from armnn.testing.jobs import BackendUnderTest, Job
 from armnn.testing.mock import MockImportBackend
 from armnn.testing.outcomes import Outcome
 from armnn.workers.factory import move_into_reused_workers
@@ -30,33 +30,25 @@ from armnn.workers.factory import move_into_reused_workers
 class BackendSummary:
     """What the child found when it loaded the backend."""
 
-    records: list[LoadRecord] = field(default_factory=list)  # the entry points that bear the id
-    operators: frozenset[str] | None = None  # if it can claim no others
+    records: list[LoadRecord] = field(default_factory=list)  # the entry points that have the id
+    operators: frozenset[str] | None = None  # if the backend can claim no others
     patterns: Sequence[DeclaredPattern] = ()
     bad_argument: str = ""  # the caller's mistake, and no fault of the backend
     unusable: str = ""
     details: str = ""
 
 
-@dataclass(frozen=True)
-class OutcomeIfKilled:
-    """The outcome that holds if the child dies before it says more."""
+class CaseService(Service):
+    """The host calls `load` once, and then `run` for each case."""
 
-    outcome: Outcome
+    def load(self, backend: BackendUnderTest) -> BackendSummary:
+        logging.getLogger("armnn").addHandler(logging.NullHandler())
+        self._backend = backend
+        return _load(backend, backend_registry())
 
-
-def serve(channel: Channel) -> None:
-    """Answer the parent's jobs until it sends None."""
-
-    def send(message: object) -> None:
-        channel.send(pickle.dumps(message))
-
-    logging.getLogger("armnn").addHandler(logging.NullHandler())
-    backend = pickle.loads(channel.receive())
-    registry = backend_registry()
-    send(_load(backend, registry))
-    while (job := pickle.loads(channel.receive())) is not None:
-        send(Examination(backend, registry, job, lambda each: send(OutcomeIfKilled(each))).run())
+    def run(self, job: Job) -> Outcome:
+        """Each report of progress is the outcome that holds if the child dies after it."""
+        return Examination(self._backend, backend_registry(), job, self.report_progress).run()
 
 
 def _load(tested: BackendUnderTest, registry: BackendRegistry) -> BackendSummary:
@@ -72,7 +64,7 @@ def _load(tested: BackendUnderTest, registry: BackendRegistry) -> BackendSummary
             registry.register(id, MockImportBackend)
         elif id not in registry and not is_elsewhere:
             records = [r for r in load_dynamic_backends() if id in (r.backend_id, r.name)]
-            _check_not_merely_named(id, records)
+            _check_entry_point_gives_its_name(id, records)
         if tested.worker and (is_elsewhere or id in registry):
             move_into_reused_workers(registry, id, tested.worker)
         backend = start_alone(id, registry, {id: tested.options})
@@ -103,7 +95,7 @@ def _operators_of(backend: Backend, patterns: Sequence[DeclaredPattern]) -> froz
     return frozenset(with_kernels | {call.op for p in patterns for call in p.expression.calls})
 
 
-def _check_not_merely_named(id: str, records: list[LoadRecord]) -> None:
+def _check_entry_point_gives_its_name(id: str, records: list[LoadRecord]) -> None:
     loaded = [record for record in records if record.status is LoadStatus.LOADED]
     if loaded and all(record.backend_id != id for record in loaded):
         raise BackendUnavailableError(

@@ -1,4 +1,4 @@
-"""What the parent tells a child process: the backend, and one case after another."""
+"""What the host sends to the kit's child process: the backend, and one case after another."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,24 +1,24 @@
-"""The parent's end of a child process, which is started again after a crash or a hang."""
+"""The host's end of the kit's child process, which is restarted after a crash or a hang."""
 
-import pickle
 import time
 from dataclasses import replace
 from typing import cast
 
 from armnn.errors import ArmNNError, BackendUnavailableError
-from armnn.plugins.processes import START_SECONDS, ChildEndedError, ChildProcess, NoChildError
-from armnn.testing.child import BackendSummary, OutcomeIfKilled
+from armnn.plugins.processes import START_SECONDS, ChildEndedError, NoChildError
+from armnn.plugins.processes.calls import ServiceProcess
+from armnn.testing.child import BackendSummary
 from armnn.testing.jobs import BackendUnderTest, Job
 from armnn.testing.outcomes import KitRule, Outcome, Status
 
 
-def _start_child(backend: BackendUnderTest) -> ChildProcess:
+def _start_child(backend: BackendUnderTest) -> ServiceProcess:
     try:
-        child = ChildProcess.start("from armnn.testing.child import serve; serve(channel)")
+        process = ServiceProcess.start("armnn.testing.child:CaseService", is_quiet=True)
     except NoChildError as error:
         raise ArmNNError(f"Cases run in a child process, and none can start: {error}.") from error
-    child.send(pickle.dumps(backend))
-    return child
+    process.begin_call("load", backend)
+    return process
 
 
 def _describe(death: ChildEndedError, seconds: float) -> str:
@@ -31,7 +31,7 @@ class CaseRunner:
     def __init__(self, backend: BackendUnderTest, timeout: float) -> None:
         self._backend = backend
         self._timeout = timeout
-        self._child = _start_child(backend)
+        self._process = _start_child(backend)
         self._summary: BackendSummary | None = None
         self._is_dead = False
         self._is_aborted = False
@@ -41,43 +41,47 @@ class CaseRunner:
         if self._summary is None:
             seconds = max(START_SECONDS, self._timeout)
             try:
-                self._summary = pickle.loads(self._child.receive(time.monotonic() + seconds))
+                self._summary = self._process.finish_call(time.monotonic() + seconds)
             except ChildEndedError as death:
                 self._is_dead = True
                 text = f"The process {_describe(death, seconds)} while it loaded the backend."
                 self._summary = BackendSummary(unusable=text, details=death.output)
+            except ArmNNError as error:
+                self._summary = BackendSummary(unusable=str(error), details=error.__notes__[-1])
         return cast(BackendSummary, self._summary)
 
     def run(self, job: Job) -> Outcome:
         if self._is_aborted:
             raise InterruptedError("The check was stopped.")
         if self._is_dead:
-            self._child, self._summary, self._is_dead = _start_child(self._backend), None, False
+            self._process, self._summary, self._is_dead = _start_child(self._backend), None, False
         if unusable := self.summary().unusable:
             raise BackendUnavailableError(f"The backend loaded once, but not again. {unusable}")
-        if_killed = Outcome(Status.SKIPPED)
+        if_killed = [Outcome(Status.SKIPPED)]  # the last one holds
         deadline = time.monotonic() + self._timeout
         try:
-            self._child.send(pickle.dumps(job), deadline)
-            while isinstance(
-                answer := pickle.loads(self._child.receive(deadline)), OutcomeIfKilled
-            ):
-                if_killed = answer.outcome
+            outcome = self._process.call(
+                "run", job, deadline=deadline, on_progress=if_killed.append
+            )
         except ChildEndedError as death:
-            self._is_dead = True
             broken = KitRule.NO_HANG if death.timed_out else KitRule.NO_CRASH
-            rule = broken if if_killed.status is Status.WRONG else None
-            text = f"the process {_describe(death, self._timeout)}"
-            return replace(if_killed, rule=rule, text=text, details=death.output)
-        return cast(Outcome, answer)
+            text, details = f"the process {_describe(death, self._timeout)}", death.output
+        except ArmNNError as error:  # the case has left the child in an unknown state
+            self._process.close()
+            broken, details = KitRule.NO_CRASH, error.__notes__[-1]
+            text = f"the process failed ({error})"
+        else:
+            return cast(Outcome, outcome)
+        self._is_dead = True
+        rule = broken if if_killed[-1].status is Status.WRONG else None
+        return replace(if_killed[-1], rule=rule, text=text, details=details)
 
     def finish(self) -> Outcome | None:
         """Let the child end, and return a failure if it does not end well."""
         if self._is_dead or self.summary().unusable:
             return None
         try:
-            self._child.send(pickle.dumps(None))
-            self._child.wait(time.monotonic() + self._timeout)
+            self._process.exit(time.monotonic() + self._timeout)
         except ChildEndedError as death:
             ending = _describe(death, self._timeout)
             text = f"the process {ending} at its exit, when all networks were unloaded"
@@ -87,7 +91,7 @@ class CaseRunner:
     def abort(self) -> None:
         """End the case under way and refuse further ones. Any thread may call this."""
         self._is_aborted = True
-        self._child.kill()
+        self._process.child.kill()
 
     def close(self) -> None:
-        self._child.close()
+        self._process.close()

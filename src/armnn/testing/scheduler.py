@@ -11,7 +11,7 @@ from armnn.testing.runner import CaseRunner
 from armnn.testing.series import Series
 
 Progress: TypeAlias = Callable[[str, int, int], None]
-"""Is told a stage, and how many of how many of its parts are done."""
+"""Receives the name of a stage, the amount of it that is done, and its total."""
 
 _SECONDS_BETWEEN_REPORTS = 0.25
 

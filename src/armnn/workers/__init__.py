@@ -1,7 +1,8 @@
 """Runs a backend in a child process, so that its crash or hang does not end the application.
 
-`factory` puts a `proxy` in the backend's place in the registry. The proxy's `keeper` starts a
-`process` again when it has died. Steps cross to it in `lanes`, and `inside/` answers there.
+`factory` puts a `proxy` in the backend's place in the registry. The proxy's `keeper` restarts the
+worker's `process` when that has died. `runs` sends steps to it over `channels`, and `inside/`
+answers them there.
 """
 
 from armnn.workers.settings import Worker, WorkersArgument, with_workers

@@ -54,11 +54,11 @@ class WorkerFactory:
             return "unavailable"
         return fingerprint or None
 
-    def _start(self, heirs: list[WorkerProcess] | None) -> tuple[Keeper, Description]:
+    def _start(self, return_to: list[WorkerProcess] | None) -> tuple[Keeper, Description]:
         recipe = Recipe(self._id) if self._worker.python else self._write_recipe()
-        keeper = Keeper(self._id, self._worker, self._spares, heirs)
+        keeper = Keeper(self._id, self._worker, self._spares, return_to)
         try:
-            return keeper, keeper.call("create", recipe, read=Description.read, is_lasting=True)
+            return keeper, keeper.call("create", recipe, read=Description.read, is_setup=True)
         except BaseException:
             keeper.stop()
             raise

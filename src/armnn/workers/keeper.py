@@ -1,4 +1,4 @@
-"""Keeps one backend's worker alive: starts it again after a death, but not for ever."""
+"""Keeps one backend's worker alive, by restarting it after a death, but not for ever."""
 
 import logging
 import os
@@ -13,35 +13,33 @@ from typing import Any, NamedTuple, TypeVar
 from armnn.backend import Cancellation
 from armnn.errors import ArmNNError, BackendUnavailableError, ExecutionError, describe
 from armnn.plugins.processes import START_SECONDS
-from armnn.workers.memory import Store
 from armnn.workers.process import WorkerDiedError, WorkerProcess
 from armnn.workers.settings import Worker
 
 _T = TypeVar("_T")
 
 MOST_DEATHS = 5
-"""In a row, at the same step. Then the backend is given up."""
+"""After so many deaths in a row at the same step, the backend is given up."""
 CLOSING_SECONDS = 3.0
 """The time that a step, and then the worker's own unloading, has once the network closes."""
 
 _POLL_SECONDS = 0.02
-_RESTART_SLACK = 10  # times as long as a call took the first time
+_RESTART_SLACK = 10  # a replayed call may take so many times as long as it first did
 
 _log = logging.getLogger("armnn")
 _keepers: "weakref.WeakSet[Keeper]" = weakref.WeakSet()
 
 
-class _Call(NamedTuple):
-    """What a new worker has to be told again."""
+class _SetupCall(NamedTuple):
+    """A call that is replayed in each new worker."""
 
     method: str
     arguments: Sequence[object]
-    store: Store | None
     seconds: float
 
 
 class _Restart:
-    """It has a thread of its own, so that a run's time-out or Ctrl-C does not undo it."""
+    """A restart has its own thread, so that a run's time-out or Ctrl-C does not undo it."""
 
     def __init__(self) -> None:
         self.is_over = threading.Event()
@@ -50,22 +48,22 @@ class _Restart:
 
 
 class Keeper:
-    """Gives a process that has been told all that its forerunners were."""
+    """Restarts a dead worker and replays its setup calls."""
 
     def __init__(
         self,
         backend_id: str,
         worker: Worker,
         spares: list[WorkerProcess],
-        heirs: list[WorkerProcess] | None,
+        return_to: list[WorkerProcess] | None,
     ) -> None:
-        """A process is taken from `spares` if one is there. With `heirs`, it is left there."""
+        """Processes are taken from `spares` first. With `return_to`, the last one is left there."""
         self.backend_id = backend_id
         self.step_seconds = worker.timeout
         self._worker = worker
         self._spares = spares
-        self._heirs = heirs
-        self._history: list[_Call] = []
+        self._return_to = return_to
+        self._setup_calls: list[_SetupCall] = []
         self._deaths: Counter[Hashable] = Counter()
         self._given_up: str | None = None
         self.is_closing = False
@@ -74,55 +72,56 @@ class Keeper:
         _keepers.add(self)
 
     def __del__(self) -> None:
-        if self._heirs is not None and self._process:  # its network was never loaded
-            self._heirs.append(self._process)
+        if self._return_to is not None and self._process:  # its network was never loaded
+            self._return_to.append(self._process)
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
         self._process: WorkerProcess | None = None
         self._restart: _Restart | None = None
+        self.priority_steps: set[object] = set()
+        """A token for each step that others must wait for. `Runs` manages them."""
 
     def call(
         self,
         method: str,
         *arguments: object,
         read: Callable[[Any], _T],
-        store: Store | None = None,
         seconds: float | None = START_SECONDS,
-        is_lasting: bool = False,
+        is_setup: bool = False,
     ) -> _T:
-        """Call the worker outside any run. A lasting call is repeated in each later worker."""
+        """Call the worker outside any run. A setup call is replayed in each later worker."""
         process = self.get_process()
         start = time.monotonic()
         try:
-            result = process.call(method, arguments, _descriptors(store), read, seconds)
+            result = process.call(method, arguments, read, seconds)
         except WorkerDiedError as death:
             self.count_death(process, method, death)
-            if is_lasting:  # the backend cannot be had without it
+            if is_setup:  # the backend is of no use without this call
                 raise BackendUnavailableError(str(death)) from None
             _log.warning("Backend %r could not %s: %s", self.backend_id, method, death)
             raise
         self.count_success(method)
-        if is_lasting:
-            self._history.append(_Call(method, arguments, store, time.monotonic() - start))
+        if is_setup:
+            self._setup_calls.append(_SetupCall(method, arguments, time.monotonic() - start))
         return result
 
     def get_process(self, cancellation: Cancellation | None = None) -> WorkerProcess:
         """Return the living worker, after waiting for a new one if need be."""
         while (process := self._process) is None or not process.is_alive:
-            self._check_wanted(cancellation)
+            self.check_wanted(cancellation)
             restart = self._begin_restart(process)
             while restart and not restart.is_over.wait(_POLL_SECONDS):
-                self._check_wanted(cancellation)
+                self.check_wanted(cancellation)
             if restart and restart.error:
                 raise type(restart.error)(*restart.error.args) from restart.error.__cause__
         return process
 
     def count_death(self, process: WorkerProcess, step: Hashable, death: Exception) -> None:
         with self._lock:
-            if step in process.blamed:
+            if step in process.charged:
                 return
-            process.blamed.add(step)
+            process.charged.add(step)
             self._deaths[step] += 1
             if self._deaths[step] >= MOST_DEATHS and self._given_up is None:
                 self._given_up = (
@@ -144,10 +143,15 @@ class Keeper:
                 self._timer = process.kill_if_still_busy(CLOSING_SECONDS, "the network was closed")
 
     def stop(self) -> None:
-        """Have the worker unload its network and exit. What its backend raises then is raised."""
+        """Have the worker unload its network and exit. Errors of the backend are raised."""
         with self._lock:
             self.is_closing = True
-            process, restart, self._process, self._history = self._process, self._restart, None, []
+            process, restart, self._process, self._setup_calls = (
+                self._process,
+                self._restart,
+                None,
+                [],
+            )
             if restart and restart.process:
                 restart.process.kill("the network was closed")
         if self._timer:
@@ -156,21 +160,23 @@ class Keeper:
             restart.is_over.wait(CLOSING_SECONDS)
         if process is None:
             return
+        process.wait_for_abandoned_steps()
         if not process.is_alive:
             process.end()
             return
         try:
             try:
-                process.call("unload", (), (), bool, CLOSING_SECONDS)
+                process.call("unload", (), bool, CLOSING_SECONDS)
             finally:
-                if self._heirs is not None:
-                    self._heirs.append(process)
+                if self._return_to is not None:
+                    self._return_to.append(process)
                 elif process.is_alive:
                     process.exit(CLOSING_SECONDS)
         except WorkerDiedError as death:
             _log.warning("Backend %r did not end well: %s", self.backend_id, death)
 
-    def _check_wanted(self, cancellation: Cancellation | None) -> None:
+    def check_wanted(self, cancellation: Cancellation | None) -> None:
+        """Raise if a step should no longer wait for the worker."""
         if self._given_up:
             raise BackendUnavailableError(self._given_up)
         if self.is_closing:
@@ -189,18 +195,19 @@ class Keeper:
     def _start(self, restart: _Restart, dead: WorkerProcess | None) -> None:
         process = None
         try:
-            if dead and not (death := dead.end()).is_bystander and not dead.blamed:
+            if dead and not (death := dead.end()).is_bystander and not dead.charged:
                 _log.warning(
                     "Backend %r is started again. Between runs, %s", self.backend_id, death
                 )
             process = self._new_process()
+            process.replace = weakref.WeakMethod(self._begin_restart)
             with self._lock:
                 restart.process = process
-                self._check_wanted(None)
-            for method, arguments, store, seconds in self._history:
+                self.check_wanted(None)
+            for method, arguments, seconds in self._setup_calls:
                 # With a time-out for steps, a start that hangs must not take much longer to show.
                 limit = (self._worker.timeout or START_SECONDS) + _RESTART_SLACK * seconds
-                process.call(method, arguments, _descriptors(store), bool, limit)
+                process.call(method, arguments, bool, limit)
             self.count_success("restart")
         except Exception as error:
             if process:
@@ -222,10 +229,6 @@ class Keeper:
             if (spare := self._spares.pop()).is_alive:
                 return spare
         return WorkerProcess(None if self._worker.python is None else str(self._worker.python))
-
-
-def _descriptors(store: Store | None) -> list[int]:
-    return [] if store is None else [store.descriptor]
 
 
 def _forget_the_parents_workers() -> None:

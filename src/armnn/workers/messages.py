@@ -1,47 +1,29 @@
 """What the host and a worker tell each other, besides tensors.
 
-The host sends pickles. A worker sends JSON only, and whatever reads that raises on a misfit.
+The host sends pickles. A worker sends only JSON, whose types the host checks as it reads them.
 """
 
-import traceback
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from armnn.backend.traits import Traits
-from armnn.errors import (
-    ArmNNError,
-    BackendUnavailableError,
-    ExecutionError,
-    InvalidArgumentError,
-    RunDeclinedError,
-    UnsupportedLayerError,
-    describe,
-)
 from armnn.ir.plan.values import decode_value
+from armnn.plugins.processes.replies import expect
 
 _T = TypeVar("_T")
 
-# Those that mean something to the core. Any other arrives as an `ExecutionError` with its text.
-_ERRORS: Sequence[type[ArmNNError]] = (
-    ExecutionError,
-    RunDeclinedError,
-    UnsupportedLayerError,
-    InvalidArgumentError,
-    BackendUnavailableError,
-)
-
 
 class Recipe(NamedTuple):
-    """Where a worker finds its backend. With the id alone: among all that is installed there."""
+    """Where a worker finds its backend. With only an id, it searches all that is installed."""
 
     backend_id: str
     distribution: str | None = None
     pickled_factory: bytes | None = None
-    modules: Sequence[str] = ()  # that have given it further kernels
+    modules: Sequence[str] = ()  # other modules that declare kernels for the backend
 
 
 class Description(NamedTuple):
-    """What the host has to know of a backend before it has options."""
+    """What the host has to know of a backend before the backend has its options."""
 
     is_compiler: bool  # whether each of its parts is one block of bytes
     has_contexts: bool
@@ -59,44 +41,11 @@ class Description(NamedTuple):
         return cls(expect(bool, is_compiler), expect(bool, has_contexts), options, traits)
 
 
-class Span(NamedTuple):
-    """Some bytes of a `Store`."""
-
-    offset: int
-    size: int
-
-
-def expect(kind: type[_T], value: object) -> _T:
-    if type(value) is not kind:
-        raise TypeError(f"{type(value).__name__} in the place of {kind.__name__}")
-    return value
-
-
 def pick(items: Sequence[_T], positions: object) -> list[_T]:
     """Return the items at a list of positions."""
     if not all(type(position) is int and position >= 0 for position in expect(list, positions)):
-        raise TypeError("no list of positions")
+        raise TypeError("not a list of positions")
     return [items[position] for position in expect(list, positions)]
-
-
-def encode_error(error: BaseException, backend_id: str) -> list[Any]:
-    # The host will itself say which backend failed, and at what.
-    while isinstance(error, ArmNNError) and str(error).startswith(f"Backend {backend_id!r} "):
-        if error.__cause__ is None:
-            break
-        error = error.__cause__
-    kind = max((n for n, kind in enumerate(_ERRORS) if isinstance(error, kind)), default=0)
-    cause = error.__cause__ and describe(error.__cause__)
-    return [kind, describe(error), cause, "".join(traceback.format_exception(error))]
-
-
-def decode_error(encoded: Any) -> ArmNNError:
-    number, text, cause, details = encoded
-    error = pick(_ERRORS, [number])[0](expect(str, text))
-    error.add_note(f"In the worker:\n{expect(str, details)}")
-    if cause is not None:
-        error.__cause__ = ExecutionError(expect(str, cause))
-    return error
 
 
 def _no_array(encoded: object) -> Any:

@@ -1,12 +1,6 @@
 """The host's end of one worker process, from its start to its death."""
 
-import errno
-import json
-import logging
-import os
-import pickle
-import socket
-import sys
+import itertools
 import threading
 import time
 import weakref
@@ -15,150 +9,184 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from armnn.backend import Cancellation
-from armnn.errors import BackendUnavailableError, ExecutionError
-from armnn.plugins.processes import DAMAGED, ChildEndedError, ChildProcess, NoChildError
-from armnn.workers.lanes import DAMAGE, BrokenLaneError, Head, HostLane, Message
-from armnn.workers.messages import decode_error, expect
+from armnn.errors import ArmNNError, BackendUnavailableError, ExecutionError
+from armnn.plugins.processes import DAMAGED, Channel, ChildEndedError, ChildProcess, NoChildError
+from armnn.plugins.processes.calls import ServiceProcess
+from armnn.plugins.processes.replies import DAMAGE, expect
+from armnn.plugins.signals import raised_by_signal_handler
+from armnn.workers.channels import Head, HostStepChannel
 
 _T = TypeVar("_T")
 
-_PROGRAM = "from armnn.workers.inside.service import serve; serve(channel)"
-_OUTPUT_CHARACTERS = 4000
+ABANDONED_IDLE_SECONDS = 1.0
+"""A worker with an abandoned step is killed after so long without a sign that it serves others."""
+ABANDONED_BUSY_SECONDS = 10.0
+"""A worker with an abandoned step is killed after so long in any case."""
 
-_log = logging.getLogger("armnn")
-_processes: "weakref.WeakSet[WorkerProcess]" = weakref.WeakSet()
+_SERVICE = "armnn.workers.inside.service:BackendService"
+_MOST_ABANDONED = 32
+_POLL_SECONDS = 0.02
+_OUTPUT_CHARACTERS = 4000
+_STEP_HUNG = "the step of a stopped run did not end"
 
 
 class WorkerDiedError(ExecutionError):
     """The worker crashed, exited, hung or was killed."""
 
-    is_bystander = False  # whether the host killed it for the sake of another run
+    is_bystander = False
+    """Whether the host killed the worker because of another run."""
 
 
 class WorkerProcess:
-    """`call` is for one thread at a time, and `ask` for any number."""
+    """`call` makes one call at a time. `ask` runs steps, from any number of threads at once.
+
+    A run that is stopped *abandons* its step: the run returns at once, and the step is cancelled in
+    the worker. The worker is killed only if the step then fails to end, since that delays all runs.
+    """
 
     def __init__(self, python: str | None) -> None:
         self._name = f"its worker ({python})" if python else "its worker"
-        try:
-            if sys.platform == "win32":
-                raise NoChildError("on Windows, nothing passes it shared memory yet")
-            self._child = ChildProcess.start(_PROGRAM, python, {"ARMNN_WORKERS": ""})
-        except NoChildError as error:
-            raise BackendUnavailableError(f"{self._name} cannot start: {error}") from error
-        self.blamed: set[Hashable] = set()
-        """Those that have counted its death."""
-        self._sending = threading.Lock()
-        self._lanes: set[HostLane] = set()
-        self._idle: list[HostLane] = []
-        self._questions: set[object] = set()  # a token for each that waits for its answer
+        self.charged: set[Hashable] = set()
+        """The steps that are already charged with this process's death."""
+        self.replace: weakref.WeakMethod[Callable[[WorkerProcess], object]] | None = None
+        """Is called when an abandoned step has ended the process, to start the next one early."""
+        self._calling = threading.RLock()
+        self._lock = threading.RLock()  # for `_opener`, `_abandoned` and `_watcher`
+        self._numbers = itertools.count()
+        self._idle: list[HostStepChannel] = []
+        self._abandoned: dict[HostStepChannel, float] = {}  # since when
+        self._watcher: threading.Thread | None = None
+        self._steps: dict[HostStepChannel, float] = {}  # that runs are waiting for, since when
+        self._last_answer = 0.0
         self._killed_for: str | None = None
-        self._finalizer = weakref.finalize(self, _release, self._child, self._lanes, self._idle)
-        self._finalizer.atexit = False  # a session's own finalizer may still need it
-        _processes.add(self)
+        try:
+            self._service = ServiceProcess.start(
+                _SERVICE, python=python, variables={"ARMNN_WORKERS": ""}, returns_json=True
+            )
+            self._child = self._service.child
+            channels: list[Channel] = []
+            self._finalizer = weakref.finalize(self, _release, self._child, channels, self._idle)
+            self._finalizer.atexit = False  # a session's own finalizer may still need the process
+            self._opener = self._child.add_channel()
+            channels.append(self._opener)
+        except (NoChildError, OSError) as error:
+            raise BackendUnavailableError(f"{self._name} cannot start: {error}") from error
+        self._service.begin_call("accept_channels", self._opener)
 
     @property
     def is_alive(self) -> bool:
+        """False also in a fork of the host, which leaves the process to its parent."""
         return self._killed_for is None and not self._child.has_ended
 
     @property
-    def was_killed(self) -> bool:
-        return self._killed_for is not None
+    def is_congested(self) -> bool:
+        """Whether so many abandoned steps are running that no further one should be risked."""
+        return len(self._abandoned) >= _MOST_ABANDONED
 
     def call(
         self,
         method: str,
         arguments: Sequence[object],
-        descriptors: Sequence[int],
         read: Callable[[Any], _T],
         seconds: float | None,
     ) -> _T:
-        """Call a method of the worker's `Service`, and return what `read` makes of its result."""
-        deadline = None if seconds is None else time.monotonic() + seconds
-        request = pickle.dumps((method, arguments))
+        """Call a method of the worker's service, and return what `read` makes of the result."""
         try:
-            self._child.send(request, deadline, descriptors)
-            reply = self._child.receive(deadline)
+            with self._calling:
+                deadline = None if seconds is None else time.monotonic() + seconds
+                result = self._service.call(method, *arguments, deadline=deadline)
         except ChildEndedError as death:
             raise self._explain(death, seconds) from None
-        except BaseException:  # as at Ctrl-C: its answer would be taken for that to the next call
-            self.kill("a call was interrupted")
+        except BaseException:
+            if self._child.has_ended:  # Ctrl-C has closed it
+                self._killed_for = self._killed_for or "a call was interrupted"
             raise
         try:
-            result, error, warnings = json.loads(reply)
-            self.repeat_warnings(warnings)
-            if error is None:
-                return read(result)
-            raised = decode_error(error)
+            return read(result)
         except DAMAGE as damage:
-            raise self.end_for_damage() from damage
-        raise raised
+            raise self.end(DAMAGED) from damage
 
-    def take_lane(self) -> HostLane:
-        """Return a lane that no other thread has, with a thread at its other end."""
+    def take_channel(self) -> HostStepChannel:
+        """Return a channel that no other thread has, with a thread at its other end."""
         with suppress(IndexError):
             return self._idle.pop()
-        ours, theirs = socket.socketpair()
-        with theirs, self._sending:
-            self._lanes.add(lane := HostLane(ours))
-            self._child.send(pickle.dumps(("open_lane", ())), None, [theirs.fileno()])
-        return lane
+        channel = HostStepChannel(self._child.add_channel(), next(self._numbers))
+        try:
+            with self._lock:
+                self._opener.send(b"%d" % channel.number, None, [channel.channel.far_end])
+        except BaseException as error:
+            self._child.close_channel(channel.channel)
+            if isinstance(error, OSError) and not raised_by_signal_handler(error):
+                raise self.end() from None
+            raise
+        return channel
 
-    def give_back(self, lane: HostLane) -> None:
-        self._idle.append(lane)
+    def return_channel(self, channel: HostStepChannel) -> None:
+        """Call this for every channel that was taken, whatever has happened to it."""
+        if channel.is_abandoned:
+            self._watch(channel)
+            return
+        self._idle.append(channel)
         if not self._finalizer.alive:
-            _close_all(self._idle)
+            _close_all(self._child, self._idle)
 
     def ask(
         self,
-        lane: HostLane,
+        channel: HostStepChannel,
         head: Head,
         values: Sequence[Any],
         seconds: float | None,
         cancellation: Cancellation | None,
-    ) -> Message:
-        deadline = None if seconds is None else time.monotonic() + seconds
-        self._questions.add(token := object())
+        read: Callable[[Sequence[Any], Any], _T],
+    ) -> _T:
+        """Run a step, and return what `read` makes of the answer's values and notes."""
+        start = time.monotonic()
+        deadline = None if seconds is None else start + seconds
         try:
+            self._steps[channel] = start
             if cancellation is None:
-                return lane.ask(head, values, deadline)
-            with cancellation.calling(lambda: self.kill("a run was stopped")):
-                return lane.ask(head, values, deadline)
-        except BrokenLaneError as broken:
-            cause = broken.__cause__
-            lane.close()
-        except BaseException:  # as at Ctrl-C. The step may hang, and the lane is of no more use.
-            self.kill("a run was interrupted")
-            lane.close()
-            raise
+                answer = channel.ask(head, values, deadline, False)
+            else:
+                with cancellation.calling(channel.abandon):
+                    answer = channel.ask(head, values, deadline, True)
+            if self._abandoned:
+                self._last_answer = time.monotonic()
+            if type(answer) is tuple:
+                return read(*answer)
+        except BaseException as error:
+            was_stopped = channel.is_abandoned
+            channel.abandon()
+            is_transport = isinstance(error, (EOFError, OSError, *DAMAGE))
+            if not is_transport or isinstance(error, ArmNNError) or raised_by_signal_handler(error):
+                raise
+            error.with_traceback(None)  # which would keep the shared memory mapped
+            if was_stopped:
+                raise ExecutionError("the run was stopped") from None
+            if isinstance(error, TimeoutError):
+                raise self._end_for_time_out(seconds) from None
+            if isinstance(error, EOFError | OSError):
+                raise self.end() from None
+            raise self.end(DAMAGED) from error
         finally:
-            self._questions.discard(token)
-        if isinstance(cause, TimeoutError):
-            self.kill("another step hung")
-            raise self._explain(self._child.end(timed_out=True), seconds)
-        if isinstance(cause, OSError) and cause.errno in (errno.ENOMEM, errno.EFBIG, errno.EMFILE):
-            raise self.end(f"a request for shared memory that failed ({cause.strerror})")
-        raise self.end_for_damage() if isinstance(cause, DAMAGE) else self.end()
-
-    def repeat_warnings(self, warnings: object) -> None:
-        for warning in expect(list, warnings):
-            _log.warning("%s", expect(str, warning))
+            self._steps.pop(channel, None)
+        try:
+            raise answer  # type: ignore[misc]
+        finally:
+            del answer  # or the error, this frame and the inputs would be in a cycle
 
     def kill(self, reason: str) -> None:
-        """End it on purpose, and wake all who wait for it. Any thread may call this."""
+        """End the process on purpose, and wake all who wait for it. Any thread may call this."""
         if self.is_alive:
             self._killed_for = reason
         self._child.kill()
-        for lane in self._lanes.copy():
-            lane.hang_up()
 
     def kill_if_still_busy(self, seconds: float, reason: str) -> threading.Timer | None:
-        """Kill it after so long, unless the steps that are under way now have ended."""
-        if not (waiting := self._questions.copy()):
+        """Kill the process after so long, unless the steps that are under way now have ended."""
+        if not (waiting := self._steps.copy()):
             return None
 
         def check() -> None:
-            if waiting & self._questions:
+            if waiting.items() & self._steps.copy().items():
                 self.kill(reason)
 
         timer = threading.Timer(seconds, check)
@@ -166,25 +194,92 @@ class WorkerProcess:
         timer.start()
         return timer
 
+    def wait_for_abandoned_steps(self) -> None:
+        """Return when they have ended, or the process has. A network cannot unload under them."""
+        if (watcher := self._watcher) and watcher is not threading.current_thread():
+            watcher.join(3 * ABANDONED_IDLE_SECONDS)
+        if self._abandoned:
+            self.kill(_STEP_HUNG)
+
     def end(self, ending: str = "") -> WorkerDiedError:
-        """Make sure that it is gone, and return the error that tells how it went."""
+        """Make sure that the process is gone, and return the error that tells how it ended."""
+        if self._child.has_timed_out and self._abandoned:  # it did not respond to the watcher
+            self._killed_for = self._killed_for or _STEP_HUNG
         error = self._explain(self._child.end(ending=ending), None)
-        error.is_bystander = self.was_killed
+        error.is_bystander = self._killed_for is not None
         return error
 
-    def end_for_damage(self) -> WorkerDiedError:
-        return self.end(DAMAGED)
-
     def exit(self, seconds: float) -> None:
-        """Let it run its exit handlers, and give back all that it used."""
-        deadline = time.monotonic() + seconds
+        """Let the process run its exit handlers, and release what the host holds for it."""
         try:
-            self._child.send(pickle.dumps(("exit", ())), deadline)
-            self._child.wait(deadline)
+            self._service.exit(time.monotonic() + seconds)
         except ChildEndedError as death:
             raise self._explain(death, seconds) from None
         finally:
             self._finalizer()
+
+    def _end_for_time_out(self, seconds: float | None) -> WorkerDiedError:
+        if self._abandoned:  # the step may only have been waiting behind one of those
+            self.kill(_STEP_HUNG)
+            return self.end()
+        self.kill("another step hung")
+        return self._explain(self._child.end(timed_out=True), seconds)
+
+    def _watch(self, channel: HostStepChannel) -> None:
+        if not self.is_alive:  # checked first, since a fork may have inherited a held lock
+            _close_all(self._child, [channel])
+            return
+        with self._lock:
+            self._abandoned[channel] = time.monotonic()
+            if self._watcher is None:
+                watcher = threading.Thread(target=self._watch_abandoned_steps, daemon=True)
+                watcher.start()
+                self._watcher = watcher
+
+    def _watch_abandoned_steps(self) -> None:
+        """Cancel the abandoned steps and wait for them. Kill the process if one does not end."""
+        while True:
+            with self._lock:
+                if not (watched := self._abandoned.copy()):
+                    self._watcher = None
+                    break
+            running = self._cancel_steps([channel.number for channel in watched])
+            for channel, since in watched.items():
+                if channel.number not in running:
+                    _close_all(self._child, [channel])
+                    del self._abandoned[channel]
+                elif self._is_overdue(since):
+                    self.kill(_STEP_HUNG)
+            if running:
+                time.sleep(_POLL_SECONDS)
+        if self._killed_for == _STEP_HUNG and (replace := self.replace and self.replace()):
+            replace(self)
+
+    def _is_overdue(self, abandoned_at: float) -> bool:
+        """The worker still serves others if it answers steps, or is running an earlier one.
+
+        A later step that is under way proves nothing, since it may wait behind the abandoned one.
+        """
+        now = time.monotonic()
+        if now > abandoned_at + ABANDONED_BUSY_SECONDS:
+            return True
+        has_earlier_step = any(start < abandoned_at for start in self._steps.copy().values())
+        last_sign = max(abandoned_at, self._last_answer)
+        return not has_earlier_step and now > last_sign + ABANDONED_IDLE_SECONDS
+
+    def _cancel_steps(self, numbers: list[int]) -> set[int]:
+        """Return the numbers of the channels whose steps are still running."""
+
+        def read(running: Any) -> set[int]:
+            return set(expect(list, running))
+
+        try:
+            if self.is_alive:
+                return self.call("cancel_steps", [numbers], read, ABANDONED_IDLE_SECONDS)
+        except ArmNNError:
+            self.kill(_STEP_HUNG)
+        self.end()
+        return set()
 
     def _explain(self, death: ChildEndedError, seconds: float | None) -> WorkerDiedError:
         self._finalizer()
@@ -199,27 +294,17 @@ class WorkerProcess:
         return WorkerDiedError(text)
 
 
-def _release(child: ChildProcess, lanes: set[HostLane], idle: list[HostLane]) -> None:
-    """A lane that is in use is closed by its own thread, once that has woken."""
+def _release(child: ChildProcess, channels: list[Channel], idle: list[HostStepChannel]) -> None:
+    """A step channel that is in use is closed by its own thread, once that has woken."""
     child.close()
-    for lane in lanes.copy():
-        lane.hang_up()
-    _close_all(idle)
+    for channel in channels:
+        child.close_channel(channel)
+    _close_all(child, idle)
 
 
-def _close_all(lanes: list[HostLane]) -> None:
+def _close_all(child: ChildProcess, channels: list[HostStepChannel]) -> None:
     with suppress(IndexError):
         while True:
-            lanes.pop().close()
-
-
-def _leave_to_the_parent() -> None:
-    for process in _processes:
-        process._killed_for = "the application forked"
-        process._idle.clear()
-        while process._lanes:
-            process._lanes.pop().close(is_fork=True)
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_leave_to_the_parent)
+            channel = channels.pop()
+            child.close_channel(channel.channel)
+            channel.release_memory()

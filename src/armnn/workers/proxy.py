@@ -23,12 +23,14 @@ from armnn.ir.graph import Graph, Layer, ModelDescription, Node, SubgraphView
 from armnn.ir.graph.views import graph_of, layer_of, node_of, nodes_in
 from armnn.ir.plan import Plan, Request, Schedule
 from armnn.ir.plan.file import plan_to_bytes
+from armnn.plugins.processes.replies import expect
 from armnn.plugins.registry import ProfilingService
 from armnn.runtime.remote import RemoteBackend
 from armnn.workers.keeper import Keeper
-from armnn.workers.memory import Store, read_span
-from armnn.workers.messages import Description, Span, expect, pick
-from armnn.workers.parts import Part, Runs
+from armnn.workers.messages import Description, pick
+from armnn.workers.parts import Part
+from armnn.workers.runs import Runs
+from armnn.workers.store import Span, Store
 
 
 class Proxy(RemoteBackend):
@@ -41,6 +43,7 @@ class Proxy(RemoteBackend):
         self._runs = Runs(keeper)
         self._numbers = itertools.count()
         self._spans: WeakKeyDictionary[Graph, Span] = WeakKeyDictionary()
+        self._profiling: ProfilingService | None = None
         self._network_id = 0
         self._is_configured = False
 
@@ -52,8 +55,8 @@ class Proxy(RemoteBackend):
         graph = graph_of(layer)
         return self._keeper.call(
             "claim",
+            self._graphs.memory,
             *self._locate(graph, [node_of(layer)]),
-            store=self._graphs,
             read=partial(_read_support, graph),
         )
 
@@ -63,7 +66,7 @@ class Proxy(RemoteBackend):
     def create_backend_profiling_context(
         self, options: Mapping[str, Any], profiling: ProfilingService
     ) -> BackendProfilingContext | None:
-        self._runs.service = profiling
+        self._profiling = profiling
         return None
 
     def create_memory_manager(self) -> MemoryManager:
@@ -89,7 +92,7 @@ class Proxy(RemoteBackend):
 
     def _close_store(self, name: str) -> None:
         if store := vars(self).pop(name, None):
-            store.close()
+            store.memory.close()
 
     def _start_up(self, method: str, *arguments: object, **keywords: Any) -> Any:
         """Make one of the calls that can come first. If it fails, the worker is of no use."""
@@ -98,7 +101,7 @@ class Proxy(RemoteBackend):
                 defaults = self.default_options
                 given = {k: v for k, v in self.options.items() if v is not defaults[k]}
                 trusted = getattr(self, "trusted", False)
-                self._keeper.call("configure", given, trusted, read=bool, is_lasting=True)
+                self._keeper.call("configure", given, trusted, read=bool, is_setup=True)
                 self._is_configured = True
             return self._keeper.call(method, *arguments, **keywords)
         except BaseException:
@@ -106,10 +109,15 @@ class Proxy(RemoteBackend):
             raise
 
     def _open_network(self) -> None:
-        is_profiled = self._runs.service is not None
-        self._runs.are_followed = self._start_up(
-            "open_network", self._network_id, is_profiled, read=bool, is_lasting=True
+        is_profiled = self._profiling is not None
+        self._runs.keep_one_thread = self._start_up(
+            "open_network", self._network_id, is_profiled, read=bool, is_setup=True
         )
+
+    def _add_counters(self, values: Sequence[Any], notes: Any) -> None:
+        if notes and self._profiling:
+            for name, amount in notes["counters"].items():
+                self._profiling.increment(name, amount + 0)
 
     def _locate(self, graph: Graph, nodes: Sequence[Node]) -> tuple[Span, list[int]]:
         """Return where the worker finds a graph, and these nodes in it."""
@@ -134,7 +142,7 @@ class _CompilerProxy(Proxy, CompilerBackend):
     def compile(self, part: SubgraphView) -> bytes:
         span = self._compile(part)
         self._compiled.next_offset = span.offset  # `load` will bring them back, if need be
-        return read_span(self._compiled.descriptor, span)
+        return self._compiled.memory.read(*span)
 
     def compile_and_load(self, part: SubgraphView) -> Workload:
         return self._part(self._compile(part))
@@ -152,9 +160,9 @@ class _CompilerProxy(Proxy, CompilerBackend):
             return UnsupportedLayerError(expect(str, reason), layers=pick(part.layers, positions))
 
         graph, positions = self._locate(graph_of(part), nodes_in(part))
-        self._keeper.call("read_graph", graph, store=self._graphs, read=bool)
+        self._keeper.call("read_graph", self._graphs.memory, graph, read=bool)
         result = self._keeper.call(
-            "compile", graph, positions, store.next_offset, store=store, read=read, seconds=None
+            "compile", graph, positions, store.memory, store.next_offset, read=read, seconds=None
         )
         if isinstance(result, UnsupportedLayerError):
             raise result
@@ -188,7 +196,7 @@ class _SubgraphProxy(Proxy):
             return views
 
         return self._keeper.call(
-            "optimize", graph, positions, store=self._graphs, read=read, seconds=None
+            "optimize", self._graphs.memory, graph, positions, read=read, seconds=None
         )
 
 
@@ -229,13 +237,13 @@ class _Context(BackendContext):
 
     def after_load_network(self, event: NetworkEvent) -> None:
         if event.error is None:
-            self._proxy._start_up("finish_load", read=bool, is_lasting=True)
+            self._proxy._start_up("finish_load", read=bool, is_setup=True)
 
     def before_run(self, event: NetworkEvent) -> None:
         self._proxy._runs.begin()
 
     def after_run(self, event: NetworkEvent) -> None:
-        self._proxy._runs.end(event.error)
+        self._proxy._runs.end(event.error, self._proxy._add_counters)
 
 
 def _read_support(graph: Graph, reply: Any) -> Support:

@@ -1,11 +1,11 @@
 """The host's end of a child process."""
 
 import io
+import locale
 import marshal
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -14,19 +14,33 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, Self
 
+from armnn.plugins.processes import channel as channel_module
 from armnn.plugins.processes import child
+from armnn.plugins.processes.channel import Channel, make_channel, open_first_channel
 from armnn.plugins.registry.version import __version__
 
+if sys.platform == "win32":
+    from armnn.plugins.processes.windows_job import CREATE_SUSPENDED, KILLED_STATUS, Job
+
 START_SECONDS = 120.0
-"""The time for an interpreter's own start, which is no backend's fault."""
+"""The time limit for an interpreter's own start, which is no backend's fault."""
 DAMAGED = "a damaged message"
-"""The ending of a child that was killed for sending nonsense."""
+"""The ending of a child that was killed for sending an unreadable message."""
 
-_GRACE_SECONDS = 0.5  # for its last output to arrive
-_DYING_SECONDS = 5.0  # stuck in a driver, a process cannot even be killed
+_LAST_OUTPUT_SECONDS = 0.5
+_DYING_SECONDS = 5.0  # a process that is stuck in a driver cannot even be killed
 _OUTPUT_BYTES = 16384  # from Python 3.14, a long C stack follows the traceback of a crash
+_NEEDS_WATCHDOG = sys.platform not in ("linux", "win32")  # those kernels end the child themselves
+_WINDOWS_CRASHES = {
+    0xC0000005: "access violation",
+    0xC000001D: "illegal instruction",
+    0xC0000094: "division by zero",
+    0xC00000FD: "stack overflow",
+    0xC0000374: "heap corruption",
+    0xC0000409: "abort",
+}
 
-# Another interpreter runs its own copy of the core, which has to speak this one's language.
+# Another interpreter runs its own copy of the core, which must use the same messages as this one.
 _OTHER_PYTHON = f"""\
 import sys
 sys.path = list(filter(None, sys.path))  # not the current folder
@@ -36,12 +50,12 @@ except ImportError as error:
     sys.exit("armnn-core cannot be imported there (%s). Install {__version__}." % error)
 if version != "{__version__}":
     sys.exit("It has armnn-core %s, and the host has {__version__}. Install the same." % version)
-from armnn.plugins.processes.child import main
-main()
+from armnn.plugins.processes import channel, child
+child.main(channel.open_first_channel)
 """
 
-_Launch = Callable[[int, Sequence[io.FileIO], int], "subprocess.Popen[bytes] | int"]
-"""Takes the child's end of the channel, the lifeline's two ends, and where its output goes."""
+_Launch = Callable[[int, int, int], "subprocess.Popen[bytes] | int"]
+"""Takes the channel's far end, the child's standard input, and where its output goes."""
 
 _open_children: set["ChildProcess"] = set()
 
@@ -60,53 +74,68 @@ class ChildEndedError(Exception):
 
 
 def can_start_this_python() -> bool:
-    """Tell whether `sys.executable` is Python, and not an application that holds it."""
+    """Tell whether `sys.executable` is Python, and not an application that embeds Python."""
     name = os.path.basename(sys.executable or "").lower()
     by_nuitka = getattr(globals().get("__compiled__"), "standalone", False)
     is_frozen = getattr(sys, "frozen", False) or by_nuitka
     return not is_frozen and ("python" in name or "pypy" in name)
 
 
-def importing_alone(file: str) -> str:
-    """Return code that imports one of our files as `program`, without the slower package."""
+def importing_alone(file: str, alias: str = "program") -> str:
+    """Return code that imports one of our files under an alias, without the slower package."""
     folder, name = os.path.split(os.path.splitext(file)[0])
     return (
-        f"import sys; sys.path.insert(0, {folder!a}); import {name} as program; "
+        f"import sys; sys.path.insert(0, {folder!a}); import {name} as {alias}; "
         f"del sys.path[0], sys.modules[{name!r}]\n"
     )
 
 
 class ChildProcess:
-    """A child that exchanges messages with the host, and never outlives it.
+    """A child that exchanges messages with the host, and never outlives the host.
 
-    It has no terminal and gets none of the host's signals. Whatever it started ends with it.
-    Any thread may call `kill` and `end`. The other methods are for one thread at a time.
+    The child has no terminal and gets none of the host's signals. Its descendants end with it.
+    Any thread may call `kill`, `end` and `add_channel`. The rest is for one thread at a time.
     """
 
     def __init__(self, launch: _Launch) -> None:
         """Use `start` or `fork`."""
+        self.has_timed_out = False
         self._output = b""
         self._status: int | None = None
+        self._popen: subprocess.Popen[bytes] | None = None
         self._ended = threading.Event()
+        self._channels: set[Channel] = set()
+        self._is_hung_up = False
+        self._closing = threading.RLock()
         self._resources = ExitStack()
-        self._closing = threading.RLock()  # a closed socket's number may be another's at once
+        self._output_pipe = ExitStack()
         try:
             with ExitStack() as on_failure:
+                # From here on, a fork in another thread closes its copies of our descriptors.
+                _open_children.add(self)
+                on_failure.callback(_open_children.discard, self)
                 on_failure.push(self._resources)
-                ours, self._their_end = map(self._resources.enter_context, socket.socketpair())
+                on_failure.push(self._output_pipe)
+                self.channel = self.add_channel()
+                self._resources.callback(self.close_channel, self.channel)
                 self._lifeline = [self._resources.enter_context(end) for end in _pipe()]
-                self._output_pipe, output = map(on_failure.enter_context, _pipe())
-                with output:
-                    process = launch(self._their_end.fileno(), self._lifeline, output.fileno())
+                stdin = self._lifeline[0].fileno() if _NEEDS_WATCHDOG else subprocess.DEVNULL
+                reading, writing = map(self._output_pipe.enter_context, _pipe())
+                if sys.platform == "win32":
+                    self._job = Job()
+                    self._resources.callback(self._job.close)
+                with writing:
+                    process = launch(self.channel.far_end, stdin, writing.fileno())
                 self._popen = None if isinstance(process, int) else process
                 self.pid = process if isinstance(process, int) else process.pid
                 on_failure.callback(self.kill)
-                self._channel = child.Channel(ours)
                 self._tie_to_the_host()
-                self._reader = threading.Thread(target=self._keep_output, daemon=True)
-                threading.Thread(target=self._wait_for_exit, daemon=True).start()
+                self._reader = threading.Thread(
+                    target=self._keep_output, args=[reading], daemon=True
+                )
+                self._waiter = threading.Thread(target=self._wait_for_exit, daemon=True)
+                self._waiter.start()
                 self._reader.start()
-                _open_children.add(self)
                 on_failure.pop_all()
         except (OSError, RuntimeError) as error:  # the latter: no more threads
             raise NoChildError(str(error)) from error
@@ -117,7 +146,7 @@ class ChildProcess:
     ) -> Self:
         """Run code, which finds its end of the channel as `channel`, in a new interpreter.
 
-        By default that is this one, with the same flags, import path and arguments.
+        By default that is this interpreter, with the same flags, import path and arguments.
         """
         settings: dict[str, object] = {}
         if python is not None:
@@ -125,7 +154,9 @@ class ChildProcess:
         elif can_start_this_python():
             # The flags that `multiprocessing` passes on: -O, -I, -S, -W, -X...
             flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
-            bootstrap = importing_alone(child.__file__) + "program.main()"
+            imports = importing_alone(channel_module.__file__, "channel")
+            imports += importing_alone(child.__file__, "child")
+            bootstrap = imports + "child.main(channel.open_first_channel)"
             command = [sys.executable, *flags, "-P", "-u", "-c", bootstrap]
             settings = {
                 "path": [str(entry) for entry in sys.path if isinstance(entry, str)],
@@ -136,42 +167,57 @@ class ChildProcess:
         else:
             raise NoChildError("this application is frozen, or embeds Python")
 
-        def launch(channel: int, lifeline: Sequence[io.FileIO], output: int) -> Any:
+        def launch(far_end: int, stdin: int, output: int) -> Any:
+            detached: dict[str, Any]
+            if sys.platform == "win32":
+                address = f"{os.getpid()}:{far_end}"
+                flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+                detached = {"creationflags": flags | CREATE_SUSPENDED}
+            else:
+                address, detached = str(far_end), {"pass_fds": [far_end], "start_new_session": True}
             return subprocess.Popen(
-                [*command, str(channel)],
-                stdin=subprocess.DEVNULL if sys.platform == "linux" else lifeline[0],
+                [*command, address],
+                stdin=stdin,
                 stdout=output,
                 stderr=output,
                 env={**os.environ, **(variables or {})},
-                **_detached_with(channel),
+                **detached,
             )
 
         process = cls(launch)
         try:
-            process.send(marshal.dumps((code, settings), 4))
+            process.send(marshal.dumps((code, settings, _NEEDS_WATCHDOG), 4))
         except BaseException:
             process.close()
             raise
         return process
 
     @classmethod
-    def fork(cls, function: Callable[[child.Channel], object]) -> Self:
+    def fork(cls, function: Callable[[Channel], object]) -> Self:
         """Call the function in a copy of this process, which ends when it returns. Linux only."""
 
-        def launch(channel: int, lifeline: Sequence[io.FileIO], output: int) -> int:
-            if pid := os.fork():
-                return pid
+        def launch(far_end: int, stdin: int, output: int) -> int:
+            # The fork closes all that belongs to the host's children, this one included.
+            far_end, output = os.dup(far_end), os.dup(output)
+            pid = -1
             try:
+                if pid := os.fork():
+                    return pid
                 os.setsid()
-                for end in lifeline:
-                    end.close()
+                with open(os.devnull) as nothing:
+                    os.dup2(nothing.fileno(), 0)
                 os.dup2(output, 1)
                 os.dup2(output, 2)
-                sys.stdout = sys.stderr = open(1, "w", buffering=1)  # noqa: SIM115
+                sys.stdout = sys.stderr = open(1, "w", 1, "utf-8", "backslashreplace")  # noqa: SIM115
                 signal.set_wakeup_fd(-1)
-                function(child.prepare(channel))
+                child.prepare()
+                function(open_first_channel(str(far_end)))
+                return pid
             finally:
-                os._exit(1)
+                if pid == 0:
+                    os._exit(1)
+                os.close(far_end)
+                os.close(output)
 
         return cls(launch)
 
@@ -179,71 +225,95 @@ class ChildProcess:
     def has_ended(self) -> bool:
         return self._ended.is_set()
 
+    def add_channel(self) -> Channel:
+        """Return a further channel, which is hung up when the child ends.
+
+        The caller sends its `far_end` to the child, and passes it to `close_channel` in the end.
+        """
+        self._channels.add(channel := make_channel())
+        if self._is_hung_up:
+            channel.hang_up()
+        return channel
+
+    def close_channel(self, channel: Channel) -> None:
+        channel.close()
+        self._channels.discard(channel)
+
     def send(
-        self, message: bytes, deadline: float | None = None, descriptors: Sequence[int] = ()
+        self, message: bytes, deadline: float | None = None, handles: Sequence[int] = ()
     ) -> None:
-        """Send a message. If the child is gone, it is the next `receive` that says so."""
+        """Send a message. If the child is gone, the next `receive` says so."""
         try:
-            self._channel.send(message, deadline, descriptors)
+            self.channel.send(message, deadline, handles)
         except OSError as error:  # which kind depends on the platform
             if isinstance(error, TimeoutError):
                 raise self.end(timed_out=True) from None
 
     def receive(self, deadline: float | None = None) -> bytes:
-        """Return the next message, or raise ChildEndedError. Past the deadline it is killed."""
+        """Return the next message, or raise ChildEndedError. The deadline kills the child."""
         try:
-            return self._channel.receive(deadline)
+            return self.channel.receive(deadline)
         except (EOFError, OSError, ValueError) as error:
             ending = DAMAGED if isinstance(error, ValueError) else ""
             raise self.end(isinstance(error, TimeoutError), ending) from None
 
     def wait(self, deadline: float) -> None:
-        """Let it end by itself. Raises ChildEndedError unless it does so in time, and well."""
+        """Let the child exit. Raises ChildEndedError unless it exits in time, with status 0."""
         in_time = self._ended.wait(min(deadline - time.monotonic(), threading.TIMEOUT_MAX))
         if self._status or not in_time:
             raise self.end(timed_out=not in_time)
 
     def kill(self) -> None:
-        """End it and its descendants, and wake the thread that waits for its answer."""
+        """End the child and its descendants, and wake the threads that wait on its channels."""
         if not self._ended.is_set():
             self._kill_descendants()
-            with suppress(OSError):  # a fork may not have its own group yet
+            with suppress(OSError):  # it may not be in its own group or job yet
                 os.kill(self.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
             self._hang_up()
 
     def close(self) -> None:
-        """Kill it, and give back all that it used."""
+        """Kill the child, and release what the host holds for it."""
         if self in _open_children:
             self.kill()
-            self._ended.wait(_DYING_SECONDS)
-            self._reader.join(_GRACE_SECONDS)  # a daemon that left the group may hold the pipe
-            _open_children.discard(self)
+            # The garbage collector may call this in any thread, the child's two threads included.
+            if threading.current_thread() not in (self._waiter, self._reader):
+                self._ended.wait(_DYING_SECONDS)
+                self._reader.join(_LAST_OUTPUT_SECONDS)  # a detached daemon may hold the pipe
             with self._closing:
                 self._resources.close()
+            _open_children.discard(self)
 
     def end(self, timed_out: bool = False, ending: str = "") -> ChildEndedError:
-        """Close it, and return the error that tells how it ended."""
+        """Close the child, and return the error that tells how it ended."""
+        self.has_timed_out |= timed_out
         self.close()
-        output = re.sub(r"\nExtension modules: .*", "", self._output.decode(errors="replace"))
+        output = re.sub(r"\nExtension modules: .*", "", _decode_output(self._output))
         # The top of a C stack tells enough, and all of it would push the rest out of a message.
         output = re.sub(r"((?:\n +Binary file .*){8})(?:\n +Binary file .*)+", r"\1", output)
         return ChildEndedError(ending or self._describe_ending(), output.strip(), timed_out)
 
     def _describe_ending(self) -> str:
-        if self._status is None:
+        status = self._status
+        if status is None:
             return "status unknown" + ": the application ignores SIGCHLD" * self.has_ended
-        if self._status < 0:
+        if status < 0:
             names = {member.value: member.name for member in signal.Signals}
-            return f"signal {names.get(-self._status, -self._status)}"
-        # Windows reports a crash as a large status, which people know in hexadecimal.
-        return f"exit status {self._status:{'#x' if self._status > 255 else 'd'}}"
+            return f"signal {names.get(-status, -status)}"
+        if sys.platform == "win32" and status == KILLED_STATUS:
+            return "forced termination"
+        if status in _WINDOWS_CRASHES:
+            return f"{_WINDOWS_CRASHES[status]} (exit status {status:#x})"
+        return f"exit status {status:{'#x' if status > 255 else 'd'}}"
 
     def _tie_to_the_host(self) -> None:
-        """Have Linux kill the child's group when the lifeline closes, as it does when we die.
+        """Have the kernel kill the child and its descendants when the host dies.
 
-        That needs nothing of the child, which may be stopped or stuck in native code.
+        That needs nothing of the child, which may be stopped or stuck in native code. Linux does it
+        when the lifeline, a pipe that only the host holds, is closed.
         """
-        if sys.platform == "linux":
+        if sys.platform == "win32":
+            self._job.add_and_resume(self._popen._handle)
+        elif sys.platform == "linux" and not _NEEDS_WATCHDOG:
             import fcntl
 
             for end in self._lifeline:
@@ -251,9 +321,9 @@ class ChildProcess:
                 fcntl.fcntl(end, fcntl.F_SETSIG, signal.SIGKILL)
                 fcntl.fcntl(end, fcntl.F_SETFL, os.O_ASYNC)
 
-    def _keep_output(self) -> None:
-        with self._output_pipe:
-            while chunk := self._output_pipe.read(_OUTPUT_BYTES):
+    def _keep_output(self, pipe: io.FileIO) -> None:
+        with pipe:
+            while chunk := pipe.read(_OUTPUT_BYTES):
                 self._output = (self._output + chunk)[-_OUTPUT_BYTES:]
 
     def _wait_for_exit(self) -> None:
@@ -262,32 +332,36 @@ class ChildProcess:
         else:
             with suppress(ChildProcessError):  # `Popen.wait` would make up a status of 0
                 self._status = os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
-            self._kill_descendants()
+        self._kill_descendants()
         self._release_popen()
         self._ended.set()
         self._hang_up()
 
     def _kill_descendants(self) -> None:
         if sys.platform == "win32":
-            subprocess.run(["taskkill", "/T", "/F", "/PID", str(self.pid)], capture_output=True)
+            self._job.kill()
         else:
             with suppress(ProcessLookupError, PermissionError):  # nothing is left of the group
                 os.killpg(self.pid, signal.SIGKILL)
 
     def _hang_up(self) -> None:
-        """End the channel behind its last message, whoever else has inherited it."""
-        with self._closing, suppress(OSError):
-            self._their_end.shutdown(socket.SHUT_RDWR)
+        """End each channel after its last message. The host and others still hold the far ends."""
+        self._is_hung_up = True
+        for channel in self._channels.copy():
+            channel.hang_up()
 
     def _release_popen(self) -> None:
         if self._popen is not None:
             self._popen.returncode = self._status or 0  # or it would wait for that id again
 
     def _disown(self) -> None:
-        """In a fork of the host: let go of the child, and leave it to the host."""
+        """In a fork of the host: close the fork's copies, and leave the child to the host."""
         self._ended = threading.Event()
         self._ended.set()
+        self._is_hung_up = True
         self._release_popen()
+        while self._channels:
+            self._channels.pop().close_in_fork()
         self._output_pipe.close()
         self._resources.close()
 
@@ -297,15 +371,16 @@ def _pipe() -> tuple[io.FileIO, io.FileIO]:
     return io.FileIO(reading, "r"), io.FileIO(writing, "w")
 
 
-def _detached_with(channel: int) -> dict[str, Any]:
-    """Return `Popen`'s arguments for a child in a group of its own that inherits the channel."""
-    if sys.platform == "win32":
-        os.set_handle_inheritable(channel, True)
-        return {
-            "startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": [channel]}),
-            "creationflags": subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP,
-        }
-    return {"pass_fds": [channel], "start_new_session": True}
+def _decode_output(output: bytes) -> str:
+    """The child's Python writes UTF-8. Native code may write in the locale's encoding."""
+
+    def decode(line: bytes) -> str:
+        try:
+            return line.decode()
+        except UnicodeDecodeError:
+            return line.decode(locale.getencoding(), "replace")
+
+    return "\n".join(map(decode, re.split(rb"\r*\n", output)))
 
 
 def _disown_children() -> None:

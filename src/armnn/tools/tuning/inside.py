@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import pickle
 import statistics
 import time
 from collections import Counter
@@ -13,15 +12,10 @@ from typing import Any, NamedTuple
 
 from armnn.backend.traits import traits_of
 from armnn.compile.formats import Model, load_model
-from armnn.errors import (
-    BackendUnavailableError,
-    InvalidArgumentError,
-    UnsupportedLayerError,
-    describe,
-)
+from armnn.errors import BackendUnavailableError
 from armnn.ir.plan import Plan, Request
 from armnn.ir.plan.file import write_plan
-from armnn.plugins.processes import Channel
+from armnn.plugins.processes.service import Service
 from armnn.plugins.registry import BackendRegistry, ProfilingService, backend_registry
 from armnn.reference.comparison.tolerance import Judge
 from armnn.runtime import BoundPlan, ListedBackends, LoadedNetwork, LoadSettings, Profile
@@ -63,41 +57,31 @@ class Verdict(NamedTuple):
     warnings: Sequence[str]
 
 
-class Failure(NamedTuple):
-    text: str
-    is_unplaced: bool = False
-    is_bad_argument: bool = False
-
-
-def serve(channel: Channel, forked: tuple[Task, BackendRegistry] | None = None) -> None:
-    """Answer the host's calls for good. A fork has the host's own task and backends."""
-    logging.getLogger("armnn").handlers = [logging.NullHandler()]
-    logging.getLogger("armnn").propagate = False
-    service = Service(*(forked or (pickle.loads(channel.receive()), backend_registry())))
-    while True:
-        method, *arguments = pickle.loads(channel.receive())
-        try:
-            answer = getattr(service, method)(*arguments)
-        except Exception as error:
-            is_unplaced = isinstance(error, UnsupportedLayerError)
-            answer = Failure(describe(error), is_unplaced, type(error) is InvalidArgumentError)
-        _wait_until_quiet()
-        channel.send(pickle.dumps(answer))
-
-
-class Service:
-    """The host calls `compile`, `run_first`, and then the others."""
+class CandidateService(Service):
+    """The host calls `prepare` once. Then it calls `compile`, `run_first`, and then the others."""
 
     _plan: Plan
 
-    def __init__(self, task: Task, registry: BackendRegistry) -> None:
-        self._task = task
-        self._model = load_model(task.model)
-        self._registry = registry
+    def __init__(self, inherited: tuple[Task, BackendRegistry] | None = None) -> None:
+        """A fork inherits the host's own task and backends."""
+        logging.getLogger("armnn").addHandler(logging.NullHandler())
+        self._inherited = inherited
         self._unloaded: BoundPlan | None = None
         self._network: LoadedNetwork | None = None
         self._is_warm = False
         self._round_seconds = 0.0
+
+    def handle(self, method: str, arguments: Sequence[Any]) -> Any:
+        try:
+            return super().handle(method, arguments)
+        finally:
+            _wait_until_quiet()
+
+    def prepare(self, task: Task | None) -> None:
+        given = self._inherited if task is None else (task, backend_registry())
+        assert given is not None
+        self._task, self._registry = given
+        self._model = load_model(self._task.model)
 
     def greet(self) -> None:
         """Return once the process is ready, which is on no candidate's account."""

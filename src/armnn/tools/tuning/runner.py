@@ -1,26 +1,26 @@
-"""The host's end of the child processes in which candidates live."""
+"""The host's end of the child processes that compile and time the candidates."""
 
-import pickle
 import sys
 import time
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from armnn.compile.formats import Model
-from armnn.errors import ArmNNError
+from armnn.errors import ArmNNError, InvalidArgumentError, UnsupportedLayerError
 from armnn.ir.plan import Request
-from armnn.plugins.processes import (
-    DAMAGED,
-    ChildEndedError,
-    ChildProcess,
-    NoChildError,
-    can_start_this_python,
-)
+from armnn.plugins.processes import ChildEndedError, NoChildError, can_start_this_python
+from armnn.plugins.processes.calls import ServiceProcess
 from armnn.plugins.registry import BackendRegistry
-from armnn.tools.tuning.inside import Failure, Task, serve
+from armnn.tools.tuning.inside import CandidateService, Task
 
 _UNLOAD_SECONDS = 1.0
+
+
+class Failure(NamedTuple):
+    text: str
+    is_unplaced: bool = False  # no listed backend takes one of the layers
+    is_bad_argument: bool = False
 
 
 class CandidateError(Exception):
@@ -35,39 +35,34 @@ class CandidateError(Exception):
 class Runner:
     """One child process."""
 
-    def __init__(self, child: ChildProcess, is_fork: bool) -> None:
+    def __init__(self, process: ServiceProcess, is_fork: bool) -> None:
         self.is_fork = is_fork
-        self.is_spoilt = False  # after a failure, its state is anybody's guess
-        self._child = child
+        self.has_failed = False  # its state is then unknown, so it is not reused
+        self._process = process
 
     def call(self, deadline: float, method: str, *arguments: object) -> Any:
-        """Call a method of the child's `Service`. Past the deadline the child is killed."""
+        """Call a method of the `CandidateService`. Past the deadline the child is killed."""
         seconds = deadline - time.monotonic()
-        was_spoilt, self.is_spoilt = self.is_spoilt, True
+        had_failed, self.has_failed = self.has_failed, True
         try:
-            self._child.send(pickle.dumps((method, *arguments)), deadline)
-            answer = self._decode(self._child.receive(deadline))
+            result = self._process.call(method, *arguments, deadline=deadline)
         except ChildEndedError as death:
             text = f"it did not answer within {seconds:.2g} s"
             text = text if death.timed_out else f"it crashed ({death})"
             raise CandidateError(Failure(text), death.timed_out) from None
-        if isinstance(answer, Failure):
-            raise CandidateError(answer)
-        self.is_spoilt = was_spoilt
-        return answer
+        except ArmNNError as error:
+            is_unplaced = isinstance(error, UnsupportedLayerError)
+            failure = Failure(str(error), is_unplaced, isinstance(error, InvalidArgumentError))
+            raise CandidateError(failure) from error
+        self.has_failed = had_failed
+        return result
 
     def close(self) -> None:
-        self._child.close()
-
-    def _decode(self, message: bytes) -> Any:
-        try:
-            return pickle.loads(message)
-        except Exception as error:
-            raise self._child.end(ending=DAMAGED) from error
+        self._process.close()
 
 
 class Runners:
-    """Starts child processes, and lets a loser's serve the next candidate."""
+    """Starts child processes, and reuses that of a beaten candidate for the next one."""
 
     def __init__(self, task: Task, model: Model, registry: BackendRegistry) -> None:
         self._task = task
@@ -90,9 +85,9 @@ class Runners:
 
     def give_back(self, runner: Runner, deadline: float) -> None:
         with suppress(CandidateError):
-            if not runner.is_spoilt:
+            if not runner.has_failed:
                 runner.call(min(time.monotonic() + _UNLOAD_SECONDS, deadline), "unload")
-        if runner.is_spoilt:
+        if runner.has_failed:
             runner.close()
         else:
             self._idle.append(runner)
@@ -110,16 +105,16 @@ class Runners:
     def _start(self, is_fork: bool) -> Runner:
         try:
             if is_fork:
-                child = ChildProcess.fork(partial(serve, forked=self._forked))
-            else:
-                child = ChildProcess.start(
-                    "from armnn.tools.tuning.inside import serve; serve(channel)"
+                process = ServiceProcess.fork(
+                    partial(CandidateService, self._forked), is_quiet=True
                 )
+            else:
+                service = "armnn.tools.tuning.inside:CandidateService"
+                process = ServiceProcess.start(service, is_quiet=True)
         except NoChildError as error:
             raise ArmNNError(
                 f"Candidates run in child processes, and none can start: {error}."
             ) from error
-        self._all.append(Runner(child, is_fork))
-        if not is_fork:
-            child.send(pickle.dumps(self._task))
+        self._all.append(Runner(process, is_fork))
+        process.begin_call("prepare", None if is_fork else self._task)
         return self._all[-1]

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, cast
 
+from armnn.backend import Cancellation
 from armnn.errors import ExecutionError
 from armnn.ir.graph import Graph, ModelDescription
 from armnn.ir.plan import Plan, Schedule, Step
@@ -21,11 +22,11 @@ from armnn.runtime.recovery import Recovery
 from armnn.runtime.steps import StepLoader
 from armnn.runtime.transfers import Router
 from armnn.runtime.watching import Watcher
-from armnn.workers.lanes import Head, copied
+from armnn.workers.channels import Head, copied
 
 
 class ThreadsRun:
-    """Holds the run that a lane is in, from the contexts' `before_run` to their `after_run`."""
+    """Holds the run that a channel is in, from the contexts' `before_run` to their `after_run`."""
 
     stage: ExitStack | None = None
 
@@ -124,7 +125,9 @@ class Network:
             with self._memory, self._contexts.around("unload_network"):
                 self._memory.close()
 
-    def answer(self, run: ThreadsRun, head: Head, values: Sequence[Any]) -> tuple[list[Any], Any]:
+    def answer(
+        self, run: ThreadsRun, head: Head, values: Sequence[Any], cancellation: Cancellation | None
+    ) -> tuple[list[Any], Any]:
         """Run a part or end a run, and return the values and the notes of the answer."""
         if head[0] == "end":
             return [], self._end_run(run, head[1])
@@ -134,10 +137,10 @@ class Network:
                 run.stage = stage.pop_all()
         program, is_timed, numbers = self._parts[head]
         if not is_timed and numbers is None:
-            return _run(program, values), None
+            return _run(program, values, cancellation), None
         trace = self._trace
         trace.events, trace.shown = [], []
-        outputs = _run(program, values)
+        outputs = _run(program, values, cancellation)
         if numbers is not None:
             outputs.append([[numbers[step], read, written] for step, read, written in trace.shown])
         return outputs, {"events": trace.events}
@@ -156,13 +159,16 @@ class Network:
         return {"counters": {name: int(n) if n.is_integer() else n for name, n in news.items()}}
 
 
-def _run(program: Program, values: Sequence[Any]) -> list[Any]:
+def _run(program: Program, values: Sequence[Any], cancellation: Cancellation | None) -> list[Any]:
     try:
-        return list(program.run(values, None))
+        return list(program.run(values, cancellation))
     except CarrierError as carrier:
         error = carrier.__cause__ or carrier
         error.add_note(f"It failed {carrier}.")
-    raise error
+    try:
+        raise error
+    finally:
+        del error  # or the error, this frame and the tensors would be in a cycle
 
 
 def _leave(stage: ExitStack, error: str) -> Any:

@@ -1,67 +1,58 @@
-"""The worker's main thread, which answers all but the steps."""
+"""The calls that the host makes of the backend in a worker."""
 
-import atexit
-import faulthandler
-import json
-import logging
-import os
-import pickle
-import sys
-import threading
-import traceback
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from armnn.backend import Backend, CompilerBackend
+from armnn.backend import Backend, Cancellation, CompilerBackend
 from armnn.errors import BackendUnavailableError
 from armnn.ir.graph import Graph, TensorInfo
 from armnn.ir.graph.views import layer_of, node_of
 from armnn.ir.plan import Request, Step
 from armnn.ir.plan.container import ContainerReader
 from armnn.ir.plan.decoding import decode_plan
-from armnn.plugins.processes import Channel
+from armnn.plugins.processes.shared_memory import SharedMemory
 from armnn.plugins.registry import backend_registry
 from armnn.plugins.registry.fingerprint import backend_fingerprint
 from armnn.runtime import ListedBackends
+from armnn.workers.channels import Head
 from armnn.workers.inside.finding import create, describe_backend
 from armnn.workers.inside.network import Network, ThreadsRun
-from armnn.workers.lanes import Head, WorkerLane
-from armnn.workers.memory import view_span, write_at
-from armnn.workers.messages import Recipe, Span, encode_error
+from armnn.workers.inside.steps import StepHandler, WorkerService
+from armnn.workers.messages import Recipe
+from armnn.workers.store import Span, view_span
 
 if TYPE_CHECKING:
     from armnn.workers.inside.compiling import Compiler
 
 
-class _Warnings(logging.Handler):
-    """Keeps what is logged, for the host to repeat."""
+class _Steps:
+    """Passes one channel's requests to the network that is loaded."""
 
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.kept: deque[str] = deque(maxlen=100)
+    def __init__(self, get_network: Callable[[], Network | None]) -> None:
+        self._get_network = get_network
+        self._run = ThreadsRun()
 
-    def emit(self, record: logging.LogRecord) -> None:
-        self.kept.append(record.getMessage())
+    def answer(
+        self, head: Head, values: Sequence[Any], cancellation: Cancellation | None
+    ) -> tuple[Sequence[Any], Any]:
+        network = self._get_network()
+        assert network is not None
+        return network.answer(self._run, head, values, cancellation)
 
-    def take(self) -> list[str]:
-        with self.lock:  # type: ignore[union-attr]
-            return [self.kept.popleft() for _ in range(len(self.kept))]
+    def close(self) -> None:
+        if self._run.stage is not None:
+            self.answer(("end", "the run was stopped"), (), None)
 
 
-class Service:
+class BackendService(WorkerService):
     """Each public method is a call that the host can make. It returns JSON."""
 
     _backend: Backend
     _backends: ListedBackends
 
-    def __init__(self, channel: Channel, warnings: _Warnings) -> None:
-        self.backend_id = ""
-        self._descriptors = channel.descriptors
-        self._warnings = warnings
+    def __init__(self) -> None:
+        super().__init__()
         self._graphs: dict[Span, Graph] = {}
         self._compiler: Compiler | None = None
         self._network: Network | None = None
@@ -90,27 +81,29 @@ class Service:
     def get_target(self) -> str | None:
         return self._backends.get_target(self.backend_id)
 
-    def read_graph(self, span: Span) -> None:
-        self._graph(span)
+    def read_graph(self, memory: SharedMemory, span: Span) -> None:
+        self._graph(memory, span)
 
-    def claim(self, span: Span, positions: Sequence[int]) -> Any:
+    def claim(self, memory: SharedMemory, span: Span, positions: Sequence[int]) -> Any:
         self.prepare()
-        graph = self._graph(span)
+        graph = self._graph(memory, span)
         answer = self._backends.ask(self.backend_id, layer_of(graph, graph.nodes[positions[0]]))
         return [
             [a.reason, a.is_doubtful, [graph.positions[node_of(layer)] for layer in a.together]]
             for a in answer._with_alternatives()
         ]
 
-    def compile(self, span: Span, positions: Sequence[int], offset: int) -> Any:
+    def compile(
+        self, span: Span, positions: Sequence[int], memory: SharedMemory, offset: int
+    ) -> Any:
         """Write the part's bytes and return their number, or return the layers to blame."""
         compiled = self._get_compiler().compile(self._graphs[span], positions)
         if isinstance(compiled, memoryview):
-            return write_at(self._descriptors[0], offset, compiled)
+            return memory.write(offset, compiled)
         return compiled
 
-    def optimize(self, span: Span, positions: Sequence[int]) -> Any:
-        return self._get_compiler().optimize(self._graph(span), positions)
+    def optimize(self, memory: SharedMemory, span: Span, positions: Sequence[int]) -> Any:
+        return self._get_compiler().optimize(self._graph(memory, span), positions)
 
     def open_network(self, network_id: int, is_profiled: bool) -> bool:
         self._network = Network(self._backends, network_id, is_profiled)
@@ -119,6 +112,7 @@ class Service:
     def load_compiled(
         self,
         head: Head,
+        memory: SharedMemory,
         source: tuple[Span, str],
         inputs: Sequence[TensorInfo],
         outputs: Sequence[TensorInfo],
@@ -127,17 +121,22 @@ class Service:
         span, target = source
         if (now := self.get_target()) != target:
             raise BackendUnavailableError(f"its target has changed from {target!r} to {now!r}")
-        data = view_span(self._descriptors[0], span)
+        data = view_span(memory, span)
         step = Step(self.backend_id, "compiled", (), inputs, outputs, "a compiled part", data)
         graph = Graph((), tuple(inputs), tuple(outputs), {}, {}, 0)
         assert self._network is not None
         self._network.load(head, graph, [step], {}, False, False)
 
     def load_layers(
-        self, head: Head, source: tuple[Span, Sequence[int]], is_timed: bool, is_watched: bool
+        self,
+        head: Head,
+        memory: SharedMemory,
+        source: tuple[Span, Sequence[int]],
+        is_timed: bool,
+        is_watched: bool,
     ) -> Any:
         """Load a subgraph, and return what the host needs to show its steps."""
-        graph, steps, live = self._get_compiler().take(self._graph(source[0]), source[1])
+        graph, steps, live = self._get_compiler().take(self._graph(memory, source[0]), source[1])
         assert self._network is not None
         self._network.load(head, graph, steps, live, is_timed, is_watched)
         return [
@@ -159,29 +158,12 @@ class Service:
         if network:
             network.unload()
 
-    def open_lane(self) -> None:
-        lane = WorkerLane(self._descriptors.pop(0))
-        threading.Thread(target=_or_exit, args=[lambda: self._serve(lane)], daemon=True).start()
+    def make_step_handler(self) -> StepHandler:
+        return _Steps(lambda: self._network)
 
-    def _serve(self, lane: WorkerLane) -> None:
-        np.seterr(all="ignore")  # as in the host
-        run = ThreadsRun()
-        while True:
-            head, values, _ = lane.receive()
-            try:
-                assert self._network is not None
-                outputs, notes = self._network.answer(run, head, values)
-                if notes is not None or self._warnings.kept:
-                    notes = {**(notes or {}), "warnings": self._warnings.take()}
-                lane.answer(("done",), outputs, notes)
-            except Exception as error:
-                encoded = encode_error(error, self.backend_id)
-                lane.answer(("failed",), (), {"error": encoded, "warnings": self._warnings.take()})
-            outputs, values = [], []  # an idle lane keeps no tensors
-
-    def _graph(self, span: Span) -> Graph:
+    def _graph(self, memory: SharedMemory, span: Span) -> Graph:
         if span not in self._graphs:
-            container = ContainerReader(view_span(self._descriptors[0], span))
+            container = ContainerReader(view_span(memory, span))
             self._graphs[span] = decode_plan(container).graph
         return self._graphs[span]
 
@@ -191,38 +173,3 @@ class Service:
         self.prepare()
         self._compiler = self._compiler or Compiler(self._backends)
         return self._compiler
-
-
-def serve(channel: Channel) -> NoReturn:
-    """Answer the host until it says "exit"."""
-    faulthandler.enable(2, all_threads=False)  # idle threads would crowd out its last words
-    logging.getLogger("armnn").addHandler(warnings := _Warnings())
-    service = Service(channel, warnings)
-
-    def answer_calls() -> None:
-        while (request := channel.receive()) != pickle.dumps(("exit", ())):
-            try:
-                method, arguments = pickle.loads(request)
-                if method == "open_lane":  # has no answer
-                    service.open_lane()
-                    continue
-                reply = json.dumps([getattr(service, method)(*arguments), None, warnings.take()])
-            except Exception as error:
-                reply = json.dumps([None, encode_error(error, service.backend_id), warnings.take()])
-            while channel.descriptors:
-                os.close(channel.descriptors.pop())
-            channel.send(reply.encode())
-        atexit._run_exitfuncs()
-
-    _or_exit(answer_calls)
-    os._exit(0)  # waits for no thread of the backend's
-
-
-def _or_exit(work: Callable[[], None]) -> None:
-    """Let `sys.exit()` in any thread end the process, as its caller meant it to."""
-    try:
-        work()
-    except BaseException as error:
-        traceback.print_exc()
-        sys.stderr.flush()
-        os._exit(error.code if isinstance(error, SystemExit) and type(error.code) is int else 1)
