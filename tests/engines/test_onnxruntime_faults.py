@@ -78,7 +78,7 @@ DECLINED = {
     ),
     "ignores a scale": resize(normal(2, 6), [1, 1.1], mode="linear"),
     "cannot resize the axes": resize(normal(1, 2, 5), [1, 1, 2], mode="cubic"),
-    "keys that come later": layer_of_inputs(
+    "see later keys": layer_of_inputs(
         "Attention", [KEYS[:, :, :1], KEYS, KEYS, None, KEYS, KEYS], {"is_causal": 1}, 3
     ),
     "swaps the numbers": classical(
@@ -111,14 +111,14 @@ DECLINED = {
         classlabels_int64s=[5, 6],
         **LEAF,
     ),
-    "defined by opset 29": one_layer("Gemm", normal(2, 2, 3), normal(3, 2), opset=29),
+    "needs opset 29": one_layer("Gemm", normal(2, 2, 3), normal(3, 2), opset=29),
 }
 DOUBTED = {
     "power of two": one_layer("DFT", normal(1, 400, 1)),
     "kills the process": one_layer("Div", np.int32([-(2**31), 4]), np.int32([-1, 2])),
     "in float64": one_layer("ReduceSum", np.int64([2**60, 1])),
     "in float32": one_layer("Shrink", np.int32([2**24 + 1])),
-    "overflows": one_layer("ReduceLogSumExp", floats(1e4, 1), opset=28),
+    "may overflow": one_layer("ReduceLogSumExp", floats(1e4, 1), opset=28),
     "interpolated integers": resize(np.int8([[0, 9]]), [1, 2], mode="cubic"),
     "saturate": layer_of_inputs(
         "MatMulInteger", [np.full((2, 16), 255, np.uint8), np.full((16, 2), 127, np.int8)], {}
