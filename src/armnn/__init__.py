@@ -28,6 +28,7 @@ __all__ = [
     "Fallback",
     "InvalidArgumentError",
     "Layer",
+    "LayerSource",
     "LayerSupport",
     "LoadRecord",
     "LoadReport",
@@ -43,6 +44,8 @@ __all__ = [
     "OptimizationViews",
     "OptimizedNetwork",
     "PackingStrategy",
+    "ParsedModel",
+    "Parser",
     "Placement",
     "Profile",
     "ProfileEvent",
@@ -84,6 +87,7 @@ _MODULES = (
     "plugins.loader",
     "errors",
     "ir.graph",
+    "ir.parsers",
     "backend",
     "ir.plan",
     "runtime",
@@ -134,7 +138,8 @@ if TYPE_CHECKING:
         RunTimeoutError,
         UnsupportedLayerError,
     )
-    from armnn.ir.graph import Layer, SubgraphView, TensorInfo
+    from armnn.ir.graph import Layer, LayerSource, SubgraphView, TensorInfo
+    from armnn.ir.parsers import ParsedModel, Parser
     from armnn.ir.plan import Placement
     from armnn.plugins.loader import LoadRecord, LoadReport, LoadStatus, load_dynamic_backends
     from armnn.plugins.registry import (

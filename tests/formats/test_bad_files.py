@@ -34,7 +34,7 @@ FILES = {
     "is empty. Download": b"",
     "Git LFS pointer.*git lfs pull": b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\n",
     "HTML page.*raw file": b"\xef\xbb\xbf\n\n<!DOCTYPE html>\n<html></html>",
-    "TensorFlow Lite.*Convert": b"\x1c\0\0\0TFL3\x14\0 \0",
+    "TensorFlow Lite model.*(install armnn-backend-litert|cut off)": b"\x1c\0\0\0TFL3\x14\0 \0",
     "PyTorch checkpoint.*torch.onnx.export": zipped("model/data.pkl"),
     "another pickle": pickle.dumps({}, protocol=2),
     "zip archive": zipped("model.onnx"),

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from types import MappingProxyType
@@ -21,6 +22,7 @@ from armnn.compile.formats.values import read_value
 from armnn.errors import InvalidArgumentError
 from armnn.ir.graph import Array, Graph, ModelDescription, TensorInfo
 from armnn.ir.graph.description import Origin
+from armnn.ir.graph.structure import with_inner_nodes
 from armnn.ir.plan import Plan
 from armnn.ir.plan.file import is_saved_network, read_plan
 from armnn.ir.plan.values import digest_array
@@ -37,10 +39,16 @@ class Model:
         origin = files.find_origin(path, file.proto) if path else Origin()
         skeleton, self._weights = split_weights(file.proto, path, file.weights)
         self._label = label
-        self._description = _describe(file.proto, skeleton, self._weights)._replace(origin=origin)
+        self._description = _describe(file, skeleton, self._weights)._replace(origin=origin)
+        self._format, self._sources = file.format, dict(file.sources)
         repair(skeleton)
         forget_doubtful_shapes(skeleton)
         self._skeleton = convert_to_baseline(skeleton)
+
+    @property
+    def format(self) -> str | None:
+        """The id of the parser that read the model, or `None` for an ONNX model."""
+        return self._format
 
     @property
     def inputs(self) -> Mapping[str, TensorInfo]:
@@ -58,9 +66,10 @@ ModelSource: TypeAlias = str | os.PathLike[str] | bytes | onnx.ModelProto | Mode
 
 @passing_signal_errors()
 def load_model(source: ModelSource) -> Model:
-    """Read and check an ONNX model, given as a path, as bytes or as a `ModelProto`.
+    """Read and check a model, given as a path, as bytes or as a `ModelProto`.
 
-    Of a saved network it returns the model inside.
+    A file is ONNX, or in the format of an installed parser. For a saved network, the result is the
+    model inside.
     """
     if isinstance(source, Model):
         return source
@@ -87,7 +96,9 @@ def model_of(plan: Plan, label: str = "The model") -> Model:
     with blaming(label):
         proto = export_model(graph, graph.nodes, graph.inputs, graph.outputs, "inputs")
         weights = {v.name: graph.constants[v.name] for v in proto.graph.input[len(graph.inputs) :]}
-        model = Model(files.ModelFile(proto, weights), None, label)
+        sources = {node.name: node.source for node in with_inner_nodes(graph.nodes) if node.source}
+        format = next((source.format for source in sources.values()), None)
+        model = Model(files.ModelFile(proto, weights, format, sources), None, label)
     model._description = plan.description
     return model
 
@@ -95,6 +106,10 @@ def model_of(plan: Plan, label: str = "The model") -> Model:
 def digest_model(model: Model) -> str:
     """Return a digest of the model's content, which does not depend on where it was read from."""
     weights = {name: digest_array(weight) for name, weight in model._weights.items()}
+    source_files = {id(source.file): source.file for source in model._sources.values()}
+    weights |= {
+        f"source {place}": digest_array(file) for place, file in enumerate(source_files.values())
+    }
     described = repr((model._description._replace(origin=Origin()), weights))
     return digest(model._skeleton.SerializeToString(deterministic=True) + described.encode())
 
@@ -115,16 +130,24 @@ def graph_of(model: Model, dims: Mapping[str, int]) -> Graph:
         weight.flags.writeable = False  # pickle does not keep this
     with blaming(model._label):
         inferred = infer_types(model._skeleton, {name: int(size) for name, size in dims.items()})
-        return build_graph(inferred, weights)
+        graph = build_graph(inferred, weights)
+    for node in with_inner_nodes(graph.nodes) if model._sources else ():
+        node.source = model._sources.get(node.name)
+    return graph
 
 
 def _describe(
-    model: onnx.ModelProto, skeleton: onnx.ModelProto, weights: Mapping[str, Array]
+    file: files.ModelFile, skeleton: onnx.ModelProto, weights: Mapping[str, Array]
 ) -> ModelDescription:
+    model = file.proto
     inputs = _by_name(value for value in skeleton.graph.input if value.name not in weights)
+    outputs = _by_name(iter(skeleton.graph.output))
+    for name, (scale, zero_point) in file.quantization.items():
+        for side in (side for side in (inputs, outputs) if name in side):
+            side[name] = replace(side[name], scale=scale, zero_point=zero_point)
     return ModelDescription(
         inputs=inputs,
-        outputs=_by_name(iter(skeleton.graph.output)),
+        outputs=outputs,
         overridable=_by_name(value for value in model.graph.input if value.name not in inputs),
         metadata={_text(entry.key): _text(entry.value) for entry in model.metadata_props},
         producer_name=_text(model.producer_name),

@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from armnn.ir.graph import Array, Graph, ModelDescription, Node, Schema, TensorInfo
+from armnn.ir.graph import Array, Graph, LayerSource, ModelDescription, Node, Schema, TensorInfo
 from armnn.ir.graph.description import Origin
 from armnn.ir.plan.container import ContainerReader
 from armnn.ir.plan.records import Placement, Plan, Request, Schedule, Step
@@ -112,6 +112,7 @@ class _GraphDecoder:
         self._opsets: dict[str, int] = container.header["opsets"]
         self._tensors: list[TensorInfo] = []
         self._schemas: dict[tuple[str, str], Schema] = {}
+        self._sources: list[LayerSource] = []
 
     def main(self) -> Graph:
         tables = json.loads(bytes(self._tables))
@@ -121,6 +122,10 @@ class _GraphDecoder:
             facts["optional_outputs"] = frozenset(facts["optional_outputs"])
             facts["defaults"] = self._attributes(facts["defaults"])
             self._schemas[domain, op] = Schema(**_known(facts, Schema._fields))
+        files: dict[str, Array] = {}  # so that the sources share one array, as when they were saved
+        for format, operator, details, file, input_error in tables.get("sources", ()):
+            shared = files.setdefault(str(file), self.array(file))
+            self._sources.append(LayerSource(format, operator, details, shared, input_error))
         return self._graph(tables["main"])
 
     def array(self, encoded: list[Any]) -> Array:
@@ -144,7 +149,7 @@ class _GraphDecoder:
         )
 
     def _node(self, row: list[Any]) -> Node:
-        name, op, domain, inputs, outputs, captured, reads, bodies, attributes, (start, end) = row
+        name, op, domain, inputs, outputs, captured, reads, bodies, attributes, span, *source = row
         return Node(
             name=name,
             op=op,
@@ -157,7 +162,8 @@ class _GraphDecoder:
             bodies={name: self._graph(body) for name, body in bodies.items()},
             attributes=self._attributes(attributes),
             schema=self._schemas.get((domain, op)),
-            encoded=bytes(self._encoded_nodes[start:end]),
+            encoded=bytes(self._encoded_nodes[slice(*span)]),
+            source=self._sources[source[0]] if source else None,
         )
 
     def _attributes(self, encoded: dict[str, Any]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from armnn.ir.graph import Array, Graph, ModelDescription, Node, TensorInfo
+from armnn.ir.graph import Array, Graph, LayerSource, ModelDescription, Node, TensorInfo
 from armnn.ir.plan.container import ALIGNMENT, ContainerWriter, to_json
 from armnn.ir.plan.records import Plan, Schedule
 from armnn.ir.plan.values import encode_request, encode_tensor, encode_value
@@ -86,6 +86,7 @@ class _GraphEncoder:
         self._tensors: dict[int, tuple[int, TensorInfo]] = {}  # by identity
         self._schemas: dict[tuple[str, str], Any] = {}
         self._arrays: dict[int, tuple[Any, Array]] = {}  # by identity, which the array keeps taken
+        self._sources: dict[LayerSource, tuple[int, list[Any]]] = {}
         self._encoded_size = 0
         self.encoded_nodes: list[bytes] = []
 
@@ -95,6 +96,7 @@ class _GraphEncoder:
             "main": main,
             "tensors": _encode_tensors(tensor for _, tensor in self._tensors.values()),
             "schemas": [[*operator, schema] for operator, schema in self._schemas.items()],
+            "sources": [row for _, row in self._sources.values()],
         }
 
     def array(self, array: Array) -> Any:
@@ -134,7 +136,17 @@ class _GraphEncoder:
             {name: self._graph(body) for name, body in node.bodies.items()},
             self._attributes(node.attributes),
             span,
+            *([self._source(node.source)] if node.source else []),
         ]
+
+    def _source(self, source: LayerSource) -> int:
+        if source not in self._sources:
+            fields = source.format, source.operator, source.details
+            self._sources[source] = (
+                len(self._sources),
+                [*fields, self.array(source.file), source.input_error],
+            )
+        return self._sources[source][0]
 
     def _attributes(self, attributes: Mapping[str, Any]) -> dict[str, Any]:
         return {name: encode_value(value, self.array) for name, value in attributes.items()}

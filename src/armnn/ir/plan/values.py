@@ -86,7 +86,9 @@ def encode_tensor(tensor: TensorInfo | None) -> list[Any] | None:
     if tensor.kind != "tensor":
         elements = [encode_tensor(element) for element in tensor._elements]
         return [tensor.name, tensor.kind, tensor._onnx_type.hex(), elements]
-    return [tensor.name, None if tensor.dtype is None else str(tensor.dtype), tensor.shape]
+    quantization = [] if tensor.scale is None else [tensor.scale, tensor.zero_point]
+    dtype = None if tensor.dtype is None else str(tensor.dtype)
+    return [tensor.name, dtype, tensor.shape, *quantization]
 
 
 def decode_tensor(encoded: list[Any]) -> TensorInfo:
@@ -94,9 +96,14 @@ def decode_tensor(encoded: list[Any]) -> TensorInfo:
         name, kind, onnx_type, elements = encoded
         decoded = tuple(map(decode_tensor, elements))
         return TensorInfo(name, kind=kind, _onnx_type=bytes.fromhex(onnx_type), _elements=decoded)
-    name, dtype, shape = encoded
+    name, dtype, shape, *quantization = encoded
+    scale, zero_point = quantization or (None, None)
     return TensorInfo(
-        name, None if dtype is None else decode_dtype(dtype), None if shape is None else (*shape,)
+        name,
+        None if dtype is None else decode_dtype(dtype),
+        None if shape is None else (*shape,),
+        scale=scale,
+        zero_point=zero_point,
     )
 
 
