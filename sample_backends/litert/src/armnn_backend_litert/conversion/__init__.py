@@ -1,0 +1,1 @@
+"""Turns the operators of a .tflite file into ONNX operators."""

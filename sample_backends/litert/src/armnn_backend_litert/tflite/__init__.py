@@ -1,0 +1,1 @@
+"""The .tflite file format: reading, checking and rewriting it. Nothing here knows of ONNX."""
