@@ -19,7 +19,7 @@ LOAD = """
     answer([{each.name: [each.status, each.reason] for each in report}, results, len(processes)])
 """
 FAULTS = {
-    "Aborts": ("crashed", "SIGABRT", "import os; os.abort()"),
+    "Aborts": ("crashed", "killed a child", "import os; os.abort()"),
     "Fails": ("failed", "no_such_library", "import no_such_library"),
     "Newer": ("incompatible", "1.99", "def get_version(): return (1, 99)"),
     "NoFactory": ("invalid", "no parser_factory()", "del parser_factory"),
@@ -55,7 +55,7 @@ def test_the_sound_ones_give_factories_and_the_others_reasons(faulty_site):
     assert records["damaged"][0] == "invalid"
     assert "Good" not in records
     assert results.pop("Sound") == "a parser of Sound"
-    assert "SIGABRT" in results.pop("Dies")
+    assert "killed a child" in results.pop("Dies")
     assert not results
 
 
@@ -81,7 +81,7 @@ def test_a_module_that_is_a_backend_and_a_parser_is_probed_as_each(site):
     sys.path.append(SITE)
     assert armnn.load_dynamic_backends().loaded == ("Good",)
     armnn.backend_registry().get_factory("Good")()"""
-    assert "SIGABRT" in site.run(use_backend + LOAD)[1]["Good"]
+    assert "killed a child" in site.run(use_backend + LOAD)[1]["Good"]
 
 
 def test_the_command_lists_and_checks_parsers(faulty_site):
