@@ -1,6 +1,7 @@
 """The group `armnn.parsers`, which gets the same checks and protection as backends."""
 
 import json
+import os
 
 import pytest
 
@@ -85,7 +86,8 @@ def test_a_module_that_is_a_backend_and_a_parser_is_probed_as_each(site):
 
 
 def test_the_command_lists_and_checks_parsers(faulty_site):
-    faulty_site.environment["PYTHONPATH"] = str(faulty_site.folder)
+    variables = faulty_site.environment
+    variables["PYTHONPATH"] = f"{faulty_site.folder}{os.pathsep}{variables.get('PYTHONPATH', '')}"
     result = faulty_site.python("-m", "armnn", "backends", "--check", "--json")
     records = {each["name"]: each for each in json.loads(result.stdout)}
     assert (records["Sound"]["parser_id"], records["Sound"]["backend_id"]) == ("Sound", None)
