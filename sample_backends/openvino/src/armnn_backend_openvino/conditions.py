@@ -109,6 +109,8 @@ def quantization(layer: armnn.Layer) -> str | None:
     result = layer.outputs[0]
     if result and result.dtype not in (np.int8, np.uint8):
         return "OpenVINO is known to quantize rightly only to int8 and uint8"
+    if shape_of(layer, 1) not in ((), (1,)) and not shape_of(layer, 0):
+        return "OpenVINO needs a known rank above 0 to quantize along an axis"
     return _attribute_refusal(layer, block_size=[0], output_dtype=[0])
 
 

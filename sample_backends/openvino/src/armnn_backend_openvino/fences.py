@@ -13,8 +13,8 @@ import armnn
 
 from .analysis import open_sizes
 from .conditions import is_pointwise, shape_of
-from .engine import int8_products_may_saturate
-from .ranges import Range, is_float
+from .quantized import has_channels_along
+from .ranges import is_float
 
 _ARITHMETIC = {
     "Add",
@@ -35,7 +35,6 @@ _CHANNEL_KEEPING = {
 }
 _CONVOLUTIONS = ("Conv", "ConvTranspose")
 _PRODUCTS = ("Gemm", "MatMul", "MatMulNBits")
-_SEVEN_BITS = Range(-64, 64)
 _RESHAPING = {"Expand", "Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze"}
 _ROUNDING = {
     *("Cast", "CastLike", "Ceil", "Floor", "Round"),
@@ -53,13 +52,7 @@ class Fences:
         self._channel_axes: dict[armnn.Layer | None, int | None] = {}
         self._open_sizes = defaultdict(frozenset, open_sizes(graph))
         self._weights = set(graph.constants)  # and all that OpenVINO may fold into one
-        self._dequantized: set[armnn.Layer | None] = set()  # OpenVINO may keep these in 8 bits
         for layer in graph:
-            if layer.op == "DequantizeLinear" or (
-                layer.op not in (*_CONVOLUTIONS, *_PRODUCTS)
-                and not self._dequantized.isdisjoint(layer.producers)
-            ):
-                self._dequantized.add(layer)
             self._channel_axes[layer] = self._find_channel_axis(layer)
             is_size = layer.op in ("Shape", "Size")
             if is_size or all(t.name in self._weights for t in filter(None, layer.inputs)):
@@ -71,8 +64,6 @@ class Fences:
         if _is_reduction(layer):
             # OpenVINO would reduce before it reshapes, and lose count of the axes.
             return [0] if (source := layer.producers[0]) and source.op in _RESHAPING else []
-        if layer.op in (*_CONVOLUTIONS, *_PRODUCTS) and self._may_saturate(layer):
-            return [0]  # with its input fenced, the layer is computed in float32
         if layer.op in _CONVOLUTIONS:
             # OpenVINO would take a gain along the last axis for one along the channels.
             return [0] if self._channel_axes.get(layer.producers[0]) == -1 else []
@@ -108,21 +99,13 @@ class Fences:
         if layer.op in _PRODUCTS and _has_a_vector(layer):
             return True  # OpenVINO loses track of the channels' axis
         if layer.op == "DequantizeLinear" and shape_of(layer, 1) not in ((), (1,)):
-            return not all(_has_channels_along(reader, layer) for reader in layer.consumers)
+            return not all(has_channels_along(reader, layer) for reader in layer.consumers)
         if layer.op == "Transpose" and (data := layer.inputs[0]):
             # OpenVINO would use one packed copy for a stack of matrices and for its transpose.
             return data.name in self._weights and len(data.shape or ()) > 2
         if layer in self._normalizing:
             return layer.op == "Div" and not all(map(_is_plain_gain, layer.consumers))
         return _is_reduction(layer)  # every norm and softmax pattern contains a reduction
-
-    def _may_saturate(self, product: armnn.Layer) -> bool:
-        """Without VNNI, OpenVINO's integer kernels are exact only for uint8 times 7-bit weights."""
-        return (
-            product.producers[0] in self._dequantized
-            and int8_products_may_saturate()
-            and not _is_uint8_times_7_bits(product)
-        )
 
     def _find_channel_axis(self, layer: armnn.Layer) -> int | None:
         """Return the axis, counted from the end, along which a bias or a gain may be fused."""
@@ -188,15 +171,6 @@ def _find_before(layer: armnn.Layer, op: str, between: Container[str]) -> armnn.
     return None
 
 
-def _is_uint8_times_7_bits(product: armnn.Layer) -> bool:
-    data, weights = product.producers[:2]
-    values = weights.constant(0) if weights and weights.op == "DequantizeLinear" else None
-    if data is None or data.op != "DequantizeLinear" or values is None or values.dtype != np.int8:
-        return False
-    is_unsigned = data.inputs[0] is not None and data.inputs[0].dtype == np.uint8
-    return is_unsigned and _SEVEN_BITS.holds(values)
-
-
 def _takes_padding(layer: armnn.Layer) -> bool:
     is_wide = layer.op == "Conv" and not is_pointwise(layer)
     return is_wide and layer.attributes["auto_pad"] == "NOTSET"
@@ -204,19 +178,6 @@ def _takes_padding(layer: armnn.Layer) -> bool:
 
 def _has_a_vector(product: armnn.Layer) -> bool:
     return any(len(shape_of(product, index) or ()) == 1 for index in (0, 1))
-
-
-def _has_channels_along(reader: armnn.Layer, dequantize: armnn.Layer) -> bool:
-    """OpenVINO takes the scales of weights to be those of the output's channels."""
-    axis, rank = dequantize.attributes["axis"], len(shape_of(dequantize, 0) or ())
-    if reader.op == "MatMul":
-        channels = 1 if rank == 2 else None
-    elif reader.op == "Gemm":
-        channels = 0 if reader.attributes["transB"] else 1
-    else:
-        channels = 0 if reader.op == "Conv" else None
-    is_weights = reader.producers[0] is not dequantize
-    return is_weights and (rank == 1 or axis % max(rank, 1) == channels)
 
 
 def _is_reduction(layer: armnn.Layer) -> bool:

@@ -13,6 +13,7 @@ import armnn
 from .analysis import magnified
 from .conditions import input_of, shape_of
 from .editor import RANDOM_SHIFT, Editor
+from .quantized import IntegerKernels
 from .ranges import FINITE, Range
 from .signs import Signs
 
@@ -20,7 +21,10 @@ from .signs import Signs
 class Repairs:
     """Adds the layers of one graph or body to an editor."""
 
-    def __init__(self, graph: armnn.SubgraphView, editor: Editor, signs: Signs) -> None:
+    def __init__(
+        self, graph: armnn.SubgraphView, editor: Editor, signs: Signs, kernels: IntegerKernels
+    ) -> None:
+        self._kernels = kernels
         self._editor = editor
         self._signs = signs
         self._magnified = magnified(graph)
@@ -30,7 +34,7 @@ class Repairs:
         if layer.op == "DynamicQuantizeLinear":
             self._spell_out_dynamic_quantization(node)
             return
-        if layer.op == "QuantizeLinear" and _has_visible_integers(layer):
+        if layer.op == "QuantizeLinear" and not self._kernels.fuses(layer):
             self._spell_out_quantization(layer, node)
             return
         if layer.op in ("RandomNormalLike", "RandomUniformLike"):
@@ -103,11 +107,17 @@ class Repairs:
     def _spell_out_quantization(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
         """OpenVINO's own kernel does not divide by the scale, and so rounds some ties wrongly."""
         editor, (result,) = self._editor, filter(None, layer.outputs)
-        x, scale, *zero_point = node.input
-        if shape_of(layer, 1) == (1,):
-            scale, *zero_point = (editor.add("Squeeze", n) for n in node.input[1:] if n)
+        x, scale, *zero_point = filter(None, node.input)
+        if shape_of(layer, 1) != ():
+            rank = len(shape_of(layer, 0) or ())
+            is_per_axis = shape_of(layer, 1) != (1,)
+            sizes = [-1] + [1] * (~layer.attributes["axis"] % rank) if is_per_axis else []
+            scale, *zero_point = (
+                editor.add("Reshape", name, editor.constant(sizes)) for name in (scale, *zero_point)
+            )
+        x, scale = editor.cast(x, np.float32), editor.cast(scale, np.float32)
         steps = editor.add("Round", editor.add("Div", editor.fence(x), editor.fence(scale)))
-        for offset in filter(None, zero_point):
+        for offset in zero_point:
             steps = editor.add("Add", steps, editor.cast(offset, np.float32))
         limits = np.iinfo(np.dtype(result.dtype).name)
         steps = editor.add("Clip", steps, editor.number(limits.min), editor.number(limits.max))
@@ -182,13 +192,6 @@ def _stack_to_broadcast_to(product: armnn.Layer) -> tuple[int, ...]:
     if weights is None or all(isinstance(size, int) for size in shape[:-2]):
         return ()
     return weights.shape[:-2] if math.prod(weights.shape[:-2]) > 1 else ()
-
-
-def _has_visible_integers(quantize: armnn.Layer) -> bool:
-    """Tell whether a quantization has one scale, and no `DequantizeLinear` to be fused with."""
-    readers = {reader.op for reader in quantize.consumers}
-    has_one_scale = shape_of(quantize, 1) in ((), (1,)) and _is_float32(quantize.inputs[0])
-    return has_one_scale and "DequantizeLinear" not in readers
 
 
 def _has_offset_in_each_run(dequantize: armnn.Layer) -> bool:

@@ -14,6 +14,7 @@ from .conditions import input_of
 from .editor import LOOP_SWITCH, Editor
 from .fences import Fences
 from .guards import Guards
+from .quantized import IntegerKernels
 from .ranges import FINITE, NUMBERS, Range
 from .repairs import Repairs
 from .signs import Signs
@@ -37,7 +38,8 @@ def _rewrite_graph(
     read_again: Container[str] = (),
 ) -> Editor:
     editor, signs, fences = Editor(names), Signs(graph), Fences(graph)
-    guards, repairs = Guards(graph, editor, signs, at_outputs), Repairs(graph, editor, signs)
+    guards, kernels = Guards(graph, editor, signs, at_outputs), IntegerKernels(graph)
+    repairs = Repairs(graph, editor, signs, kernels)
     layers = {layer.name: layer for layer in graph}
     for node in proto.node:
         if node.op_type == "Constant":
@@ -48,8 +50,8 @@ def _rewrite_graph(
             if source and source.name in read_again and not _leaves_inputs_alone(layer):
                 node.input[index] = editor.fence(source.name, source.dtype)
         guards.before(layer, node)
-        fenced_inputs = fences.fenced_inputs(layer)
-        for index in fenced_inputs:
+        fenced_inputs = [] if layer in kernels else fences.fenced_inputs(layer)
+        for index in sorted({*fenced_inputs, *kernels.fenced_inputs(layer)}):
             node.input[index] = editor.fence(node.input[index])
         if layer.bodies:
             _CONTROL_FLOW[layer.op](layer, node, editor)
@@ -58,7 +60,8 @@ def _rewrite_graph(
         else:
             repairs.add(layer, node)
         # A fence before a layer is not enough: a fusion could begin behind it.
-        if (tensor := layer.outputs[0]) and (fenced_inputs or fences.is_result_fenced(layer)):
+        is_fenced = fenced_inputs or (layer not in kernels and fences.is_result_fenced(layer))
+        if (tensor := layer.outputs[0]) and is_fenced:
             editor.redefine(tensor.name, partial(editor.fence, dtype=tensor.dtype))
         guards.after(layer, node)
     guards.after_all()

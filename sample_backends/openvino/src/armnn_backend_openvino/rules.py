@@ -83,7 +83,7 @@ _RULES_BY_OPERATORS = {
     "BitwiseAnd BitwiseOr BitwiseXor": Rule(NUMBER),
     "Cast CastLike": Rule(ANY),
     "DequantizeLinear": Rule(BYTES, conditions.attributes_among(block_size=[0])),
-    # A value near a tie may be rounded to the other side, which changes the result by one step.
+    # Beside an integer kernel, a value near a tie may be rounded to the other side.
     "QuantizeLinear": Rule(condition=conditions.quantization, floats=NUMBERS),
     "DynamicQuantizeLinear": Rule(floats=FINITE, all_outputs=True),
     # Shapes and movement

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
@@ -93,5 +94,5 @@ def _clash(shapes: dict[str, list[int | str]], inputs: dict[str, Array]) -> dict
     if len(symbolic) < 2:
         return None
     name, axis = symbolic.popitem()
-    longer = inputs[name].take(range(inputs[name].shape[axis] + 2), axis, mode="wrap")
-    return {**inputs, name: longer}
+    sizes = [size + 2 * (index == axis) for index, size in enumerate(inputs[name].shape)]
+    return {**inputs, name: np.resize(inputs[name], sizes)}
