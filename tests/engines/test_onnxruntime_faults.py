@@ -54,7 +54,13 @@ LEAF = {f"nodes_{key}ids": [0] for key in ("tree", "node", "feature", "truenode"
 LEAF |= {"nodes_values": [0.0], "nodes_modes": ["LEAF"]}
 SAME = {"auto_pad": "SAME_UPPER"}
 KEYS = normal(1, 1, 3, 4)
+GROUPED = """(float[1, 16] x, uint8[1, 1, 8] w, float[1] s, uint8[1] zero, int32[16] group) => (y) {
+    y = com.microsoft.MatMulNBits<K = 16, N = 1, block_size = 16>(x, w, s, zero, group)
+}"""
+GROUPED_INPUTS = {"x": normal(1, 16), "w": np.ones((1, 1, 8), np.uint8), "s": floats(1)}
+GROUPED_INPUTS |= {"zero": np.uint8([3]), "group": np.zeros(16, np.int32)}
 DECLINED = {
+    "packed zero points": (model_from(GROUPED, domains=["com.microsoft"]), GROUPED_INPUTS),
     "dilations out": one_layer("Conv", normal(1, 1, 6), normal(1, 1, 2), dilations=[2], **SAME),
     "goes negative": one_layer("LpPool", normal(1, 1, 6), kernel_shape=[1], strides=[3], **SAME),
     "three dimensions": one_layer("MaxPool", normal(1, 1, 2, 2, 2, 2), kernel_shape=[2] * 4),

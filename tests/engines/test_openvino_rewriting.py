@@ -404,6 +404,12 @@ def test_a_constant_after_a_product_with_a_vector_goes_along_the_result(operands
     )
 
 
+@pytest.mark.parametrize("fixed", [True, False])
+def test_a_prelu_after_a_product_of_one_row_has_a_slope_for_each_column(fixed):
+    inputs = {"x": np.float32([[1]]), "w": np.float32([[-1, -2]])}
+    assert_right("p = MatMul(x, w)  y = PRelu(p, c)", inputs, {"c": floats(2, 3)}, fixed=fixed)
+
+
 @pytest.mark.parametrize("axis", [0, 1, -1])
 @pytest.mark.parametrize(
     "reader",

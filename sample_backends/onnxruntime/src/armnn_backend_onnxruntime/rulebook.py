@@ -18,7 +18,8 @@ class _Rules:
         self._by_op: dict[str, list[Rule]] = {}
 
     def __call__(self, layer: armnn.Layer, dtypes: DTypes) -> str | None:
-        rules = self._by_op.get(layer.op, ()) if layer.domain in ("", "ai.onnx.ml") else ()
+        is_standard = layer.domain in ("", "ai.onnx.ml")
+        rules = self._by_op.get(layer.op if is_standard else f"{layer.domain}.{layer.op}", ())
         return next(filter(None, (rule(layer, dtypes) for rule in rules)), None)
 
     def add(self, *ops: str) -> Callable[[Rule], Rule]:

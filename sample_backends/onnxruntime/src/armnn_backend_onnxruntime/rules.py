@@ -105,6 +105,13 @@ def _one_causal_query_and_several_keys(layer: armnn.Layer, dtypes: DTypes) -> st
     return None
 
 
+@known_fault.add("com.microsoft.MatMulNBits")
+def _packed_zero_points_with_group_indices(layer: armnn.Layer, dtypes: DTypes) -> str | None:
+    if len(layer.inputs) > 4 and layer.inputs[4] and str(dtypes[3]) == "uint8":
+        return "ONNX Runtime ignores packed zero points when group indices are given"
+    return None
+
+
 _ZERO_POINTS_PER_TENSOR = {"ConvInteger": 3, "MatMulInteger": 2, "QLinearMatMul": 2}
 
 

@@ -67,6 +67,9 @@ class Fences:
         if layer.op in _CONVOLUTIONS:
             # OpenVINO would take a gain along the last axis for one along the channels.
             return [0] if self._channel_axes.get(layer.producers[0]) == -1 else []
+        if layer.op == "PRelu" and self._channel_axes.get(layer.producers[0]) == -1:
+            # Fused into a product that has one row, a PRelu takes its slopes along the wrong axis.
+            return [0]
         if layer.op == "Abs":
             # OpenVINO would move the Abs in front of a Concat, for all of the Concat's consumers.
             return [0] if _find_before(layer, "Concat", {*_RESHAPING, "Cast", "Slice"}) else []
