@@ -5,15 +5,16 @@ import sys
 
 import pytest
 
+from tests.support.accidents import HANG_WITH_THE_INTERPRETER_LOCK
 from tests.support.distributions import entry_module
-from tests.support.processes import is_alive, wait_until
+from tests.support.processes import is_alive, posix_only, wait_until
 
 UNRULY = {
     "Closes": "import os, sys; sys.stdout.close(); sys.stderr = None; os.closerange(0, 256)",
     "Floods": "import os; [os.write(1, b'\\xff{}' * 9999) for _ in range(99)]",
     "Reads": "import sys; assert sys.stdin.read() == ''",
     "Threads": "import threading, time; threading.Thread(target=time.sleep, args=[600]).start()",
-    "Forks": "import os; os.fork()",
+    "Forks": "import os; hasattr(os, 'fork') and os.fork()",
     "Moves": "import os; os.chdir(os.sep)",
 }
 STARTS_A_HELPER = """
@@ -79,7 +80,7 @@ def test_each_backend_has_the_whole_timeout(site):
 
 
 def test_a_hang_that_holds_the_interpreter_is_killed_with_what_it_started(site):
-    hang = "import ctypes; ctypes.PyDLL(None).sleep(600)"
+    hang = HANG_WITH_THE_INTERPRETER_LOCK
     site.install("Hangs", entry_module("Hangs", before=STARTS_A_HELPER, after=hang))
     status, details = site.run("""
         report = load(timeout=3, only="Hangs")
@@ -120,6 +121,7 @@ def test_a_backend_that_closes_every_descriptor_is_no_crash(site):
     assert site.start().statuses == {"Closes": "loaded", "Good": "loaded"}
 
 
+@posix_only
 def test_a_full_disk_is_no_crash(site):
     site.install(
         "Wide", before="import importlib.util as u\nfor n in range(99): u.find_spec(f'm{n}')"
@@ -129,6 +131,7 @@ def test_a_full_disk_is_no_crash(site):
     assert not list(site.cache.iterdir())
 
 
+@posix_only
 def test_a_crash_has_no_made_up_status_where_children_are_not_waited_for(site):
     site.install("Bad", before="import os; os.abort()")
     record, details = site.run("""

@@ -42,6 +42,12 @@ def test_messages_of_any_size_arrive_whole_and_nothing_is_left():
     assert count_handles() <= before
 
 
+def test_the_child_is_this_interpreter_in_this_environment():
+    code = "import os, sys; channel.send(repr([os.getpid(), sys.executable, sys.prefix]).encode())"
+    with closing(ChildProcess.start(code)) as child:
+        assert child.receive().decode() == repr([child.pid, sys.executable, sys.prefix])
+
+
 def test_a_further_channel_ends_with_a_child_that_never_took_it():
     with closing(ChildProcess.start("import time; time.sleep(600)")) as child:
         channel = child.add_channel()

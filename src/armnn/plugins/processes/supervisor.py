@@ -149,6 +149,7 @@ class ChildProcess:
         By default that is this interpreter, with the same flags, import path and arguments.
         """
         settings: dict[str, object] = {}
+        environment = {**os.environ, **(variables or {})}
         if python is not None:
             command = [python, "-u", "-c", _OTHER_PYTHON]
         elif can_start_this_python():
@@ -158,6 +159,10 @@ class ChildProcess:
             imports += importing_alone(child.__file__, "child")
             bootstrap = imports + "child.main(channel.open_first_channel)"
             command = [sys.executable, *flags, "-P", "-u", "-c", bootstrap]
+            if sys.platform == "win32" and sys.prefix != sys.base_prefix:
+                # A venv's python.exe only starts the real one. `multiprocessing` skips it this way.
+                command[0] = sys._base_executable
+                environment["__PYVENV_LAUNCHER__"] = sys.executable
             settings = {
                 "path": [str(entry) for entry in sys.path if isinstance(entry, str)],
                 "argv": [str(argument) for argument in sys.argv],
@@ -180,7 +185,7 @@ class ChildProcess:
                 stdin=stdin,
                 stdout=output,
                 stderr=output,
-                env={**os.environ, **(variables or {})},
+                env=environment,
                 **detached,
             )
 
