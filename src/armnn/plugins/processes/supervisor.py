@@ -14,10 +14,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any, Self
 
+from armnn.plugins import __version__
 from armnn.plugins.processes import channel as channel_module
 from armnn.plugins.processes import child
 from armnn.plugins.processes.channel import Channel, make_channel, open_first_channel
-from armnn.plugins.registry.version import __version__
 
 if sys.platform == "win32":
     from armnn.plugins.processes.windows_job import CREATE_SUSPENDED, KILLED_STATUS, Job

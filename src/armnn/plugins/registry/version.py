@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from armnn.plugins import API_VERSION
-from armnn.plugins import __version__ as __version__
 
 
 class BackendVersion(NamedTuple):
