@@ -8,6 +8,7 @@ NAMES = (
     "engines",
     "first_answer",
     "applications",
+    "existing_programs",
     "workers",
     "trusted",
     "tuning",
