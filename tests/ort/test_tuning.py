@@ -28,7 +28,13 @@ TEXT = "(float[n] x) => (float[n] y) { y = Neg(x) }"
 FEED = {"x": floats(1, -2)}
 
 Fast = new_backend()
-armnn.operation("Neg", target=Fast.id)(lambda x: -x)
+
+
+@armnn.operation("Neg", target=Fast.id)
+def negate(x):
+    if x.size == 13:
+        raise ValueError("unlucky")
+    return -x
 
 
 @pytest.fixture
@@ -140,9 +146,19 @@ def test_a_winner_with_fixed_shapes_hands_others_on(model, tune, with_open_shape
 
 def test_a_model_on_which_nothing_beats_the_engine_stays_on_it(model, tune):
     tune(0.5)
-    assert "unchanged" in tune(0.99).choice
+    assert tune(0.99, 0.5).choice == "the earlier winner"
+    assert runs_on(ort.InferenceSession(model)) == Fast.id
+    assert "unchanged" in tune(0.99, 0.98).choice
     assert runs_on(ort.InferenceSession(model)) == "the engine"
     assert not list(stored_winners())
+
+
+def test_a_run_on_which_the_winner_fails_goes_to_the_engine(model, tune, caplog):
+    tune(0.5)
+    session = ort.InferenceSession(model)
+    assert session.run(None, {"x": np.ones(13, "f")})[0].tolist() == [-1] * 13
+    assert "unlucky" in caplog.text
+    assert runs_on(session) == Fast.id
 
 
 def test_the_engine_can_win_against_a_backend_that_comes_first(model, tune):

@@ -136,11 +136,14 @@ class Router:
         for name, shape in self.winner.shapes.items() if self.winner else ():
             actual = getattr(inputs.get(name), "shape", ())
             if actual != shape and not _fits(actual, shape):
-                with self._opening:
-                    if "general" not in self._later:
-                        self._later["general"] = self._open_general()
-                return self._later["general"]
+                return self._once("general", self._open_general)
         return self.session
+
+    def without_winner(self) -> "Session | None":
+        """Return what would run the model had it not been tuned, as after a winner's failure."""
+        return self._once(
+            "untuned", lambda: self.open_untuned(lambda: self._prepared(self.model.reopen())())
+        )
 
     @property
     def is_watched(self) -> bool:
@@ -292,7 +295,14 @@ class Router:
             except ArmNNError as error:
                 self._give_up_winner(error)
         self._note = self._note or "The winner is for other shapes."
-        return self.open_untuned(lambda: self._prepared(self.model.reopen())())
+        return self.without_winner()
+
+    def _once(self, role: str, open_session: Callable[[], "Session | None"]) -> "Session | None":
+        if role not in self._later:
+            with self._opening:
+                if role not in self._later:
+                    self._later[role] = open_session()
+        return self._later[role]
 
     def _give_up_winner(self, error: ArmNNError) -> None:
         self._note = f"Its winner is not used. {describe(error)}"

@@ -75,10 +75,11 @@ def _replace(tensor: onnx.TensorProto, settings: Settings) -> None:
 
 def _read_external(tensor: onnx.TensorProto, settings: Settings, path: Path | None) -> None:
     place = external_data_helper.ExternalDataInfo(tensor)
-    content = settings.external_files.get(os.path.normpath(place.location))
-    if content is None:
+    buffer, size = settings.external_files.get(os.path.normpath(place.location), (None, 0))
+    if buffer is None:
         tensor.CopyFrom(numpy_helper.from_array(read_tensor(tensor, path), tensor.name))
         return
+    content = memoryview(buffer).cast("B")[:size]
     tensor.raw_data = bytes(content[place.offset or 0 :][: place.length])
     tensor.data_location = onnx.TensorProto.DEFAULT
     del tensor.external_data[:]

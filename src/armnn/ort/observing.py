@@ -43,8 +43,13 @@ def _noting(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
         if name == "__init__":
             calls[options] = []
         elif (noted := calls.get(options)) is not None:
-            if name == "add_run_config_entry":  # a program may set one before each run
-                noted[:] = [call for call in noted if call[1][:1] != arguments[:1]]
+            if name.startswith(("set_", "add_active_adapter")):
+                arguments, keywords = (
+                    (),
+                    {},
+                )  # a callback must not live longer than the engine needs
+            if isinstance(options, api.RunOptions):  # a program may repeat a call before each run
+                noted[:] = [c for c in noted if (c[0], c[1][:1]) != (name, arguments[:1])]
             noted.append((name, arguments, keywords))
         return result
 

@@ -21,7 +21,12 @@ def get_all_providers() -> list[str]:
 
 
 def is_device_provider(name: str) -> bool:
-    return name.endswith("ExecutionProvider") and name not in (AZURE, CPU)
+    return name not in (AZURE, CPU) and not dropin.is_backend(name)
+
+
+def _is_engines(name: str) -> bool:
+    """A plug-in that the program has registered may have any name."""
+    return name.endswith("ExecutionProvider") or name in api.get_available_providers()
 
 
 def _with_backends(providers: Sequence[str]) -> list[str]:
@@ -36,7 +41,7 @@ class Providers:
         """The two arguments without the backends. The engine judges them, as it always does."""
         entries = _read(providers, provider_options)
         backends = {name: given for name, given in entries.items() if dropin.is_backend(name)}
-        self.asked = {n: given for n, given in entries.items() if n.endswith("ExecutionProvider")}
+        self.asked = {name: given for name, given in entries.items() if _is_engines(name)}
         """The engine's providers, with their options."""
         if backends or self.asked:
             for name in entries.keys() - backends.keys() - self.asked.keys():

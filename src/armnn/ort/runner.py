@@ -1,6 +1,7 @@
 """Runs an `InferenceSession`'s model on our backends, and hands the engine what only it can do."""
 
 import json
+import logging
 import threading
 import time
 import warnings
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from armnn.dropin import Router
-from armnn.errors import ArmNNError
+from armnn.errors import ArmNNError, ExecutionError
 from armnn.ort import observing
 from armnn.ort.engine import IS_INSTALLED, EngineSession, api
 from armnn.ort.exceptions import new_exception, translate
@@ -52,6 +53,7 @@ class Runner:
         self._has_fixed_shapes = bool(router.winner and router.winner.shapes)
         self._changed: dict[Changes, Session | None] = {}
         self._engine: Any = None
+        self._has_failed = False
         self._opening = threading.RLock()
         self._profiling_start = time.time_ns() if router.session.profile else 0
 
@@ -93,7 +95,7 @@ class Runner:
                 raise _terminated()
         if self._has_sparse_outputs:
             return self._run_on_engine("a sparse output", names, feed, run_options)
-        router, values = self._router, feed
+        router, values, note = self._router, feed, ""
         session: Session | None = self._session
         try:
             if not self._reader.is_usual(feed):
@@ -105,7 +107,16 @@ class Runner:
                 session = router.session_for(values)
             if session is None:
                 return self._run_on_engine("", names, feed, run_options)
-            results = session.run(values, cancellation=cancellation)
+            try:
+                results = session.run(values, cancellation=cancellation)
+            except ExecutionError as error:
+                if not router.winner or (cancellation and cancellation.is_cancelled):
+                    raise
+                self._warn_of_failed_winner(error)
+                session, note = router.without_winner(), "The winner failed on these runs."
+                if session is None:
+                    return self._run_on_engine("", names, feed, run_options, note=note)
+                results = session.run(values, cancellation=cancellation)
         except ArmNNError as error:
             is_terminated = cancellation and cancellation.is_cancelled
             raise (_terminated() if is_terminated else translate(error)) from error
@@ -114,7 +125,7 @@ class Runner:
         except KeyError as error:
             raise new_exception("InvalidArgument", f"Invalid output name: {error}") from None
         if router.is_watched:
-            router.count(session, values if session is self._session else None)
+            router.count(session, values if session is self._session else None, note=note)
         return outputs
 
     def run_with_ort_values(self, names: Sequence[str] | None, feed: Any, run_options: Any) -> Any:
@@ -199,10 +210,16 @@ class Runner:
         self._router.count(None, note=_note(method), runs=method.startswith("run"))
         return result
 
-    def _run_on_engine(self, feature: str, *arguments: Any) -> list[Any]:
+    def _run_on_engine(self, feature: str, *arguments: Any, note: str = "") -> list[Any]:
         results: list[Any] = self.engine(feature).run(*arguments)
-        self._router.count(None, note=_note(feature))
+        self._router.count(None, note=note or _note(feature))
         return results
+
+    def _warn_of_failed_winner(self, error: ExecutionError) -> None:
+        if not self._has_failed:
+            self._has_failed = True
+            message = "The winner for %s failed. Such runs go to what ran before tuning. %s"
+            logging.getLogger("armnn").warning(message, self._router.model.name, error)
 
     def _engine_only_in(self, run_options: Any) -> str:
         for name, arguments, _ in observing.calls.get(run_options, ()):

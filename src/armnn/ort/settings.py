@@ -38,7 +38,7 @@ class Settings:
         self.sizes_by_name: dict[str, int] = {}
         self.sizes_by_denotation: dict[str, int] = {}
         self.initializers: dict[str, Any] = {}
-        self.external_files: dict[str, Any] = {}
+        self.external_files: dict[str, tuple[Any, int]] = {}
         self.libraries: list[str] = []
         self.engine_only = ""
         """What the program uses that only the engine's own session can do, if anything."""
@@ -156,8 +156,7 @@ class Settings:
                 self.initializers.update(zip(keys, values, strict=True))
             case "add_external_initializers_from_files_in_memory", keys, buffers, lengths:
                 for key, buffer, length in zip(keys, buffers, lengths, strict=True):
-                    content = memoryview(buffer).cast("B")[:length]
-                    self.external_files[os.path.normpath(key)] = content
+                    self.external_files[os.path.normpath(key)] = buffer, length
             case "register_custom_ops_library", path:
                 self.libraries.append(os.fspath(path))
             case "add_provider", provider, given:

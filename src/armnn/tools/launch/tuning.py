@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -13,12 +13,12 @@ from armnn.dropin.lenient import LenientSession
 from armnn.dropin.model_file import ModelFile
 from armnn.dropin.samples import MOST_SAMPLE_BYTES, Job
 from armnn.dropin.winners import Winner, stored_winners, winners_folder
-from armnn.errors import ArmNNError, InvalidArgumentError, ModelError
+from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentError, ModelError
 from armnn.ir.plan import Plan
 from armnn.ir.plan.file import read_plan
 from armnn.plugins.digests import digest_json
 from armnn.plugins.registry import backend_registry
-from armnn.session import Session, optimize
+from armnn.session import optimize
 from armnn.tools.tuning import tune
 from armnn.tools.tuning.duel import hold_duel
 from armnn.tools.tuning.measuring import time_runs
@@ -71,11 +71,12 @@ class ModelTuner:
                 on_engine = self._compare(engine, before)
                 if on_engine.ratio * _LEAST_GAIN < min(times.ratio, 1):
                     times, choice = on_engine, ""
-            self._remove_earlier_winners()
+            if kept := self._keep_or_remove_earlier(before, min(times.ratio, _LEAST_GAIN)):
+                return Outcome("the earlier winner", kept.before, kept.after)
             if times.ratio > _LEAST_GAIN:
                 if engine is before and any(stored_winners(self._key)):
                     self._new_winner(folder, times, {}).write()  # or theirs would be a warning here
-                return Outcome("unchanged: nothing is faster", times.before, times.before)
+                return Outcome("unchanged: nothing faster was found", times.before, times.before)
             if not choice:
                 self._new_winner(folder, times, {}).write()
                 return Outcome("the engine's own session", times.before, times.after)
@@ -99,12 +100,11 @@ class ModelTuner:
 
     def _new_winner(self, folder: str, times: "_Times", targets: Mapping[str, Any]) -> Winner:
         job = self._job
-        known = (*backend_registry().get_backend_ids(), *job.keywords.get("workers", ()))
         return Winner(
             stem=str(Path(folder, f"{self._key}-{digest_json(sorted(targets.items()))}")),
             model=job.name,
             backends=[],
-            candidates=[id for id in job.keywords["backends"] if id in known],
+            candidates=self._candidates(),
             trust=[],
             arguments=job.arguments,
             shapes={},
@@ -133,14 +133,29 @@ class ModelTuner:
         network.save(winner.general_network)
         return True
 
-    def _remove_earlier_winners(self) -> None:
-        """Those for other targets stay, since the folder may serve several kinds of machine."""
+    def _keep_or_remove_earlier(self, before: Run, to_beat: float) -> "_Times | None":
+        """Return the times of this machine's earlier winner if it is still best, or remove it."""
+        job = self._job
         for earlier in list(stored_winners(self._key)):
-            with suppress(ArmNNError):
-                if earlier.backends and Path(earlier.network).exists():
-                    with suppress(ModelError):
-                        Session(earlier.network, strict=True, **self._keywords).close()
-                earlier.remove()
+            try:
+                if earlier.backends:
+                    run = self._open(earlier.network, self._keywords | {"strict": True})
+                    is_rival = earlier.arguments == job.arguments and (
+                        set(earlier.candidates) == set(self._candidates())
+                    )
+                    if is_rival and (times := self._compare(run, before)).ratio < to_beat:
+                        return times
+            except BackendUnavailableError:  # the folder may serve several kinds of machine
+                continue
+            except ArmNNError:  # it is damaged, or does not take these samples
+                pass
+            earlier.remove()
+        return None
+
+    def _candidates(self) -> list[str]:
+        keywords = self._job.keywords
+        known = (*backend_registry().get_backend_ids(), *keywords.get("workers", ()))
+        return [id for id in keywords["backends"] if id in known]
 
     def _open(self, model: Any, keywords: Mapping[str, Any]) -> Run:
         return self._sessions.enter_context(LenientSession(model, **keywords)).run
