@@ -380,6 +380,14 @@ def test_binding_an_output_to_a_missing_device_leaves_it_on_the_host(api):
     np.testing.assert_array_equal(binding.get_outputs()[0].numpy(), X * [2, 3])
 
 
+@pytest.mark.filterwarnings("ignore:The config entries")
+def test_a_config_entry_of_the_programs_own_is_kept(api):
+    options = api.SessionOptions()
+    options.add_session_config_entry("MINE", "1")
+    session = open_session(api, options=options)
+    assert session.get_session_options().get_session_config_entry("MINE") == "1"
+
+
 def test_what_a_getter_returns_is_a_copy(api):
     session = open_session(api)
     session.get_inputs()[0].shape[0] = 1
@@ -431,7 +439,7 @@ def test_the_engines_refusal_reaches_the_program(api):
 def test_what_only_the_engine_has_works_on_any_session(api):
     session = open_session(api)
     assert isinstance(session, onnxruntime.InferenceSession)
-    assert session.get_tuning_results() == []
+    assert session.get_tuning_results() == session._sess.get_tuning_results() == []
     with pytest.raises(RuntimeError, match="Unknown Provider Type: Nothing"):
         session.set_providers(["Nothing"])
 

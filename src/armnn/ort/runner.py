@@ -75,7 +75,7 @@ class Runner:
         return {
             "_model_path": None if is_bytes else self._router.model.name,
             "_model_bytes": model if is_bytes else None,
-            "_sess": None,
+            "_sess": _NativeSession(self),
             "_sess_options": options or api.SessionOptions(),
             "_inputs_meta": self._inputs,
             "_outputs_meta": self._outputs,
@@ -181,8 +181,8 @@ class Runner:
             except FileExistsError:  # another session began within the same millisecond
                 continue
         self._session.profile.save_chrome_trace(path)
-        events = json.loads(path.read_bytes())["traceEvents"]  # the engine writes a bare list
-        path.write_text(json.dumps(events), encoding="utf-8")
+        events = json.loads(path.read_bytes())["traceEvents"]  # the engine writes a list, by lines
+        path.write_text("[\n" + ",\n".join(map(json.dumps, events)) + "\n]\n", encoding="utf-8")
         return str(path)
 
     def engine(self, feature: str) -> Any:
@@ -258,6 +258,18 @@ class Runner:
             if id in asked
         }
         return named | {name: started.get(name, {}) for name in (*trial.get_providers(), CPU)}
+
+
+class _NativeSession:
+    """Stands for the engine's compiled session, which some programs reach for."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._runner.engine("_sess")._sess, name)
 
 
 def _note(feature: str) -> str:

@@ -92,7 +92,7 @@ class InferenceSession(EngineSession):  # type: ignore[misc]
             _count_on_engine(self, input_feed)
 
     def run_with_iobinding(self, iobinding: Any, run_options: Any = None) -> None:
-        if hasattr(iobinding, "run_for"):
+        if hasattr(type(iobinding), "run_for"):
             iobinding.run_for(self, run_options)
         elif self._armnn_runner is not None:
             self._armnn_runner.run_with_engines_binding(iobinding, run_options)
@@ -229,8 +229,9 @@ def _routed(name: str) -> Callable[..., Any]:
 
 def _new_binding(kind: type, /, session: Any = None, *_: Any, **__: Any) -> Any:
     """Let `IOBinding(session)` give a binding that our backends, or the recorder, can read."""
-    runner, router = (getattr(session, f"_armnn_{name}", None) for name in ("runner", "router"))
-    if kind is api.IOBinding and (runner or (router and router.is_recording)):
+    is_ours = kind is api.IOBinding and isinstance(session, InferenceSession)
+    runner, router = (session._armnn_runner, session._armnn_router) if is_ours else (None, None)
+    if runner or (router and router.is_recording):
         from armnn.ort.binding import Binding, EnginesBinding, can_bind
 
         if can_bind(session):

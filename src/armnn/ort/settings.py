@@ -135,9 +135,10 @@ class Settings:
         return bool(self.initializers or self.external_files or WEIGHTS_FOLDER_KEY in self.config)
 
     def _without_files(self) -> dict[str, Any]:
+        entries = {key: value for key, value in self.config.items() if "." in key}  # the engine's
         return {
             key: value
-            for key, value in (self.attributes | self.config).items()
+            for key, value in (self.attributes | entries).items()
             if key not in _FILE_ATTRIBUTES and not key.startswith(_FILE_ENTRIES)
         }
 
