@@ -102,7 +102,9 @@ def _as_strings(array: Array) -> Array:
         return array.astype(object)
     items = array.ravel().tolist()
     if array.dtype.kind != "O":
-        items = list(map(bytes.decode, items))
-    elif set(map(type, items)) <= {str}:
-        return array
-    return np.array(list(map(str, items)), object).reshape(array.shape)
+        return np.array(list(map(bytes.decode, items)), object).reshape(array.shape)
+    try:
+        "".join(items)  # the fastest way to see that each one is a str
+    except TypeError:
+        return np.array(list(map(str, items)), object).reshape(array.shape)
+    return array

@@ -4,10 +4,6 @@ import logging
 from collections.abc import Iterable, Sequence
 
 import click
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 
 def printable(value: object) -> str:
@@ -34,6 +30,11 @@ def format_milliseconds(milliseconds: float) -> str:
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a table on standard output. A pipe gets each row on one line."""
+    from rich import box  # rich is slow to import, and `armnn exec` prints no table
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for column in columns:
         table.add_column(Text(printable(column)), overflow="fold")
