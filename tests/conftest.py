@@ -9,6 +9,9 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 for name in [name for name in os.environ if name.startswith("ARMNN_")]:
     del os.environ[name]
+# The default check would hide a backend's own faults, and replace the marks that mock backends
+# leave in their results. A test that wants it uses the fixture `default_check`.
+os.environ["ARMNN_VERIFY"] = "0"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -19,6 +22,11 @@ def private_cache_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ARMNN_CACHE_DIR", str(tmp_path_factory.mktemp("armnn-cache")))
         yield
+
+
+@pytest.fixture
+def default_check(monkeypatch):
+    monkeypatch.delenv("ARMNN_VERIFY")
 
 
 @pytest.fixture

@@ -24,6 +24,7 @@ __all__ = [
     "Cancellation",
     "CompiledPart",
     "CompilerBackend",
+    "DeviceTensor",
     "ExecutionError",
     "Fallback",
     "InvalidArgumentError",
@@ -153,15 +154,15 @@ if TYPE_CHECKING:
         register_backend,
     )
     from armnn.runtime import (
+        DeviceTensor,
         Fallback,
-        LoadedNetwork,
         PackingStrategy,
         Profile,
         ProfileEvent,
         SeparateStrategy,
         Transfer,
     )
-    from armnn.session import OptimizedNetwork, Runtime, Session, optimize
+    from armnn.session import LoadedNetwork, OptimizedNetwork, Runtime, Session, optimize
     from armnn.tools.tuning import Tuning, tune
     from armnn.workers import Worker
 else:

@@ -13,7 +13,7 @@ from onnx.backend.base import BackendRep, namedtupledict
 
 from armnn.compile.formats import ModelSource, load_model
 from armnn.errors import InvalidArgumentError, ModelError, UnsupportedLayerError
-from armnn.session import Session
+from armnn.session import Session, description_of
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -44,7 +44,7 @@ def prepare(model: ModelSource, device: str = "CPU", **kwargs: Any) -> BackendRe
     # ONNX's test runner passes a case's tolerances along.
     arguments = {name: value for name, value in kwargs.items() if name not in ("rtol", "atol")}
     session = Session(load_model(model), **arguments)
-    return _PreparedModel(session, session._description.output_names)
+    return _PreparedModel(session, description_of(session).output_names)
 
 
 def is_compatible(model: ModelSource, device: str = "CPU", **kwargs: Any) -> bool:

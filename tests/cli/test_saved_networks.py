@@ -68,7 +68,7 @@ def test_bench_times_the_file_beside_each_backend(cli):
 
 @pytest.mark.usefixtures("compiled")
 def test_compare_checks_the_saved_backends(cli):
-    assert re.search(r"[45] compared, 0 off", cli("compare", "model.armnn").stdout)
+    assert re.search(r"[45] compared, 0 wrong", cli("compare", "model.armnn").stdout)
 
 
 @pytest.mark.usefixtures("compiled")

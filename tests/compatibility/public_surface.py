@@ -19,6 +19,7 @@ from tests.support.models import model_from, registry_with
 
 # Only the core makes these, so their constructors are free to change.
 MADE_BY_THE_CORE = {
+    "DeviceTensor",
     "Layer",
     "LoadRecord",
     "LoadReport",

@@ -60,14 +60,14 @@ def test_one_wrong_kernel_is_found_in_minilm(compare, minilm):
     backend = minilm_backend(lambda x: np.tanh(1.12838 * x + 0.1009 * x**3))  # within 4e-4
     output = compare(path, backend, "-i", inputs, status=1)
     first_erf = next(node for node in onnx.load(path).graph.node if node.op_type == "Erf")
-    assert f"The first that is off: layer {first_erf.name!r} (Erf) on {backend.id}." in output
+    assert f"The first that is wrong: layer {first_erf.name!r} (Erf) on {backend.id}." in output
     assert "by up to 0.0003" in output
-    assert output.endswith(" 6 off.\n")  # one for each of its six blocks, and nothing after them
+    assert output.endswith(" 6 wrong.\n")  # one for each of its six blocks, and nothing after them
 
 
-def test_minilm_with_right_kernels_has_nothing_off(compare, minilm):
+def test_minilm_with_right_kernels_has_nothing_wrong(compare, minilm):
     path, inputs = minilm
-    assert compare(path, minilm_backend(precise_erf), "-i", inputs).endswith(" 0 off.\n")
+    assert compare(path, minilm_backend(precise_erf), "-i", inputs).endswith(" 0 wrong.\n")
 
 
 CHAIN = "(float[4] x) => (float[4] y) { a = Abs(x) [culprit] b = Sub(a, w) y = Mul(b, w) }"
@@ -77,17 +77,17 @@ def test_layers_that_pass_an_error_on_are_not_blamed(compare):
     output = compare(CHAIN, Planted, fault="swapped operands", status=1)
     assert "layer 'culprit' (Sub) on Planted" in output
     assert "the output 'y' differs by up to" in output
-    assert "3 compared, 1 off" in output
+    assert "3 compared, 1 wrong" in output
 
 
 def test_a_stated_tolerance_replaces_the_operators_own(compare):
-    assert "0 off" in compare(CHAIN, Planted, "--atol", 100, fault="swapped operands")
+    assert "0 wrong" in compare(CHAIN, Planted, "--atol", 100, fault="swapped operands")
 
 
 def test_a_fusion_is_found_in_a_long_compiled_part(compare, tmp_path):
     onnx.save(long_chain(49), tmp_path / "chain.onnx")
     output = compare(tmp_path / "chain.onnx", editing_compiler(fuse_wrongly), status=1)
-    assert "The first that is off: the layers 'n49' (Sin), 'n50' (Abs) together" in output
+    assert "The first that is wrong: the layers 'n49' (Sin), 'n50' (Abs) together" in output
 
 
 def test_drift_is_told_from_a_fault(compare, tmp_path):
@@ -99,7 +99,7 @@ def test_drift_is_told_from_a_fault(compare, tmp_path):
     assert "Drift, and no fault: the 24 layers" in run(drifting, "-i", tmp_path / "inputs.npz")
     faulty = editing_compiler(scaling_quantizers(1.02, "x3"))
     output = run(faulty, "-i", tmp_path / "inputs.npz", status=1)
-    assert "The first that is off: layer 'q2' (QuantizeLinear)" in output
+    assert "The first that is wrong: layer 'q2' (QuantizeLinear)" in output
 
 
 def test_layers_that_are_off_only_together_are_named_together(compare):
@@ -132,7 +132,7 @@ def test_the_steps_of_one_rewrite_are_judged_together(compare, factor, status):
         armnn.operation(op, target=backend.id)(kernel)
     model = "(float[4] x) => (float[4] y) { [split] y = Sub(x, w) }"
     output = compare(model, backend, status=status)
-    assert f"1 compared, {status} off" in output
+    assert f"1 compared, {status} wrong" in output
     assert ("layer 'split' (Sub)" in output) == bool(status)
 
 
@@ -149,7 +149,7 @@ def test_a_custom_operator_is_left_out_and_the_rest_compared(compare):
     model = "(float[4] x) => (float[4] y) { a = Neg(x) [own] y = acme.Twice(a) }"
     output = compare(model, backend)
     assert "Not compared: layer 'own' (acme.Twice)" in output
-    assert "1 compared, 0 off, 1 not compared" in output
+    assert "1 compared, 0 wrong, 1 not compared" in output
 
 
 def test_comparing_nothing_is_an_error(compare):

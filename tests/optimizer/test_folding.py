@@ -253,11 +253,11 @@ PARTS = "[a] a = Neg(x)  [b] b = Add(a, a)  [c] c = Neg(b)  [d] y = Relu(c)"
     ],
     ids=["too small", "hinted", "no other takes it", "the whole model"],
 )
-def test_a_part_that_is_not_worth_a_crossing_moves_on(layers, others, hints, kept):
+def test_a_part_that_is_not_worth_a_transfer_moves_on(layers, others, hints, kept):
     session = open_with(fussy(2), layers, ["Fussy", others], hints=hints)
     assert "".join(p.layer for p in session.placement if p.backend == "Fussy") == kept
     if "a" not in kept:
-        assert "not worth a crossing, with fewer than 2" in session.placement[0].declined["Fussy"]
+        assert "not worth a transfer, with fewer than 2" in session.placement[0].declined["Fussy"]
     x = floats(-1, 2)[None]
     assert session.run({"x": x})["y"].tolist() == ([[0, 4]] if layers == PARTS else [[1, -2]])
 

@@ -65,7 +65,8 @@ def test_a_new_process_imports_neither_onnx_nor_the_optimizer(path):
     code = f"""if True:
         import sys, armnn
         print(armnn.Session({str(path)!r}).run({{"x": [0, 0], "n": 2}})["y"].tolist())
-        print([name for name in ("onnx", "armnn.compile", "pluggy") if name in sys.modules])"""
+        heavy = ("onnx", "armnn.compile.optimizer", "pluggy")
+        print([name for name in heavy if name in sys.modules])"""
     armnn.load_dynamic_backends()
     child = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert child.stdout.splitlines() == ["[2.0, 4.5]", "[]"], child.stderr

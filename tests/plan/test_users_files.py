@@ -160,14 +160,15 @@ def test_writing_into_the_file_does_not_reach_a_session(size, has_temporary_disk
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("source", ["m.armnn", "m.onnx"])
-def test_closing_releases_the_file(source):
+@pytest.mark.parametrize("verify", [False, True])
+def test_closing_releases_the_file(source, verify):
     onnx.save(scaling(2, LARGE), "m.onnx")
-    network_of("m.onnx").save("m.armnn")
-    keywords = {"cache": "cache", "fallback": True, "verify": False}
-    armnn.Session(source, "CpuRef", **keywords).close()
+    armnn.optimize(armnn.load_model("m.onnx"), "OnnxRuntime").save("m.armnn")
+    keywords = {"cache": "cache", "fallback": True, "verify": verify}
+    armnn.Session(source, "OnnxRuntime", **keywords).close()
     gc.collect()
     before = len(list(Path("/proc/self/fd").iterdir()))
-    session = armnn.Session(source, "CpuRef", **keywords)
+    session = armnn.Session(source, "OnnxRuntime", **keywords)
     assert len(list(Path("/proc/self/fd").iterdir())) > before
     session.close()
     assert len(list(Path("/proc/self/fd").iterdir())) == before

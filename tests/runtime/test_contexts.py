@@ -78,7 +78,7 @@ def test_a_hook_that_raises_is_named_and_leaks_nothing(hook):
 
 def test_a_hook_with_a_wrong_signature_is_refused_at_load():
     backend = listener([])
-    context = type("Context", (), {"before_run": lambda self, network: None})
+    context = type("Context", (), {"before_run": lambda self, network, run: None})
     backend.create_backend_context = lambda self, options: context()
     with pytest.raises(armnn.ExecutionError, match=r"(?s)before_run.*network"):
         open_session(backend)
@@ -136,7 +136,7 @@ def test_a_profile_times_each_workload_and_transfer(tmp_path):
         ("workload", "neg", "Neg", backend.id),
         ("transfer", "a", "import", "SampleDynamic"),
         ("workload", "add", "Add", "SampleDynamic"),
-        ("transfer", "y", "copy", "SampleDynamic"),
+        ("transfer", "y", "import", "SampleDynamic"),
     ]
     assert len(waits) == session.profile.counters["runs"] == 2
     session.profile.save_chrome_trace(tmp_path / "trace.json")

@@ -88,7 +88,7 @@ def test_an_observers_error_is_its_own_and_no_ground_to_fall_back():
 def test_no_result_shares_memory_with_an_input_or_another(views):
     buffers = [np.arange(12) + 12 * number for number in range(3)]
     feed, *given = (buffers[number][part] for number, part in views)
-    results = owned(list(given), [feed], borrows_memory=False)
+    results = owned(list(given), [feed], borrowing=())
     np.testing.assert_equal(results, given)
     for index, result in enumerate(results):
         assert not any(np.shares_memory(result, other) for other in (feed, *results[:index]))
@@ -107,7 +107,7 @@ def test_a_part_that_is_the_whole_model_is_checked_at_every_run(behaviours):
     text = "(float[2] x) => (float[2] y, float[2] z) { z = Abs(x)  y = Abs(x) }"
     backend = new_backend(Toy, load=lambda *_: run)
     session = armnn.Session(model_from(text), backend.id, registry=registry_with(backend))
-    for behaviour in ["fresh"] * 3 + behaviours:  # from the fourth on, runs may take the shortcut
+    for behaviour in ["fresh"] * 3 + behaviours:  # results like the last ones get fewer checks
         x = floats(1, 2)
         if behaviour == "short":
             with pytest.raises(armnn.ExecutionError, match=r"\[1\] for 'z'"):
@@ -118,7 +118,7 @@ def test_a_part_that_is_the_whole_model_is_checked_at_every_run(behaviours):
         assert not any(np.shares_memory(*pair) for pair in ((x, y), (x, z), (y, z)))
 
 
-def test_a_run_on_the_shortcut_that_closes_its_session_ends_it():
+def test_a_run_that_closes_its_session_ends_it():
     def run(x):
         if x[0]:
             session.close()
@@ -126,8 +126,8 @@ def test_a_run_on_the_shortcut_that_closes_its_session_ends_it():
 
     backend = new_backend(Toy, load=lambda *_: run)
     model = model_from("(float[1] x) => (float[1] y) { y = Abs(x) }")
-    session = armnn.Session(model, backend.id, registry=registry_with(backend))
+    session = armnn.Session(model, backend.id, registry=registry_with(backend), profile=True)
     assert [session.run({"x": floats(x)})["y"] for x in (0, 0, 0, 0, 1)] == [0, 0, 0, 0, -1]
-    assert not session._network._teardowns
+    assert session.profile.counters["networks_unloaded"] == 1
     with pytest.raises(armnn.InvalidArgumentError, match="closed"):
         session.run({"x": floats(0)})

@@ -75,7 +75,7 @@ def test_an_unknown_backend_is_skipped_with_its_options_and_hints(caplog):
 def test_a_misspelt_or_missing_backend_gets_advice():
     with pytest.raises(armnn.InvalidArgumentError, match="Did you mean 'CpuRef'"):
         armnn.Session(ADD, ["cpuref"])
-    with pytest.raises(armnn.BackendUnavailableError, match="Install armnn-backend-openvino"):
+    with pytest.raises(armnn.BackendUnavailableError, match="Install its distribution"):
         armnn.Session(ADD, ["OpenVino"], registry=armnn.BackendRegistry())
 
 

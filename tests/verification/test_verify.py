@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import armnn
-from armnn.verification.judging import Referee
+from armnn.verification.recording import Recording
 from tests.kit.planted import FAULTS, Fusing, Planted
 from tests.support.models import floats, model_from, new_backend, registry_with
 from tests.verification.compilers import (
@@ -49,7 +49,7 @@ def moved(session):
 
 
 @pytest.mark.parametrize("fault", [f for f, (_, rule) in FAULTS.items() if rule == "right result"])
-def test_each_planted_wrong_result_is_mended(fault, caplog):
+def test_each_planted_wrong_result_is_fixed(fault, caplog):
     layer, x, w = PLANTED[fault]
     kind = "float" if x.dtype.kind == "f" else "int64"
     text = (
@@ -69,7 +69,7 @@ def test_each_planted_wrong_result_is_mended(fault, caplog):
     assert (sound.fallbacks, sound.placement[0].backend) == ((), "Planted")
 
 
-def test_mixed_up_outputs_are_mended():
+def test_mixed_up_outputs_are_fixed():
     model = model_from("(float[6] x, float[6] z) => (float[6] a, float[6] b) {a=Relu(x) b=Relu(z)}")
     assert_right(verified(model, Fusing, "outputs in another order"), model, {"x": X, "z": -X})
 
@@ -110,7 +110,7 @@ def test_a_layer_moves_on_from_a_second_wrong_backend():
     assert [fallback.backend for fallback in session.fallbacks] == ["Planted", second.id]
 
 
-def test_a_fault_in_a_branch_is_mended():
+def test_a_fault_in_a_branch_is_fixed():
     model = model_from("""(float[6] x, bool c) => (float[6] y) { y = If(c) <
         then_branch = t () => (float[6] b) { a = Sin(x) [inner] b = Abs(a) },
         else_branch = e () => (float[6] d) { [other] d = Neg(x) }> }""")
@@ -161,10 +161,8 @@ def test_threads_all_get_the_right_answer_and_later_runs_are_not_watched(monkeyp
     session = verified(model, editing_compiler(fuse_wrongly))
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: assert_right(session, model, {"v0": X}), range(4)))
-    monkeypatch.delattr(Referee, "judge")
+    monkeypatch.delattr(Recording, "wrap")
     assert_right(session, model, {"v0": X})
-    assert type(session._network) is armnn.LoadedNetwork
-    assert not session._network._program._is_careful
     session.close()
     with pytest.raises(armnn.InvalidArgumentError, match="unloaded"):
         session.run({"v0": X})

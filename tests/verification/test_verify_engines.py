@@ -4,7 +4,7 @@ import pytest
 
 import armnn
 from armnn.testing.generation.graphs import RandomGraph
-from armnn.verification.judging import Referee
+from armnn.verification.referee import Referee
 from benchmarks.campaign import FAULTS, judge_graph
 from tests.support.real_models import ALL_MODELS
 from tests.support.traps import TRAPS

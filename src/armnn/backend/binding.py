@@ -13,6 +13,10 @@ from armnn.errors import InvalidArgumentError
 from armnn.ir.graph import Layer, Schema, TensorInfo
 from armnn.ir.graph.views import node_of
 
+# Patterns are kept among the kernels, under a name that no operator has. So the loader holds
+# them back with those, until it accepts their backend.
+PATTERN_ENTRY = "<pattern>"
+
 _SUPPLIED = frozenset({"backend", "layer", "allocate"})
 
 

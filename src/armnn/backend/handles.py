@@ -65,3 +65,7 @@ class TensorHandleFactoryRegistry:
                 f"{HOST_FACTORY_ID!r}, and got {factory!r}"
             )
         self._factories.append(factory)
+
+
+def registered_factories(registry: TensorHandleFactoryRegistry) -> list[TensorHandleFactory]:
+    return registry._factories

@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar
 from numpy.typing import DTypeLike
 
 from armnn.backend.binding import (
+    PATTERN_ENTRY,
     Constraints,
     bind_kernel,
     find_refusal,
@@ -20,10 +21,6 @@ from armnn.plugins.registry import declare_operation, operation_registry
 from armnn.plugins.registry.operations import find_kernels
 
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
-
-# Patterns are kept among the kernels, under a name that no operator has. So the loader holds
-# them back with those, until it accepts their backend.
-PATTERN_ENTRY = "<pattern>"
 
 
 def operation(

@@ -1,5 +1,6 @@
 """Where a backend's memory comes from, and how tensors are laid out in it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -26,11 +27,21 @@ class MemoryManager:
     alignment: int = 64
     """Every tensor starts at a multiple of this many bytes."""
 
-    _largest_buffer_bytes: int | None = None  # also for a subclass that skips __init__
+    # These defaults serve a subclass that does not call __init__.
+    _largest_buffer_bytes: int | None = None
+    _buffers_are_garbage_collected = False
 
-    def __init__(self, *, max_buffer_size: int | None = None) -> None:
-        """With `max_buffer_size`, tensors are never laid out in a buffer of more bytes."""
+    def __init__(
+        self, *, max_buffer_size: int | None = None, garbage_collected: bool = False
+    ) -> None:
+        """
+        Args:
+            max_buffer_size: Tensors are never laid out in a buffer of more bytes.
+            garbage_collected: Whether a buffer stays valid for as long as a handle refers to it,
+                even after `free` and `release`. The caller can then get outputs without a copy.
+        """
         self._largest_buffer_bytes = max_buffer_size
+        self._buffers_are_garbage_collected = garbage_collected
 
     def acquire(self) -> None:
         """Called when the network is loaded, before anything is allocated."""
@@ -46,6 +57,17 @@ class MemoryManager:
 
     def free(self, buffer: Any) -> None:
         """Take back a buffer. An array needs nothing."""
+
+
+def largest_buffer_of(manager: object) -> float:
+    limit = manager._largest_buffer_bytes if isinstance(manager, MemoryManager) else None
+    return limit or math.inf
+
+
+def has_garbage_collected_buffers(allocator: Allocator) -> bool:
+    return type(allocator) is MemoryManager or (
+        isinstance(allocator, MemoryManager) and allocator._buffers_are_garbage_collected
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,13 +1,14 @@
 """`@pattern`: one kernel for several layers."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
 from numpy.typing import DTypeLike
 
-from armnn.backend.base import Backend
 from armnn.backend.binding import (
+    PATTERN_ENTRY,
     Constraints,
     find_opset_refusal,
     find_type_refusal,
@@ -16,10 +17,9 @@ from armnn.backend.binding import (
     read_parameters,
     read_supports,
 )
-from armnn.backend.kernels import PATTERN_ENTRY
 from armnn.backend.matching import Match, find_leak, find_matches
-from armnn.backend.pattern_syntax import parse_pattern
-from armnn.backend.workloads import Support, Workload
+from armnn.backend.pattern_syntax import Expression, parse_pattern
+from armnn.backend.workloads import Support, Workload, group_claim
 from armnn.errors import BackendUnavailableError, InvalidArgumentError
 from armnn.ir.graph import Array, Layer, SubgraphView
 from armnn.plugins.registry import declare_operation
@@ -28,6 +28,17 @@ from armnn.plugins.registry.operations import find_kernels
 _Kernel = TypeVar("_Kernel", bound=Callable[..., Any])
 
 _SUPPLIED = frozenset({"backend", "allocate"})
+
+
+@dataclass(frozen=True)
+class DeclaredPattern:
+    """A pattern without its kernel, from which the conformance kit writes graphs."""
+
+    text: str
+    expression: Expression
+    dtypes: Sequence[str] | None
+    opsets: range | None
+    rtol: float
 
 
 class Pattern:
@@ -147,6 +158,11 @@ def pattern(
     return declared
 
 
+def declaration_of(declared: Pattern) -> DeclaredPattern:
+    dtypes, opsets = declared._constraints.dtypes, declared._constraints.opsets
+    return DeclaredPattern(declared._name, declared._expression, dtypes, opsets, declared._rtol)
+
+
 def declared_patterns(backend_id: str) -> Sequence[Pattern]:
     """Return a backend's patterns, in the order of their declaring."""
     entries = find_kernels(PATTERN_ENTRY, backend_id)
@@ -166,13 +182,15 @@ def claim_matches(backend_id: str, layer: Layer, alone: Support) -> Support:
     answer = Support.no(reasons[0]) if reasons and not alone else alone
     matches.sort(key=lambda each: -len(each[0].layers))
     for match, has_kernel in reversed(matches):
-        answer = Support(together=match.layers, _has_kernel=has_kernel, _otherwise=answer)
+        answer = group_claim(match.layers, has_kernel=has_kernel, otherwise=answer)
     return answer
 
 
-def bind_match(backend: Backend, part: SubgraphView) -> tuple[Workload, list[Array]]:
+def bind_match(
+    backend_id: str, backend: object, part: SubgraphView
+) -> tuple[Workload, list[Array]]:
     """Return the workload of a match that was claimed, and the constants that it is passed."""
-    for declared in declared_patterns(backend.id):
+    for declared in declared_patterns(backend_id):
         for found in declared._search(part.layers[-1]):
             if declared._kernel and isinstance(found, Match) and found.layers == part.layers:
                 return declared._bind(found, part, backend)

@@ -68,3 +68,10 @@ class OptimizationViews:
         """Run these layers one by one, with workloads from the workload factory."""
         self._untouched += layers
         return self
+
+
+def contents_of(
+    views: OptimizationViews,
+) -> tuple[Sequence[Substitution], Sequence[Layer], Sequence[tuple[Layer, str]]]:
+    """Return the substitutions, the untouched layers, and the failed ones with their reasons."""
+    return views._substituted, views._untouched, views._failed

@@ -59,11 +59,22 @@ class Support:
     def __bool__(self) -> bool:
         return self.reason is None
 
-    def _with_alternatives(self) -> Iterator["Support"]:
-        answer: Support | None = self
-        while answer is not None:
-            yield answer
-            answer = answer._otherwise
+
+def group_claim(layers: Iterable[Layer], *, has_kernel: bool, otherwise: Support | None) -> Support:
+    """Return a claim on a group, with the answer that holds if the group cannot be granted."""
+    return Support(together=tuple(layers), _has_kernel=has_kernel, _otherwise=otherwise)
+
+
+def has_kernel(answer: Support) -> bool:
+    """Tell whether the answer claims a pattern's match, which the pattern's own kernel runs."""
+    return answer._has_kernel
+
+
+def with_alternatives(answer: Support | None) -> Iterator[Support]:
+    """Yield the answer, and then each one that holds if the group before cannot be granted."""
+    while answer is not None:
+        yield answer
+        answer = answer._otherwise
 
 
 class LayerSupport(Protocol):

@@ -314,7 +314,7 @@ class Router:
 
 
 def _new_session(model: Any, keywords: Mapping[str, Any]) -> "Session":
-    from armnn.dropin.lenient import LenientSession
+    from armnn.session import LenientSession
 
     return LenientSession(model, **keywords)
 

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from armnn.ir.graph.tensor import elements_of
+
 if TYPE_CHECKING:
     from armnn.ir.graph import ModelDescription, TensorInfo
     from armnn.session import Session
@@ -61,7 +63,7 @@ class NodeArg:
 
 def describe_interface(session: "Session") -> list[list[tuple[str, str, Any]]]:
     """Return the arguments of `NodeArg` for the inputs, outputs and overridable initializers."""
-    from armnn.session.front import description_of, inferred_outputs_of
+    from armnn.session import description_of, inferred_outputs_of
 
     model = description_of(session)
     inferred = {tensor.name: tensor for tensor in inferred_outputs_of(session)}
@@ -71,12 +73,12 @@ def describe_interface(session: "Session") -> list[list[tuple[str, str, Any]]]:
 
 
 def _describe(tensor: "TensorInfo") -> tuple[str, str, Any]:
-    held = tensor._elements[0] if tensor.kind == "optional" else tensor
+    held = elements_of(tensor)[0] if tensor.kind == "optional" else tensor
     return tensor.name, _type_name(tensor), held.shape or ()
 
 
 def _type_name(tensor: "TensorInfo") -> str:
-    match tensor.kind, tensor._elements:
+    match tensor.kind, elements_of(tensor):
         case "tensor", _:
             return f"tensor({element_name(tensor.dtype)})"
         case "map", (key, value):

@@ -20,8 +20,7 @@ from armnn.ort.memory import is_sparse, new_value
 from armnn.ort.metadata import ModelMetadata, NodeArg, describe_interface, holds_numbers
 from armnn.ort.providers import CPU
 from armnn.ort.settings import Settings
-from armnn.session import Session
-from armnn.session.front import description_of
+from armnn.session import Session, description_of
 
 # `y = Identity(x)` for one float32.
 IDENTITY_MODEL = bytes.fromhex(

@@ -85,16 +85,27 @@ def file_identity(status: os.stat_result) -> tuple[int, ...]:
 
 def remembered(key: str, compute: Callable[[], Any]) -> Any:
     """Return the JSON value that `compute` gave for this digest, in this or an earlier process."""
+    if (value := recall("digests", key)) is None:
+        remember("digests", key, value := compute())
+    return value
+
+
+def recall(topic: str, key: str) -> Any:
+    """Return the JSON value that was remembered under this digest, or `None`."""
+    if root := cache_folder():
+        with suppress(OSError):
+            checksum, _, content = Path(root, topic, f"{key}.digest").read_bytes().partition(b"\n")
+            if checksum == digest(key.encode() + content).encode():
+                return json.loads(content)
+    return None
+
+
+def remember(topic: str, key: str, value: Any) -> None:
+    """Store a JSON value in the loader's folder. A full or read-only disk costs only time."""
     if (root := cache_folder()) is None:
-        return compute()
-    path = Path(root, "digests", f"{key}.digest")
+        return
+    path, content = Path(root, topic, f"{key}.digest"), json.dumps(value).encode()
     with suppress(OSError):
-        checksum, _, content = path.read_bytes().partition(b"\n")
-        if checksum == digest(key.encode() + content).encode():
-            return json.loads(content)
-    value = compute()
-    content = json.dumps(value).encode()
-    with suppress(OSError):  # a full or read-only disk costs only time
         Path(root).mkdir(0o700, parents=True, exist_ok=True)
         path.parent.mkdir(0o700, exist_ok=True)
         files = list(path.parent.glob(f"{'?' * len(key)}.digest"))
@@ -103,4 +114,3 @@ def remembered(key: str, compute: Callable[[], Any]) -> Any:
                 old.unlink(missing_ok=True)
         with replacing(path, limits=[OWNER_ONLY], sync=False) as draft:
             Path(draft).write_bytes(digest(key.encode() + content).encode() + b"\n" + content)
-    return value

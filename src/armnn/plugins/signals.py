@@ -9,8 +9,8 @@ import _signal  # type: ignore[import-not-found]  # `signal` takes a millisecond
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ContextDecorator
 from functools import partial
 from itertools import pairwise
 from types import CodeType, FrameType
@@ -26,15 +26,41 @@ class _HandlerRaised(KeyboardInterrupt):
     """Carries a handler's exception past every `except` clause that lets Ctrl-C pass."""
 
 
-class _Block:
+class _Block(ContextDecorator):
     """One use of `passing_signal_errors`."""
 
     def __init__(self) -> None:
         self.raised: list[BaseException] = []
         self.is_running = False  # while handlers are being swapped, an exception is only recorded
-        self.pid: int | None = os.getpid()
-        """None once the block has ended. In a fork, the block may never end."""
+        self.pid: int | None = None
+        """The process that is inside the block. In a fork, the block may never end."""
         self._wrappers: dict[int, _WrappedHandler] = {}
+
+    def _recreate_cm(self) -> "_Block":
+        return _Block()
+
+    def __enter__(self) -> None:
+        if not _unwrapped_handlers() or threading.current_thread() is not threading.main_thread():
+            return
+        self.pid = os.getpid()
+        try:
+            self.wrap_handlers()
+        except BaseException:
+            self.__exit__()
+            raise
+        self.is_running = True
+        if self.raised:
+            self.__exit__()
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.is_running = False
+        try:
+            self.restore_handlers()
+        finally:
+            self.pid, self._wrappers = None, {}
+        # Native code may have turned `_HandlerRaised` into another error, or swallowed it.
+        if self.raised:
+            raise self.raised.pop()
 
     def wrap_handlers(self) -> None:
         for number, handler in _unwrapped_handlers().items():
@@ -65,40 +91,23 @@ class _WrappedHandler:
             if isinstance(error, KeyboardInterrupt) or not self.is_active:
                 raise
             block.raised.append(error)
-            if block.is_running:
+            # A signal may arrive just after the block has been entered, or as it is being left.
+            if block.is_running and not (frame and frame.f_code in _ENTERING_AND_LEAVING):
                 raise _HandlerRaised from None
         if self.is_active and block.is_running:  # the handler may have installed another one
             block.wrap_handlers()
 
 
-@contextmanager
-def passing_signal_errors() -> Iterator[None]:
+_ENTERING_AND_LEAVING = (_Block.__enter__.__code__, _Block.__exit__.__code__)
+
+
+def passing_signal_errors() -> _Block:
     """Let a signal handler's exception leave the block unchanged, whatever the block catches.
 
     The handlers are wrapped for the length of the block. That is too slow for a run, which uses
     `raised_by_signal_handler` after a failure instead.
     """
-    if not _unwrapped_handlers() or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    block = _Block()
-    try:
-        try:
-            block.wrap_handlers()
-            block.is_running = True
-            if block.raised:
-                raise _HandlerRaised
-            yield
-        finally:
-            block.is_running = False
-            block.restore_handlers()
-    except BaseException:  # native code may have turned `_HandlerRaised` into another error
-        if not block.raised:
-            raise
-    finally:
-        block.pid = None
-    if block.raised:
-        raise block.raised.pop()
+    return _Block()
 
 
 def raised_by_signal_handler(error: BaseException) -> bool:

@@ -10,7 +10,7 @@ from armnn.runtime.selection import ListedBackends
 
 
 class LiveStep(NamedTuple):
-    """What a backend instance has made of a step, and a plan cannot hold."""
+    """What a backend instance has made of a step, which a plan cannot hold."""
 
     view: SubgraphView  # as the backend saw it, which is after its rewrites
     workload: Workload | None = None  # None: one layer, for the workload factory
@@ -18,7 +18,7 @@ class LiveStep(NamedTuple):
 
 
 class BoundPlan(NamedTuple):
-    """It can be loaded once, since a backend instance serves one network."""
+    """A plan that can be loaded once, since a backend instance serves one network."""
 
     plan: Plan
     backends: ListedBackends

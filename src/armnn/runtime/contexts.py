@@ -1,98 +1,80 @@
 """Tells the backends' contexts what happens to their network."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeAlias
 
 from armnn.backend import Backend, BackendContext, BackendProfilingContext, NetworkEvent
 from armnn.plugins.registry import ProfilingService
-from armnn.runtime.blame import blaming
+from armnn.runtime.failures import blaming
 
-if TYPE_CHECKING:
-    import pluggy
+_Hooks: TypeAlias = dict[str, Callable[..., Any]]
 
 
 class Contexts:
     """The contexts of one network. They hear of no other, so networks cannot disturb each other."""
 
-    def __init__(
-        self, network_id: int, backends: Mapping[str, Backend], service: ProfilingService | None
-    ) -> None:
-        self._network_id = network_id
-        self._service = service
-        # A relay for each backend, so that an exception has an owner.
-        self._relays: dict[str, pluggy.HookRelay] = {}
-        for id, backend in backends.items():
-            with blaming(id, "to create its contexts"):
-                made: dict[type, object] = {
-                    BackendContext: backend.create_backend_context(backend.options)
-                }
-                if service is not None:
-                    made[BackendProfilingContext] = backend.create_backend_profiling_context(
-                        backend.options, service
-                    )
-                if any(context is not None for context in made.values()):
-                    self._relays[id] = _relay_to(made)
+    def __init__(self) -> None:
+        self._contexts: dict[str, _Hooks] = {}
+        self._profiling_contexts: dict[str, _Hooks] = {}
 
-    @property
-    def watch_runs(self) -> bool:
-        return bool(self._relays) or self._service is not None
+    def add_context(self, backend: Backend) -> bool:
+        """Create the backend's context, and tell whether it has one."""
+        with blaming(backend.id, "to create its contexts"):
+            if (context := backend.create_backend_context(backend.options)) is not None:
+                self._contexts[backend.id] = _read_hooks(context, BackendContext, "event")
+        return context is not None
+
+    def add_profiling_context(self, backend: Backend, service: ProfilingService) -> bool:
+        with blaming(backend.id, "to create its contexts"):
+            context = backend.create_backend_profiling_context(backend.options, service)
+            if context is not None:
+                self._profiling_contexts[backend.id] = _read_hooks(context, BackendProfilingContext)
+        return context is not None
+
+    def has_context(self, backend_id: str) -> bool:
+        return backend_id in self._contexts
 
     @contextmanager
-    def around(self, stage: str) -> Iterator[None]:
+    def around(self, stage: str, network_id: int) -> Iterator[None]:
         """Call the hooks `before_<stage>` and `after_<stage>` around the block."""
 
+        def tell(backend_id: str, hook: str, error: BaseException | None) -> None:
+            if method := self._contexts[backend_id].get(hook):
+                with blaming(backend_id, f"in {hook}"):
+                    method(NetworkEvent(network_id=network_id, error=error))
+
         def after(backend_id: str) -> Callable[..., None]:
-            return lambda _kind, error, _trace: self._tell(backend_id, f"after_{stage}", error)
+            return lambda _kind, error, _trace: tell(backend_id, f"after_{stage}", error)
 
         with ExitStack() as afters:
-            for backend_id in self._relays:
-                self._tell(backend_id, f"before_{stage}", None)
+            for backend_id in self._contexts:
+                tell(backend_id, f"before_{stage}", None)
                 afters.push(after(backend_id))
             yield
 
-    def count(self, name: str) -> None:
-        if self._service is not None:
-            self._service.increment(name)
-
-    def collect_counters(self) -> None:
-        if self._service is None:
-            return
-        for backend_id, relay in self._relays.items():
+    def collect_counters(self, service: ProfilingService) -> None:
+        for backend_id, hooks in self._profiling_contexts.items():
             with blaming(backend_id, "in report_counters"):
-                for counters in relay.report_counters():
-                    for name, amount in counters.items():
-                        self._service.increment(f"{backend_id}.{name}", amount)
+                for name, amount in (hooks.get("report_counters", dict)() or {}).items():
+                    service.increment(f"{backend_id}.{name}", amount)
 
     def synchronize(self, backend_id: str) -> None:
-        if relay := self._relays.get(backend_id):
-            relay.synchronize()
-
-    def _tell(self, backend_id: str, hook: str, error: BaseException | None) -> None:
-        event = NetworkEvent(network_id=self._network_id, error=error)
-        with blaming(backend_id, f"in {hook}"):
-            getattr(self._relays[backend_id], hook)(event=event)
+        if wait := self._profiling_contexts.get(backend_id, {}).get("synchronize"):
+            wait()
 
 
-def _relay_to(contexts: Mapping[type, object]) -> "pluggy.HookRelay":
-    from armnn.plugins.observers import HookManager
-
-    manager = HookManager(BackendContext, BackendProfilingContext)
-    for interface, context in contexts.items():
-        # One object may be both kinds of context, and must still hear of each thing once.
-        hooks = [name for name in vars(interface) if name[0] != "_" and hasattr(context, name)]
-        methods = {name: getattr(context, name) for name in hooks}
-        if interface is BackendContext:
-            methods = {name: _demanding_event(method) for name, method in methods.items()}
-        manager.register(SimpleNamespace(**methods), interface.__name__)
-    return manager.hook
-
-
-def _demanding_event(method: Callable[..., Any]) -> Callable[..., Any]:
-    """pluggy passes only what is required by name, which `*args` and `event=None` are not."""
-    parameters = inspect.signature(method).parameters.values()
-    if any(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters):
-        return method
-    return lambda event: method(event)
+def _read_hooks(context: object, interface: type, *arguments: str) -> _Hooks:
+    """Return the interface's methods that the context has. A wrong signature fails the load."""
+    names = (name for name in vars(interface) if not name.startswith("_"))
+    hooks = {name: method for name in names if (method := getattr(context, name, None))}
+    for name, method in hooks.items():
+        try:
+            inspect.signature(method).bind(*arguments)
+        except TypeError:
+            wanted = ", ".join(("self", *arguments))
+            raise TypeError(
+                f"{name}{inspect.signature(method)} must be defined as {name}({wanted})"
+            ) from None
+    return hooks

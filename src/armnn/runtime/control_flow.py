@@ -1,6 +1,6 @@
 """Runs the operators that have bodies, which are programs of their own.
 
-Each workload here takes the run's cancellation, the layer's inputs, then the captured values.
+Each workload here takes the `Run`, the layer's inputs, then the captured values.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,12 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnn.backend import Cancellation, Workload
-from armnn.errors import ExecutionError
+from armnn.backend import Workload
 from armnn.ir.graph import Array, Node, TensorInfo
-from armnn.runtime.blame import failure
-from armnn.runtime.instructions import Instruction
-from armnn.runtime.program import CancelledError, Program
+from armnn.runtime.failures import CancelledError
+from armnn.runtime.program import Program
+from armnn.runtime.run import Run
 
 
 class Body(NamedTuple):
@@ -22,28 +21,20 @@ class Body(NamedTuple):
     inputs: Sequence[TensorInfo]
     outputs: Sequence[TensorInfo]
 
-    def __call__(self, cancellation: Cancellation | None, *inputs: Any) -> Sequence[Any]:
-        if cancellation and cancellation.is_cancelled:  # a body may have no step that would notice
+    def __call__(self, run: Run, *inputs: Any) -> Sequence[Any]:
+        if run.cancellation and run.cancellation.is_cancelled:  # a body may have no step to notice
             raise CancelledError
         if len(inputs) != len(self.inputs):
             raise ValueError(f"its body takes {len(self.inputs)} values, not {len(inputs)}")
-        return self.program.run(inputs, cancellation)
-
-
-def pass_on_failure(instruction: Instruction, error: Exception, *_: Any) -> None:
-    """Raise a body's error with the layer around it named, and the blame left where it is."""
-    if isinstance(error, ExecutionError):
-        around = instruction.doing.removeprefix("on ")
-        raise ExecutionError(f"In {around}: {error}") from error.__cause__
-    raise failure(instruction.backend, instruction.doing, error) from error
+        return self.program.run(inputs, run)
 
 
 def _if(node: Node, then_branch: Body, else_branch: Body) -> Workload:
-    def run(cancellation: Cancellation | None, condition: Array, *captured: Any) -> tuple[Any, ...]:
+    def workload(run: Run, condition: Array, *captured: Any) -> tuple[Any, ...]:
         branch = then_branch if condition.item() else else_branch
-        return tuple(branch(cancellation, *captured))
+        return tuple(branch(run, *captured))
 
-    return run
+    return workload
 
 
 def _loop(node: Node, body: Body) -> Workload:
@@ -53,7 +44,7 @@ def _loop(node: Node, body: Body) -> Workload:
     # Some exporters declare these two as vectors of one element.
     number_shape, condition_shape = ((1,) * len(t.shape or ()) for t in body.inputs[:2])
 
-    def run(cancellation: Cancellation | None, *values: Any) -> tuple[Any, ...]:
+    def workload(run: Run, *values: Any) -> tuple[Any, ...]:
         inputs, captured = values[:input_count], values[input_count:]
         limit, condition = (*inputs, None, None)[:2]
         state = list(inputs[2:])
@@ -64,14 +55,14 @@ def _loop(node: Node, body: Body) -> Workload:
             if not keep_going.item():
                 break
             number = np.full(number_shape, iteration, np.int64)
-            keep_going, *results = body(cancellation, number, keep_going, *state, *captured)
+            keep_going, *results = body(run, number, keep_going, *state, *captured)
             state = results[:state_count]
             if scanned:  # or a long loop would fill the memory with empty lists
                 steps.append(results[state_count:])
         stacked = [_stack([s[i] for s in steps], tensor) for i, tensor in enumerate(scanned)]
         return (*state, *stacked)[:output_count]
 
-    return run
+    return workload
 
 
 def _scan(node: Node, body: Body) -> Workload:
@@ -86,17 +77,17 @@ def _scan(node: Node, body: Body) -> Workload:
     output_axes = attributes.get("scan_output_axes", (0,) * len(scanned))
     output_directions = attributes.get("scan_output_directions", (0,) * len(scanned))
 
-    def run(cancellation: Cancellation | None, *values: Any) -> tuple[Any, ...]:
+    def workload(run: Run, *values: Any) -> tuple[Any, ...]:
         layouts = zip(values[state_count:input_count], input_axes, input_directions, strict=True)
         sequences = [
             _directed(np.moveaxis(x, axis, 0), backwards) for x, axis, backwards in layouts
         ]
-        results = _walk(body, cancellation, values[:state_count], sequences, values[input_count:])
+        results = _walk(body, run, values[:state_count], sequences, values[input_count:])
         layouts = zip(results[state_count:], output_axes, output_directions, strict=True)
         stacked = [np.moveaxis(_directed(y, backwards), 0, axis) for y, axis, backwards in layouts]
         return (*results[:state_count], *stacked)[:output_count]
 
-    return run
+    return workload
 
 
 def _batched_scan(node: Node, body: Body) -> Workload:
@@ -105,9 +96,7 @@ def _batched_scan(node: Node, body: Body) -> Workload:
     state_count = input_count - 1 - scan_count
     directions = node.attributes.get("directions", (0,) * scan_count)
 
-    def run(
-        cancellation: Cancellation | None, lengths: Array | None, *values: Any
-    ) -> tuple[Any, ...]:
+    def workload(run: Run, lengths: Array | None, *values: Any) -> tuple[Any, ...]:
         states, sequences = values[:state_count], values[state_count : input_count - 1]
         batch_size, longest = sequences[0].shape[:2]
         rows = []
@@ -115,7 +104,7 @@ def _batched_scan(node: Node, body: Body) -> Workload:
             length = longest if lengths is None else lengths[row]
             results = _walk(
                 body,
-                cancellation,
+                run,
                 [state[row, ...] for state in states],
                 [_directed(x[row, :length], d) for x, d in zip(sequences, directions, strict=True)],
                 values[input_count - 1 :],
@@ -127,24 +116,24 @@ def _batched_scan(node: Node, body: Body) -> Workload:
             rows.append([*results[:state_count], *padded])
         return tuple(np.stack(column) for column in zip(*rows, strict=True))
 
-    return run
+    return workload
 
 
 def _sequence_map(node: Node, body: Body) -> Workload:
     input_count = len(node.inputs)
 
-    def run(cancellation: Cancellation | None, *values: Any) -> tuple[Any, ...]:
+    def workload(run: Run, *values: Any) -> tuple[Any, ...]:
         inputs, captured = values[:input_count], values[input_count:]
         columns = [x if isinstance(x, list) else [x] * len(inputs[0]) for x in inputs]
-        rows = [body(cancellation, *row, *captured) for row in zip(*columns, strict=True)]
+        rows = [body(run, *row, *captured) for row in zip(*columns, strict=True)]
         return tuple([row[index] for row in rows] for index in range(len(body.outputs)))
 
-    return run
+    return workload
 
 
 def _walk(
     body: Body,
-    cancellation: Cancellation | None,
+    run: Run,
     state: Sequence[Any],
     sequences: Sequence[Array],
     captured: Sequence[Any],
@@ -156,9 +145,7 @@ def _walk(
     state_count = len(state)
     steps = []
     for position in range(lengths.pop()):
-        results = body(
-            cancellation, *state, *[sequence[position, ...] for sequence in sequences], *captured
-        )
+        results = body(run, *state, *[sequence[position, ...] for sequence in sequences], *captured)
         for old, new in zip(state, results, strict=False):
             if old.shape != new.shape:
                 raise ValueError(f"its state changes its shape from {old.shape} to {new.shape}")

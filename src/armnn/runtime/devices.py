@@ -12,9 +12,10 @@ from armnn.backend import (
     WorkloadFactory,
     WorkloadFactoryArguments,
 )
+from armnn.backend.handles import registered_factories
 from armnn.errors import ExecutionError
 from armnn.plugins.registry import BackendRegistry
-from armnn.runtime.blame import blaming
+from armnn.runtime.failures import blaming
 from armnn.runtime.layout import PackingStrategy
 from armnn.runtime.memory import MemoryPool
 from armnn.runtime.transfers import HOST
@@ -74,7 +75,7 @@ class Devices:
             self._resources.callback(blaming(backend.id, "to release its memory")(manager.release))
         registry = TensorHandleFactoryRegistry()
         backend.register_tensor_handle_factories(registry)
-        own = {f.id: f for f in registry._factories if f.id not in self._factories}
+        own = {f.id: f for f in registered_factories(registry) if f.id not in self._factories}
         self._factories |= own
         self.owners |= dict.fromkeys(own, backend.id)
 

@@ -1,11 +1,11 @@
 """The record of the steps that another backend had to run."""
 
 import logging
-import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
 from armnn.errors import RunDeclinedError, describe
+from armnn.plugins.locks import fork_safe_lock
 
 _log = logging.getLogger("armnn")
 
@@ -22,11 +22,11 @@ class Fallback:
 
 
 class FallbackLog:
-    """The fallbacks of one network, and of those that stand in for its steps."""
+    """The fallbacks of one network, and of the substitutes that run its steps."""
 
     def __init__(self, tell: Callable[[Fallback], object] | None = None) -> None:
         self._tell = tell
-        self._lock = threading.RLock()
+        self._lock = fork_safe_lock()
         self._records: dict[Hashable, Fallback] = {}
 
     @property

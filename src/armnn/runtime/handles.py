@@ -1,4 +1,4 @@
-"""The calls that make tensor handles during a run: allocating workloads, and crossings."""
+"""The calls that make tensor handles during a run: allocating workloads, and transfers."""
 
 import math
 import operator
@@ -12,22 +12,24 @@ from numpy.typing import DTypeLike
 from armnn.backend import TensorHandleFactory, Workload
 from armnn.errors import ExecutionError
 from armnn.ir.graph import Array
-from armnn.runtime.memory import Key, Lease, MemoryPool
+from armnn.runtime.memory import Key, Lease, MemoryPlan, MemoryPool
 from armnn.runtime.transfers import HOST, HOST_MEMORY
 
-Leases: TypeAlias = Mapping[MemoryPool, Lease]
+Leases: TypeAlias = Mapping[MemoryPlan, Lease]
 
 
 class Location(NamedTuple):
-    """Where a tensor lives. Only a tensor that the runtime allocates has a pool."""
+    """Where a tensor lives. Only a tensor that the runtime allocates has a key."""
 
     factory: TensorHandleFactory
-    pool: MemoryPool | None = None
-    key: Key = (0, 0)
+    plan: MemoryPlan | None = None  # None in host memory
+    key: Key | None = None
 
     def create(self, leases: Leases, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         size = math.prod(shape) * dtype.itemsize
-        buffer, offset = leases[self.pool].place(self.key, size) if self.pool else (None, 0)
+        buffer, offset = None, 0
+        if self.plan and self.key:
+            buffer, offset = leases[self.plan].place(self.key, size)
         return self.factory.create_handle(shape, dtype, buffer, offset)
 
 
@@ -35,6 +37,8 @@ class AllocatingWorkload:
     """Gives a workload its `allocate`, and holds it to what that returned."""
 
     def __init__(self, workload: Workload, outputs: Sequence[Location], scratch: Location) -> None:
+        assert scratch.key
+        self.instruction_index = scratch.key[0]
         self.workload = workload
         self.outputs = outputs
         self.scratch = scratch
@@ -52,8 +56,8 @@ class AllocatingWorkload:
             if output is not None and 0 <= output < len(self.outputs):
                 location = self.outputs[output]
             else:
-                key = (self.scratch.key[0], next(scratch_numbers))
-                location = Location(self.scratch.factory, self.scratch.pool, key)
+                key = (self.instruction_index, next(scratch_numbers))
+                location = self.scratch._replace(key=key)
             handle = location.create(leases, tuple(map(operator.index, shape)), np.dtype(dtype))
             if output is not None:
                 given[output] = handle
@@ -70,8 +74,8 @@ class AllocatingWorkload:
         return result
 
 
-class Crossing:
-    """Brings a tensor into another factory: in place if it may and can, else by a copy."""
+class TransferWorkload:
+    """Brings a tensor into another factory: in place if that is allowed and works, else copied."""
 
     def __init__(self, source: Location, destination: Location, may_import: bool) -> None:
         self.source = source
@@ -91,20 +95,27 @@ class Crossing:
         return copy
 
     def _export(self, leases: Leases, handle: Any) -> Any | None:
-        factory, pool = self.source.factory, self.source.pool
+        factory, plan, key = self.source
         if factory is HOST:
             return handle
-        exported = factory.export_tensor(handle)
-        view = None
-        if exported is not None and factory.exports == HOST_MEMORY:
-            try:
-                # A new array, which each further NumPy view of this memory keeps alive.
-                exported = view = np.from_dlpack(exported)
-            except BufferError:  # a type or layout that DLPack cannot describe
-                return None
-        if exported is not None and pool:
-            leases[pool].lend(self.source.key, view)
+        is_host_memory = factory.exports == HOST_MEMORY
+        exported = host_view(factory, handle) if is_host_memory else factory.export_tensor(handle)
+        if exported is not None and plan and key:
+            leases[plan].lend(key, exported if is_host_memory else None)
         return exported
+
+
+def host_view(factory: TensorHandleFactory, handle: Any) -> Array | None:
+    """Return an array on the handle's own memory, if the factory can export that to the host."""
+    if factory is HOST:
+        return handle  # type: ignore[no-any-return]
+    if factory.exports != HOST_MEMORY or (exported := factory.export_tensor(handle)) is None:
+        return None
+    try:
+        # A new array, which each further NumPy view of this memory keeps alive.
+        return np.from_dlpack(exported)
+    except BufferError:  # a type or layout that DLPack cannot describe
+        return None
 
 
 def load_constant(

@@ -7,8 +7,9 @@ import numpy as np
 
 from armnn.errors import InvalidArgumentError, describe
 from armnn.ir.graph import Array, TensorInfo, format_shape
-from armnn.ir.graph.tensor import shape_fits
+from armnn.ir.graph.tensor import elements_of, shape_fits
 from armnn.plugins.signals import raised_by_signal_handler
+from armnn.runtime.device_tensors import DeviceTensor
 
 
 class InputReader:
@@ -31,23 +32,23 @@ class InputReader:
                 if isinstance(size, str):
                     places.setdefault(size, []).append((index, axis))
         self._shared_symbols = {symbol: found for symbol, found in places.items() if len(found) > 1}
-        # Arrays of the types and shapes that passed last time need no second look.
+        # Arrays of the types and shapes that passed last time need no second check.
         self._last_passed: list[tuple[str, object, object]] = [(n, None, None) for n in self._names]
 
     def read(self, inputs: Mapping[str, Any]) -> list[Any]:
         """Return the values in the model's order."""
         expected = self._last_passed
         if type(inputs) is not dict or len(inputs) != len(expected):
-            return self._read_closely(inputs)
+            return self._read_and_check(inputs)
         feeds = []
         for name, dtype, shape in expected:
             value = inputs.get(name)
             if type(value) is not np.ndarray or value.dtype is not dtype or value.shape != shape:
-                return self._read_closely(inputs)
+                return self._read_and_check(inputs)
             feeds.append(value)
         return feeds
 
-    def _read_closely(self, inputs: Mapping[str, Any]) -> list[Any]:
+    def _read_and_check(self, inputs: Mapping[str, Any]) -> list[Any]:
         if not isinstance(inputs, Mapping):
             raise InvalidArgumentError(
                 f"Expected a dict with the inputs {self._names}, got {type(inputs).__name__}."
@@ -84,6 +85,9 @@ class InputReader:
 
 
 def _convert(value: Any, tensor: TensorInfo) -> Any:
+    if type(value) is DeviceTensor:
+        fits = value.dtype == tensor.dtype and shape_fits(value.shape, tensor.shape)
+        return value if fits else _convert(np.asarray(value), tensor)
     try:
         if tensor.kind != "tensor":
             return _convert_container(value, tensor)
@@ -110,12 +114,16 @@ class _MisfitError(Exception):
 def _convert_container(value: Any, tensor: TensorInfo) -> Any:
     if tensor.kind == "map":
         return dict(value)
-    (element,) = tensor._elements
+    (element,) = elements_of(tensor)
     if tensor.kind == "optional":
-        return None if value is None else _convert(value, element)
+        return None if value is None else _convert(_on_host(value), element)
     if not isinstance(value, list | tuple):
         raise _MisfitError(f"{type(value).__name__}, which is no list")
-    return [_convert(item, element) for item in value]
+    return [_convert(_on_host(item), element) for item in value]
+
+
+def _on_host(value: Any) -> Any:
+    return np.asarray(value) if type(value) is DeviceTensor else value
 
 
 def _as_array(value: Any) -> Array:
@@ -131,8 +139,8 @@ def _as_array(value: Any) -> Array:
 def _cast(array: Array, dtype: np.dtype[Any]) -> Array:
     if dtype.hasobject:
         strings = array.astype(object, copy=False)
-        for item in strings.flat:
-            if not isinstance(item, str):
+        if not {str}.issuperset(map(type, items := strings.ravel().tolist())):
+            for item in (item for item in items if not isinstance(item, str)):
                 raise _MisfitError(f"{item!r}, which is no str")
         return strings
     if array.dtype == dtype:

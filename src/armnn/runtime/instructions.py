@@ -1,33 +1,29 @@
 """One call of a run, and the checks on what it returns."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from armnn.backend import Workload
 from armnn.errors import ExecutionError
-from armnn.ir.graph import Array, TensorInfo, format_shape
+from armnn.ir.graph import TensorInfo, format_shape
 from armnn.ir.graph.tensor import shape_fits
 from armnn.runtime.handles import Location
+from armnn.runtime.steps import LoadedStep, Stranded
 from armnn.runtime.transfers import HOST
 
 # A run keeps its values in a list of slots. These come first.
 OMITTED_SLOT = 0  # always holds None
 LEASES_SLOT = 1
-CANCELLATION_SLOT = 2
+RUN_SLOT = 2
 FIRST_INPUT_SLOT = 3
 
 
 class WrongShapeError(ExecutionError):
     """A result lacks the shape that was inferred for it. Either of the two may be wrong."""
 
-
-class Stranded(NamedTuple):
-    """Stands in a slot for a value that could not be moved to a backend's memory."""
-
-    array: Array
-    error: Exception
+    returned: Any = None  # all that the workload returned
 
 
 class Operand(NamedTuple):
@@ -42,7 +38,7 @@ class Operand(NamedTuple):
         return value.array if type(value) is Stranded else self.location.factory.download(value)
 
     def checked(self, value: Any) -> Any:
-        """Return a result for this slot, once it is seen to be of the right type and shape."""
+        """Return a result for this slot, after checking its type and shape."""
         tensor, is_host = self.tensor, self.location.factory is HOST
         if type(value) is not np.ndarray:
             if tensor.kind != "tensor" or (tensor.dtype is None and isinstance(value, list)):
@@ -72,18 +68,19 @@ class Operand(NamedTuple):
 
 
 class Instruction:
-    """One call: a workload or a crossing."""
+    """One call of a run: a step's workload, or a transfer."""
 
     __slots__ = (
+        "_checked",
         "backend",
         "call",
         "doing",
         "frees",
-        "passed",
+        "inputs",
+        "may_import",
         "reads",
-        "recover",
         "results",
-        "watch",
+        "step",
     )
 
     def __init__(
@@ -92,37 +89,51 @@ class Instruction:
         doing: str,
         call: Workload,
         reads: Sequence[int],
+        inputs: Sequence[Operand],
         results: Sequence[Operand | None],
+        step: LoadedStep | None = None,
     ) -> None:
         self.backend = backend
         self.doing = doing  # completes "Backend X failed ..."
         self.call = call
-        self.reads = tuple(reads)
+        self.reads = tuple(reads)  # the slots of all arguments
+        self.inputs = inputs  # the arguments that are tensors and not constant
         self.results = results
+        self.step = step  # None for a transfer
+        self.may_import = False  # whether a transfer tries to share the memory
         self.frees: list[int] = []
-        # By slot, the type and shape of the last array, since its like needs no second look.
-        self.passed: dict[int, tuple[object, object]] = {}
-        # Given the error, what the call returned and the slots, it fills the results or raises.
-        self.recover: Callable[[Instruction, Exception, Any, list[Any]], None] | None = None
-        self.watch: Callable[[list[Any]], None] | None = None  # shows the slots to the observers
+        # By slot, the type and shape of the last array that passed, which need no second check.
+        self._checked: dict[int, tuple[object, object]] = {}
 
-    def store(self, result: Any, values: list[Any]) -> None:
-        results, passed = self.results, self.passed
-        if type(result) is np.ndarray:
-            result = (result,)
-        if type(result) is not tuple or len(result) != len(results):
-            result = self.unpack(result)
-        for operand, value in zip(results, result):  # noqa: B905  (checked above, and quicker)
+    def execute(self, values: list[Any]) -> None:
+        """Make the call, and put its results into their slots."""
+        self.store(self.call(*map(values.__getitem__, self.reads)), values)
+
+    def store(self, returned: Any, values: list[Any]) -> None:
+        results, checked = self.results, self._checked
+        if type(returned) is np.ndarray:
+            returned = (returned,)
+        if type(returned) is not tuple or len(returned) != len(results):
+            returned = self.unpack(returned)
+        for operand, value in zip(results, returned):  # noqa: B905  (checked above, and faster)
             if operand is None:
                 continue
             slot = operand.slot
-            look = (value.dtype, value.shape) if type(value) is np.ndarray else ()
-            if passed.get(slot) == look:
+            signature = (value.dtype, value.shape) if type(value) is np.ndarray else ()
+            if checked.get(slot) == signature:
                 values[slot] = value
-            else:
-                values[slot] = checked = operand.checked(value)
-                if look and checked is value:
-                    passed[slot] = look
+                continue
+            try:
+                values[slot] = operand.checked(value)
+            except WrongShapeError as error:
+                error.returned = returned
+                raise
+            if signature and values[slot] is value:
+                checked[slot] = signature
+
+    def accept_any_shape(self) -> None:
+        """Stop checking the results' shapes, because the inferred ones were wrong."""
+        self.results = [result and result.of_any_shape() for result in self.results]
 
     def unpack(self, result: Any) -> Sequence[Any]:
         """Return what the call returned as one value for each result."""
@@ -135,3 +146,20 @@ class Instruction:
         if len(result) != len(self.results):
             raise ExecutionError(f"it returned {len(result)} outputs, not {len(self.results)}")
         return result  # type: ignore[no-any-return]
+
+
+Execute: TypeAlias = Callable[[Instruction, list[Any]], None]
+"""`Instruction.execute`, or a wrapper around it that profiles, observes or checks the call."""
+
+
+def accepting_any_shape(execute: Execute) -> Execute:
+    """Wrap the calls so that a result of an unexpected shape passes, for the caller to judge."""
+
+    def execute_leniently(instruction: Instruction, values: list[Any]) -> None:
+        try:
+            execute(instruction, values)
+        except WrongShapeError as error:
+            instruction.accept_any_shape()
+            instruction.store(error.returned, values)
+
+    return execute_leniently

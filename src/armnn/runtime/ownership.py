@@ -1,17 +1,17 @@
-"""Gives the caller results that nobody else has the memory of, with as few copies as can be."""
+"""Makes sure that the caller alone has the memory of each result, with the fewest copies."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
 
-_FEW_VALUES = 8  # up to here, comparing each pair is quicker than sorting
+_FEW_VALUES = 8  # up to here, comparing each pair is faster than sorting
 
 
-def owned(results: list[Any], feeds: Sequence[Any], borrows_memory: bool) -> list[Any]:
+def owned(results: list[Any], feeds: Sequence[Any], borrowing: Container[int]) -> list[Any]:
     """Copy each result whose memory the model, a backend, the caller or another result has.
 
-    With `borrows_memory`, any view may be of memory that a backend will use again.
+    At the positions in `borrowing`, a view may be of memory that a backend will use again.
     """
     ndarray = np.ndarray
     others = [*feeds]
@@ -25,7 +25,7 @@ def owned(results: list[Any], feeds: Sequence[Any], borrows_memory: bool) -> lis
             results[index] = _copied(value)
             continue
         is_view = value.base is not None
-        if not value.flags.writeable or (is_view and borrows_memory):  # a weight is read-only
+        if not value.flags.writeable or (is_view and index in borrowing):  # weights: read-only
             results[index] = value.copy()
         elif is_few:
             for other in others:

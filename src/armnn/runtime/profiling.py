@@ -4,16 +4,15 @@ import json
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter_ns
-from typing import Any, NamedTuple
+from typing import Any
 
-from armnn.backend import Workload
-from armnn.ir.graph import TensorInfo
-from armnn.ir.plan import Step
+from armnn.plugins.files import refuse_to_overwrite, replacing
 from armnn.plugins.registry import ProfilingService
+from armnn.runtime.instructions import Execute, Instruction
 
 _EVENTS_KEPT = 1_000_000
 _SPANNING = ("control", "fallback")
@@ -69,11 +68,13 @@ class Profile:
             for event in self.events
         ]
         trace = {"traceEvents": events, "otherData": dict(self.counters)}
-        Path(path).write_text(json.dumps(trace), encoding="utf-8")
+        refuse_to_overwrite(path)
+        with replacing(path, sync=False) as draft:
+            Path(draft).write_text(json.dumps(trace), encoding="utf-8")
 
 
 def own_times(events: Sequence[ProfileEvent]) -> list[ProfileEvent]:
-    """Return the events, each less the time of those inside it, which came before it."""
+    """Return the events, each without the time of the events that it spans."""
     own = []
     outermost: list[ProfileEvent] = []
     for event in events:
@@ -85,36 +86,29 @@ def own_times(events: Sequence[ProfileEvent]) -> list[ProfileEvent]:
     return own
 
 
-class Stopwatch(NamedTuple):
-    """Wraps calls so that they add events to a profile."""
+def add_events(profile: Profile, events: Iterable[ProfileEvent]) -> None:
+    profile._events.extend(events)
 
-    profile: Profile
-    synchronize: Callable[[str], None]  # waits for the work that a backend has queued
 
-    def time_step(self, call: Workload, step: Step, *, is_fallback: bool = False) -> Workload:
-        """A fallback is timed as a step of the backend that did not run it."""
+def event_since(start_ns: int, instruction: Instruction, kind: str | None = None) -> ProfileEvent:
+    """Return the event of an instruction that has just ended. `kind` overrides a step's own."""
+    timing = start_ns, perf_counter_ns() - start_ns, threading.get_native_id()
+    backend = instruction.backend
+    if step := instruction.step:
         layers = step.layers
-        op = step.origins[0].op if len(layers) == 1 else "subgraph"
-        kind = "fallback" if is_fallback else "workload" if step.bodies is None else "control"
-        return self._timed(call, kind, layers[0], op, step.backend, layers)
+        return ProfileEvent(kind or step.kind, layers[0], step.op, backend, layers, *timing)
+    op = "import" if instruction.may_import else "copy"
+    return ProfileEvent("transfer", instruction.inputs[0].tensor.name, op, backend, (), *timing)
 
-    def time_crossing(
-        self, call: Workload, tensor: TensorInfo, backend_id: str, may_import: bool
-    ) -> Workload:
-        op = "import" if may_import else "copy"
-        return self._timed(call, "transfer", tensor.name, op, backend_id, ())
 
-    def _timed(
-        self, call: Workload, kind: str, name: str, op: str, backend: str, layers: tuple[str, ...]
-    ) -> Workload:
-        def timed(*inputs: Any) -> Any:
-            start = perf_counter_ns()
-            result = call(*inputs)
-            if kind != "fallback":
-                self.synchronize(backend)
-            duration, thread = perf_counter_ns() - start, threading.get_native_id()
-            event = ProfileEvent(kind, name, op, backend, layers, start, duration, thread)
-            self.profile._events.append(event)
-            return result
+def profiled(execute: Execute, profile: Profile, synchronize: Callable[[str], None]) -> Execute:
+    """Wrap a run's calls so that each adds an event. `synchronize` waits for a backend's queue."""
 
-        return timed
+    def execute_profiled(instruction: Instruction, values: list[Any]) -> None:
+        start = perf_counter_ns()
+        execute(instruction, values)
+        if instruction.step is None or instruction.step.kind != "composite":
+            synchronize(instruction.backend)
+            profile._events.append(event_since(start, instruction))
+
+    return execute_profiled

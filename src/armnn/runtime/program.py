@@ -1,152 +1,100 @@
-"""A list of calls, prepared in advance, and the loop that walks it."""
+"""A list of calls, prepared in advance, and the one loop that makes them."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from armnn.backend import Cancellation
 from armnn.plugins.signals import raised_by_signal_handler
-from armnn.runtime.blame import CarrierError, blaming, failure
+from armnn.runtime.failures import CancelledError, PassThroughError, blaming
 from armnn.runtime.handles import Leases
 from armnn.runtime.instructions import (
-    CANCELLATION_SLOT,
     FIRST_INPUT_SLOT,
     LEASES_SLOT,
-    OMITTED_SLOT,
+    RUN_SLOT,
+    Execute,
     Instruction,
-    Stranded,
 )
-from armnn.runtime.memory import MemoryPool
+from armnn.runtime.memory import MemoryPlan
+from armnn.runtime.outputs import KeepOutput
 from armnn.runtime.ownership import owned
-from armnn.runtime.transfers import HOST
+from armnn.runtime.run import Run
+from armnn.runtime.steps import Stranded
 
 
-class CancelledError(Exception):
-    """The run's cancellation is set. The network turns this into a public error."""
-
-
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Program:
     """Runs one graph over a list of slots. It holds no state of a run, so threads share it."""
 
-    def __init__(
-        self,
-        instructions: Sequence[Instruction],
-        initial_values: list[Any],
-        output_slots: Sequence[int],
-        pools: Sequence[MemoryPool],
-        *,
-        borrows_memory: bool,
-        is_body: bool,
-    ) -> None:
-        self._instructions = instructions
-        self._initial_values = initial_values
-        self._output_slots = output_slots
-        self._pools = pools
-        self._borrows_memory = borrows_memory
-        self._is_body = is_body
-        self._rows = [(i.call, i.reads, *_usual_result(i), tuple(i.frees), i) for i in instructions]
-        self._is_careful = any(instruction.watch for instruction in instructions)
-        self._meets_stranded = any(type(value) is Stranded for value in initial_values)
+    instructions: Sequence[Instruction]
+    initial_values: list[Any]
+    output_slots: Sequence[int]
+    kept_outputs: Mapping[int, KeepOutput]  # by position, those that stay in a backend's memory
+    borrowing_outputs: Collection[int] | None  # see `owned`. None if no result needs a copy
+    memory_plans: Sequence[MemoryPlan]
+    has_stranded_constants: bool
 
-    def only(self, outputs: Sequence[int]) -> "Program":
-        """Return a program for the outputs at these positions, without the calls for the others."""
-        slots = [self._output_slots[position] for position in outputs]
-        needed, kept = set(slots), []
-        for instruction in reversed(self._instructions):
-            if any(result.slot in needed for result in instruction.results if result):
-                needed.update(instruction.reads)
-                kept.append(instruction)
-        return Program(
-            kept[::-1],
-            self._initial_values,
-            slots,
-            self._pools,
-            borrows_memory=self._borrows_memory,
-            is_body=self._is_body,
-        )
-
-    def run(self, feeds: Sequence[Any], cancellation: Cancellation | None) -> Sequence[Any]:
-        """Return the outputs, in host memory."""
-        if not self._pools:
-            return self._walk(self._rows, feeds, None, cancellation)
+    def run(self, feeds: Sequence[Any], run: Run, *keep_arguments: Any) -> list[Any]:
+        """Return the outputs. The last arguments are passed on to each `KeepOutput`."""
+        if not self.memory_plans:
+            return self._run(feeds, run, None, keep_arguments)
         with self.leases(tuple([getattr(feed, "shape", None) for feed in feeds])) as leases:
-            return self._walk(self._rows, feeds, leases, cancellation)
+            return self._run(feeds, run, leases, keep_arguments)
 
     @contextmanager
     def leases(self, shapes: Hashable) -> Iterator[Leases]:
         """Give the memory of one run on inputs of these shapes."""
         with ExitStack() as stack:
             leases = {}
-            for pool in self._pools:
-                with blaming(pool.backend_id, "to lay out its memory"):
-                    lease = leases[pool] = pool.lease(shapes)
-                stack.callback(blaming(pool.backend_id, "to free its memory")(lease.close))
+            for plan in self.memory_plans:
+                backend_id = plan.pool.backend_id
+                with blaming(backend_id, "to lay out its memory"):
+                    lease = leases[plan] = plan.lease(shapes)
+                stack.callback(blaming(backend_id, "to free its memory")(lease.close))
             yield leases
 
-    def _walk(
-        self,
-        rows: Sequence[Any],
-        feeds: Sequence[Any],
-        leases: Leases | None,
-        cancellation: Cancellation | None,
+    def _run(
+        self, feeds: Sequence[Any], run: Run, leases: Leases | None, keep_arguments: Sequence[Any]
     ) -> list[Any]:
-        values = self._initial_values.copy()
+        values = self.initial_values.copy()
         values[LEASES_SLOT] = leases
-        values[CANCELLATION_SLOT] = cancellation
+        values[RUN_SLOT] = run
         values[FIRST_INPUT_SLOT : FIRST_INPUT_SLOT + len(feeds)] = feeds
-        read, ndarray = values.__getitem__, np.ndarray
-        meets_stranded = self._meets_stranded
-        is_careful = self._is_careful or cancellation is not None
-        for call, reads, slot, dtype, shape, frees, instruction in rows:
-            result = None
+        cancellation = run.cancellation
+        execute = _failing_on_stranded(run.execute) if self.has_stranded_constants else run.execute
+
+        for instruction in self.instructions:
             try:
-                if meets_stranded:
-                    _raise_if_stranded(map(read, reads))
-                result = call(*map(read, reads))
-                if type(result) is ndarray and result.dtype is dtype and result.shape == shape:
-                    values[slot] = result
-                else:
-                    instruction.store(result, values)
+                execute(instruction, values)
+            except (PassThroughError, CancelledError):
+                raise
             except Exception as error:
-                _recover(instruction, error, result, values)
-                meets_stranded = True
-            else:
-                if is_careful and instruction.watch:
-                    instruction.watch(values)
-            if is_careful and cancellation and cancellation.is_cancelled:
+                if raised_by_signal_handler(error):
+                    raise
+                if cancellation and cancellation.is_cancelled:  # a stopped engine raises anything
+                    raise CancelledError from error
+                run.recover(instruction, error, values)
+                execute = _failing_on_stranded(run.execute)
+            if cancellation and cancellation.is_cancelled:
                 raise CancelledError
-            for slot in frees:
+            for slot in instruction.frees:
                 values[slot] = None
 
-        results = list(map(read, self._output_slots))
-        if self._is_body and not self._borrows_memory:
+        results = [*map(values.__getitem__, self.output_slots)]
+        for position, keep in self.kept_outputs.items():
+            results[position] = keep(values, *keep_arguments)
+        if self.borrowing_outputs is None:
             return results
-        return owned(results, feeds, self._borrows_memory)
+        return owned(results, feeds, self.borrowing_outputs)
 
 
-def _recover(instruction: Instruction, error: Exception, result: Any, values: list[Any]) -> None:
-    if raised_by_signal_handler(error):
-        raise error
-    if isinstance(error, CarrierError | CancelledError):
-        raise error
-    if (cancellation := values[CANCELLATION_SLOT]) and cancellation.is_cancelled:
-        raise CancelledError from error  # a stopped engine raises an error of its own
-    if instruction.recover is None:
-        raise failure(instruction.backend, instruction.doing, error) from error
-    instruction.recover(instruction, error, result, values)
+def _failing_on_stranded(execute: Execute) -> Execute:
+    """Wrap the calls so that one whose input never reached its backend fails, and falls back."""
 
+    def execute_unless_stranded(instruction: Instruction, values: list[Any]) -> None:
+        for slot in instruction.reads:
+            if type(values[slot]) is Stranded:
+                raise values[slot].error.with_traceback(None)
+        execute(instruction, values)
 
-def _raise_if_stranded(values: Iterator[Any]) -> None:
-    for value in values:
-        if type(value) is Stranded:
-            raise value.error.with_traceback(None)
-
-
-def _usual_result(instruction: Instruction) -> tuple[int, object, object]:
-    """Return the slot, dtype and shape of a result that needs no closer look."""
-    only = instruction.results[0] if len(instruction.results) == 1 else None
-    if only and only.location.factory is HOST:
-        return only.slot, only.tensor.dtype, only.tensor.fixed_shape
-    return OMITTED_SLOT, None, None
+    return execute_unless_stranded

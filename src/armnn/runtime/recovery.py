@@ -1,32 +1,29 @@
-"""Finishes a run on another backend, when a step's own declines it or fails."""
+"""Finishes a run on another backend, when a step's own backend declines the step or fails."""
 
 import logging
-import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from time import perf_counter_ns
+from typing import Any, Protocol
 
 from armnn.backend import Cancellation
 from armnn.errors import (
     ArmNNError,
+    BackendUnavailableError,
     ExecutionError,
     RunDeclinedError,
+    describe,
 )
-from armnn.ir.graph import Array, Graph, Node
-from armnn.ir.plan import Step, name_layers
+from armnn.ir.graph import Graph
+from armnn.ir.plan import Exclusion, name_layers
+from armnn.plugins.locks import fork_safe_lock
 from armnn.plugins.registry import CPU_REF
-from armnn.plugins.signals import passing_signal_errors, raised_by_signal_handler
-from armnn.runtime.blame import CarrierError, failure
+from armnn.plugins.signals import passing_signal_errors
+from armnn.runtime.device_tensors import KeptTensors
+from armnn.runtime.failures import PassThroughError, failure
 from armnn.runtime.fallbacks import FallbackLog
-from armnn.runtime.instructions import (
-    CANCELLATION_SLOT,
-    LEASES_SLOT,
-    Instruction,
-    Operand,
-    Stranded,
-    WrongShapeError,
-)
-from armnn.runtime.memory import MemoryPool
-from armnn.runtime.profiling import Stopwatch
+from armnn.runtime.instructions import LEASES_SLOT, RUN_SLOT, Instruction, Operand, WrongShapeError
+from armnn.runtime.profiling import add_events, event_since
+from armnn.runtime.steps import LoadedStep, Stranded
 from armnn.runtime.transfers import HOST
 
 _log = logging.getLogger("armnn")
@@ -35,43 +32,27 @@ _log = logging.getLogger("armnn")
 class Substitute(Protocol):
     """A network that runs some layers in the place of their own backend."""
 
-    def _execute(
-        self, feeds: Sequence[Any], cancellation: Cancellation | None
-    ) -> Sequence[Any]: ...
-
-    def _hurry(self) -> None: ...
+    def execute(self, feeds: Sequence[Any], cancellation: Cancellation | None) -> Sequence[Any]: ...
 
     def unload(self) -> None: ...
 
 
-class LostRunError(CarrierError):
+class SubstituteLoader(Protocol):
+    def load_substitute(
+        self, graph: Graph, exclusions: Sequence[Exclusion], *, adds_cpu_ref: bool
+    ) -> Substitute:
+        """Plan and load a graph without the excluded backends, and perhaps with `CpuRef` last."""
+
+    def load_reference(self, graph: Graph) -> Substitute:
+        """Plan and load a graph on `CpuRef` alone, unseen by the application's observers."""
+
+
+class LostRunError(PassThroughError):
     """A backend failed in such a way that only running the whole model without it can help."""
 
     def __init__(self, backend: str, doing: str) -> None:
         super().__init__(backend, doing)
         self.backend, self.doing = backend, doing
-
-
-class Excerpt(NamedTuple):
-    """A step, with as much of its graph as another backend needs to run it."""
-
-    step: Step
-    constants: Mapping[str, Array]
-    opsets: Mapping[str, int]
-    ir_version: int
-
-    def to_graph(self) -> Graph | None:
-        """Return the step's layers as a graph, unless a rewrite has given it values of its own."""
-        nodes = list(self.step.origins)
-        reads = {tensor.name: tensor for node in nodes for tensor in node.reads}
-        constants = {name: self.constants[name] for name in reads if name in self.constants}
-        made = {tensor.name for node in nodes for tensor in node.outputs if tensor}
-        inputs = tuple(t for name, t in reads.items() if name not in made and name not in constants)
-        outputs = tuple(tensor for tensor in self.step.outputs if tensor)
-        given = {tensor.name for tensor in self.step.reads}
-        if any(t.name not in given for t in inputs) or any(t.name not in made for t in outputs):
-            return None
-        return Graph(nodes, inputs, outputs, constants, self.opsets, self.ir_version)
 
 
 class Recovery:
@@ -80,28 +61,21 @@ class Recovery:
     def __init__(
         self,
         listed: Sequence[str],
-        load_substitute: Callable[[Graph, Sequence[str], bool], Substitute],
+        loader: SubstituteLoader | None,
         log: FallbackLog,
-        stopwatch: Stopwatch | None,
+        kept_tensors: KeptTensors,
+        *,
         covers_failures: bool,
     ) -> None:
-        """`load_substitute` takes a graph, a list of backends, and whether it is only a check."""
-        self.covers_failures = covers_failures
-        self.whole_graph: Graph | None = None
+        """Nothing falls back without a `loader`, and only declined runs do by default."""
+        self.whole_graph: Graph | None = None  # None if some of the weights have been freed
         self._listed = listed
-        self._load_substitute = load_substitute
+        self._loader = loader
         self._log = log
-        self._stopwatch = stopwatch
-        self._lock = threading.RLock()
-        self._substitutes: dict[object, tuple[Graph, Substitute] | ArmNNError] = {}
-
-    def covers(self, error: BaseException) -> bool:
-        return self.covers_failures or isinstance(error, RunDeclinedError)
-
-    def hurry(self) -> None:
-        for entry in self._substitutes.copy().values():
-            if not isinstance(entry, ArmNNError):
-                entry[1]._hurry()
+        self._kept_tensors = kept_tensors
+        self._covers_failures = covers_failures
+        self._lock = fork_safe_lock()
+        self._substitutes: dict[Hashable, tuple[Graph, Substitute] | ArmNNError] = {}
 
     def close(self) -> None:
         with self._lock:
@@ -110,181 +84,191 @@ class Recovery:
             if not isinstance(entry, ArmNNError):
                 entry[1].unload()
 
-    def recover_crossing(
-        self, source: Operand, instruction: Instruction, error: Exception, _: Any, values: list[Any]
+    def recover(self, instruction: Instruction, error: Exception, values: list[Any]) -> None:
+        """Fill in the results of an instruction that has failed, or raise."""
+        if isinstance(error, BackendUnavailableError):
+            self._kept_tensors.mark_lost(instruction.backend, error)
+        step = instruction.step
+        if step is None:
+            self._recover_transfer(instruction, error, values)
+        elif step.kind != "control":
+            self._recover_step(step, instruction, error, values)
+        elif isinstance(error, ExecutionError):  # a step in its body is to blame
+            raise ExecutionError(f"In {step}: {error}") from error.__cause__
+        else:
+            raise failure(instruction.backend, instruction.doing, error) from error
+
+    def rerun(
+        self, lost: LostRunError, feeds: Sequence[Any], cancellation: Cancellation | None
+    ) -> dict[str, Any]:
+        """Run the whole model without the backend that lost the run, and return its outputs."""
+        error, graph = lost.__cause__, self.whole_graph
+        assert isinstance(error, Exception)
+        if graph is None or not self._covers(error):
+            raise failure(lost.backend, lost.doing, error) from error
+        named = {tensor.name: feed for tensor, feed in zip(graph.inputs, feeds, strict=True)}
+        outputs = self._run_elsewhere(
+            lost.backend, lambda: graph, [lost.backend], named, cancellation, lost, error
+        )
+        layers = tuple(node.name for node in graph.nodes)
+        self._record(lost.backend, layers, name_layers(graph.nodes), error)
+        return {tensor.name: value for tensor, value in zip(graph.outputs, outputs, strict=True)}
+
+    def _covers(self, error: BaseException) -> bool:
+        is_covered = self._covers_failures or isinstance(error, RunDeclinedError)
+        return is_covered and self._loader is not None
+
+    def _recover_transfer(
+        self, instruction: Instruction, error: Exception, values: list[Any]
     ) -> None:
         """Leave the value on the host, so that each step that reads it falls back."""
-        (result,) = filter(None, instruction.results)
+        (source,), (result,) = instruction.inputs, filter(None, instruction.results)
         if type(values[source.slot]) is not Stranded:
-            if not self.covers(error):
+            if not self._covers(error):
                 raise failure(instruction.backend, instruction.doing, error) from error
             if result.location.factory is HOST:
                 raise LostRunError(instruction.backend, instruction.doing) from error
         (array,) = _download([source], values, instruction, error).values()
         values[result.slot] = array if result.location.factory is HOST else Stranded(array, error)
 
-    def recover_step(
-        self,
-        excerpt: Excerpt | None,
-        inputs: Sequence[Operand],
-        pools: Mapping[str, MemoryPool],
-        instruction: Instruction,
-        error: Exception,
-        result: Any,
-        values: list[Any],
+    def _recover_step(
+        self, step: LoadedStep, instruction: Instruction, error: Exception, values: list[Any]
     ) -> None:
-        """Fill the step's results, or raise. Without an excerpt its weights have been freed."""
-        if isinstance(error, WrongShapeError) and self._is_inference_wrong(
-            excerpt, inputs, instruction, error, result, values
-        ):
-            instruction.results = [r and r.of_any_shape() for r in instruction.results]
-            try:
-                return instruction.store(result, values)
-            except ExecutionError as further:
-                error = further
-        if not self.covers(error) or excerpt is None:
+        if isinstance(error, WrongShapeError):
+            returned, error.returned = error.returned, None
+            if self._is_inference_wrong(step, instruction, error, returned, values):
+                instruction.accept_any_shape()
+                try:
+                    return instruction.store(returned, values)
+                except ExecutionError as further:
+                    error = further
+        if not self._covers(error) or step.source is None:
             raise failure(instruction.backend, instruction.doing, error) from error
 
-        step = excerpt.step
-        later = self._listed[self._listed.index(step.backend) + 1 :]
-        feeds = _download(inputs, values, instruction, error)
-        run: Callable[..., Sequence[Any]] = self._run_elsewhere
-        if self._stopwatch:
-            run = self._stopwatch.time_step(run, step, is_fallback=True)
-        cancellation = values[CANCELLATION_SLOT]
-        outputs = run(step, excerpt.to_graph, later, feeds, cancellation, instruction, error)
-        for operand, value in zip(filter(None, instruction.results), outputs, strict=True):
-            values[operand.slot] = _upload(value, operand, pools, values)
-        return self._record(step.backend, step.origins, step.label, error)
-
-    def rerun(
-        self, lost: LostRunError, feeds: Sequence[Any], cancellation: Cancellation | None
-    ) -> Sequence[Any]:
-        """Run the whole model without the backend that lost the run."""
-        error, graph = lost.__cause__, self.whole_graph
-        assert isinstance(error, Exception)
-        if graph is None or not self.covers(error):
-            raise failure(lost.backend, lost.doing, error) from error
-        others = [id for id in self._listed if id != lost.backend]
-        named = {tensor.name: feed for tensor, feed in zip(graph.inputs, feeds, strict=True)}
+        run, start = values[RUN_SLOT], perf_counter_ns()
+        up_to_own = self._listed[: self._listed.index(step.backend) + 1]
+        feeds = _download(instruction.inputs, values, instruction, error)
         outputs = self._run_elsewhere(
-            lost.backend, lambda: graph, others, named, cancellation, lost, error
+            step, step.source.to_graph, up_to_own, feeds, run.cancellation, instruction, error
         )
-        self._record(lost.backend, graph.nodes, name_layers(graph.nodes), error)
-        return outputs
+        if run.profile:
+            add_events(run.profile, [event_since(start, instruction, "fallback")])
+        for operand, value in zip(filter(None, instruction.results), outputs, strict=True):
+            values[operand.slot] = _upload(value, operand, values)
+        return self._record(step.backend, step.layers, step.label, error)
 
     def _run_elsewhere(
         self,
-        key: object,
+        key: Hashable,
         get_graph: Callable[[], Graph | None],
-        backends: Sequence[str],
+        passed_over: Sequence[str],
         feeds: Mapping[str, Any],
         cancellation: Cancellation | None,
         failed: Instruction | LostRunError,
         error: Exception,
     ) -> Sequence[Any]:
-        if isinstance(error, RunDeclinedError) and CPU_REF not in (*backends, failed.backend):
-            backends = [*backends, CPU_REF]
-        if not backends:
+        # CpuRef takes a declined run even if it is not listed, or listed earlier.
+        adds_cpu_ref = isinstance(error, RunDeclinedError) and failed.backend != CPU_REF
+        if adds_cpu_ref:
+            passed_over = [id for id in passed_over if id != CPU_REF]
+        elif set(passed_over).issuperset(self._listed):
             raise failure(failed.backend, failed.doing, error) from error
+        exclusions = [Exclusion(id, describe(error), is_silent=True) for id in passed_over]
+
+        def load(loader: SubstituteLoader, graph: Graph) -> Substitute:
+            return loader.load_substitute(graph, exclusions, adds_cpu_ref=adds_cpu_ref)
+
         try:
-            found = self._substitute((key, *backends), get_graph, backends, is_check=False)
-            if found is None:
+            if (found := self._substitute((key, adds_cpu_ref), get_graph, load)) is None:
                 raise LostRunError(failed.backend, failed.doing) from error
             graph, substitute = found
-            return substitute._execute([feeds[t.name] for t in graph.inputs], cancellation)
+            return substitute.execute([feeds[t.name] for t in graph.inputs], cancellation)
         except ArmNNError as further:
             raise ExecutionError(
                 f"{str(failure(failed.backend, failed.doing, error)).rstrip('.')}. "
                 f"No other backend could step in. {further}"
             ) from error
 
-    @passing_signal_errors()
     def _substitute(
         self,
-        key: object,
+        key: Hashable,
         get_graph: Callable[[], Graph | None],
-        backends: Sequence[str],
-        is_check: bool,
+        load: Callable[[SubstituteLoader, Graph], Substitute],
     ) -> tuple[Graph, Substitute] | None:
-        with self._lock:
-            if key not in self._substitutes:
-                if (graph := get_graph()) is None:
-                    return None
-                try:
-                    self._substitutes[key] = graph, self._load_substitute(graph, backends, is_check)
-                except ArmNNError as error:
-                    self._substitutes[key] = error
-            entry = self._substitutes[key]
-        if isinstance(entry, ArmNNError):
+        if key not in self._substitutes:
+            with passing_signal_errors(), self._lock:
+                if key not in self._substitutes:
+                    if self._loader is None or (graph := get_graph()) is None:
+                        return None
+                    try:
+                        self._substitutes[key] = graph, load(self._loader, graph)
+                    except ArmNNError as error:
+                        self._substitutes[key] = error
+        if isinstance(entry := self._substitutes[key], ArmNNError):
             raise entry.with_traceback(None)
         return entry
 
     def _is_inference_wrong(
         self,
-        excerpt: Excerpt | None,
-        inputs: Sequence[Operand],
+        step: LoadedStep,
         instruction: Instruction,
         error: Exception,
-        result: Any,
+        returned: Any,
         values: list[Any],
     ) -> bool:
-        """An inferred shape is a guess, so ask `CpuRef` whose shape is the right one."""
-        if excerpt is None:
+        """An inferred shape is a guess, so ask `CpuRef` which shape is the right one."""
+        if step.source is None:
             _log.warning(
                 "%s. The result stands, since the shape was only inferred.",
                 failure(instruction.backend, instruction.doing, error),
             )
             return True
-        step = excerpt.step
         if step.backend == CPU_REF:  # a custom operator's shape is declared, and no guess
-            return all(node.schema for node in step.origins)
+            return all(node.schema for node in step.source.step.origins)
         try:
-            found = self._substitute(step, excerpt.to_graph, [CPU_REF], is_check=True)
+            found = self._substitute(
+                step, step.source.to_graph, lambda loader, graph: loader.load_reference(graph)
+            )
             if found is None:
                 return False
-            feeds = _download(inputs, values, instruction, error)
-            expected = found[1]._execute(
-                [feeds[tensor.name] for tensor in found[0].inputs], values[CANCELLATION_SLOT]
+            feeds = _download(instruction.inputs, values, instruction, error)
+            expected = found[1].execute(
+                [feeds[tensor.name] for tensor in found[0].inputs], values[RUN_SLOT].cancellation
             )
         except ArmNNError:
             return False
-        returned = zip(instruction.results, instruction.unpack(result), strict=True)
-        shapes = [getattr(value, "shape", None) for operand, value in returned if operand]
+        results = zip(instruction.results, returned, strict=True)
+        shapes = [getattr(value, "shape", None) for operand, value in results if operand]
         return shapes == [getattr(value, "shape", None) for value in expected]
 
-    def _record(self, backend: str, nodes: Iterable[Node], label: str, error: Exception) -> None:
+    def _record(self, backend: str, layers: tuple[str, ...], label: str, error: Exception) -> None:
         # The record keeps the error, whose frames must not keep the run's tensors.
         cause: BaseException | None = error
         while cause is not None:
             cause.__traceback__ = None
             cause = cause.__cause__
-        self._log.add(backend, tuple([node.name for node in nodes]), label, error)
+        self._log.add(backend, layers, label, error)
 
 
+@passing_signal_errors()
 def _download(
     operands: Iterable[Operand], values: list[Any], instruction: Instruction, error: Exception
 ) -> dict[str, Any]:
     try:
         return {operand.tensor.name: operand.on_host(values) for operand in operands}
-    except Exception as further:  # the device has gone, and the values with it
-        if raised_by_signal_handler(further):
-            raise
+    except Exception:  # the device has gone, and the values with it
         raise LostRunError(instruction.backend, instruction.doing) from error
 
 
-def _upload(
-    value: Any, operand: Operand, pools: Mapping[str, MemoryPool], values: list[Any]
-) -> Any:
-    factory = operand.location.factory
-    if factory is HOST:
+def _upload(value: Any, operand: Operand, values: list[Any]) -> Any:
+    factory, plan, _ = operand.location
+    if plan is None:
         return value
-    try:
-        buffer = values[LEASES_SLOT][pools[factory.id]].take_until_the_end(value.nbytes)
-        handle = factory.create_handle(value.shape, value.dtype, buffer, 0)
-        factory.upload(value, handle)
-    except Exception as error:
-        if raised_by_signal_handler(error):
-            raise
-        return Stranded(value, error)
+    with passing_signal_errors():
+        try:
+            buffer = values[LEASES_SLOT][plan].take_until_the_end(value.nbytes)
+            handle = factory.create_handle(value.shape, value.dtype, buffer, 0)
+            factory.upload(value, handle)
+        except Exception as error:
+            return Stranded(value, error)
     return handle

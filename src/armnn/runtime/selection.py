@@ -1,8 +1,8 @@
 """From the user's list of ids to backends that are ready to claim layers."""
 
 import logging
-from collections.abc import Container, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from types import MappingProxyType
 from typing import Any
 
@@ -14,7 +14,7 @@ from armnn.errors import (
     describe,
 )
 from armnn.ir.graph import Layer
-from armnn.ir.plan import Request
+from armnn.ir.plan import Constraints, Request
 from armnn.ir.plan.records import VERSION_SEPARATOR
 from armnn.plugins.loader import find_rejection
 from armnn.plugins.registry import (
@@ -22,20 +22,12 @@ from armnn.plugins.registry import (
     BackendRegistry,
     did_you_mean,
     environment_list,
-    nearest,
     split_names,
 )
 from armnn.plugins.registry.backends import get_load_report
-from armnn.runtime.remote import RemoteBackend
+from armnn.runtime.pool import BackendPool
 
 _log = logging.getLogger("armnn")
-
-_OUR_FOLDERS = {
-    "OnnxRuntime": "onnxruntime",
-    "OpenCl": "opencl",
-    "OpenVino": "openvino",
-    "SampleDynamic": "sample",
-}
 
 
 class _UnknownBackendError(BackendUnavailableError, InvalidArgumentError):
@@ -43,7 +35,7 @@ class _UnknownBackendError(BackendUnavailableError, InvalidArgumentError):
 
 
 class ListedBackends:
-    """The backends of one network. Each is started, which imports its engine, when first needed.
+    """The backend instances of one plan. Each is started, and imports its engine, on demand.
 
     One that cannot be used is skipped with a warning, or with `strict` is an error.
     """
@@ -51,17 +43,18 @@ class ListedBackends:
     def __init__(
         self,
         request: Request,
-        registry: BackendRegistry,
+        pool: BackendPool,
+        constraints: Constraints = Constraints(),  # noqa: B008
         *,
         strict: bool = False,
-        excluded: Mapping[str, str] = MappingProxyType({}),
     ) -> None:
-        """`excluded` has the reasons for the backends that are known to be of no use."""
         self.request = request
-        self.registry = registry
+        self.pool = pool
+        self.constraints = constraints
         self.strict = strict
-        self.excluded = excluded
+        self._excluded = constraints.on_backends
         self.started: dict[str, Backend] = {}
+        self._created: dict[str, Backend] = {}  # with those that then failed to start
         self.asked: set[str] = set()  # those whose answers have shaped the plan
         self.skipped: dict[str, BackendUnavailableError] = {}
         self.interface_faults: list[str] = []  # where a backend broke a rule and was passed over
@@ -72,12 +65,12 @@ class ListedBackends:
     def start(self, backend_id: str) -> Backend:
         """Return the backend with its options set, or raise `BackendUnavailableError`."""
         if backend_id not in self.started:
-            if backend_id in self.excluded:
-                raise _unavailable(backend_id, BackendUnavailableError(self.excluded[backend_id]))
-            if backend_id not in self.registry:
-                raise _explain_absence(backend_id, self.registry)
+            if exclusion := self._excluded.get(backend_id):
+                raise _unavailable(backend_id, BackendUnavailableError(exclusion.reason))
+            if backend_id not in self.pool:
+                raise _explain_absence(backend_id, self.pool.registry)
             try:
-                backend = create_backend(self.registry, backend_id)
+                backend = self._created[backend_id] = self.pool.create(backend_id)
             except BackendUnavailableError as error:
                 raise _unavailable(backend_id, error) from error
             options = self.request.options.get(backend_id, {})
@@ -98,9 +91,9 @@ class ListedBackends:
             target: object = backend.get_target()
             if not isinstance(target, str):
                 raise BackendUnavailableError(f"its get_target returned {target!r}, not a str")
-        if isinstance(backend, RemoteBackend) or traits_of(backend).target_covers_version:
-            return target  # a worker has added the version that is installed there
-        for record in get_load_report(self.registry):
+        if traits_of(backend).target_covers_version:
+            return target
+        for record in get_load_report(self.pool.registry):
             if record.backend_id == backend_id and record.status == "loaded":
                 return f"{target}{VERSION_SEPARATOR}{record.distribution_version}"
         return target
@@ -117,7 +110,7 @@ class ListedBackends:
         request = self.request
         for id in request.backends:
             is_due = self.strict or not self._supports or id in request.options
-            if is_due or id in request.hints.values() or id not in self.registry:
+            if is_due or id in request.hints.values() or id not in self.pool:
                 self._prepare_or_skip(id)
         if not self._supports:
             skipped = list(self.skipped.values())
@@ -151,11 +144,39 @@ class ListedBackends:
             self.get_target(backend_id)
             self._supports[backend_id] = support
 
-    def stop_workers(self, but: Container[str] = ()) -> None:
-        """End the processes of backends that will get no step to run."""
-        for id, backend in self.started.items():
-            if isinstance(backend, RemoteBackend) and id not in but:
-                backend.stop_process()
+    def take_over(self, other: "ListedBackends") -> bool:
+        """Continue with the other's instances, or release them if they do not fit this request."""
+        then, now = other.request, self.request
+        fits = self._excluded.keys().isdisjoint(other.started) and all(
+            (id in then.trust) == (id in now.trust)
+            and then.options.get(id, {}).keys() == now.options.get(id, {}).keys()
+            and all(
+                now.options[id][key] is value for key, value in then.options.get(id, {}).items()
+            )
+            for id in other.started
+            if id in now.backends
+        )
+        if fits:
+            self.started, self._created = other.started, other._created
+        else:
+            other.release()
+        return fits
+
+    def release(self) -> None:
+        """Give the instances back to the pool."""
+        with ExitStack() as releases:
+            while self._created:
+                releases.callback(self.pool.release, self._created.popitem()[1])
+
+    def hand_over(self, ids: Collection[str], releases: ExitStack) -> dict[str, Backend]:
+        """Return these instances, which `releases` will give back. The others are released now."""
+        try:
+            backends = {id: self.start(id) for id in ids}
+            for id in ids:
+                releases.callback(self.pool.release, self._created.pop(id))
+        finally:
+            self.release()
+        return backends
 
     def _prepare_or_skip(self, backend_id: str) -> None:
         try:
@@ -165,7 +186,8 @@ class ListedBackends:
             if self.strict:
                 raise
             self.skipped[backend_id] = error
-            self._unreported.append(error)
+            if not (backend_id in self._excluded and self._excluded[backend_id].is_silent):
+                self._unreported.append(error)
 
     def _report_skipped(self) -> None:
         while self._unreported:
@@ -181,40 +203,22 @@ class ListedBackends:
             raise _unavailable(backend_id, error) from error
 
 
-def start_alone(
-    backend_id: str, registry: BackendRegistry, options: Mapping[str, Mapping[str, Any]]
-) -> Backend:
+@contextmanager
+def started_alone(
+    backend_id: str, pool: BackendPool, options: Mapping[str, Mapping[str, Any]]
+) -> Iterator[Backend]:
     """Start a backend as a session would, or raise `BackendUnavailableError`."""
-    backends = ListedBackends(Request((backend_id,), options), registry)
-    backends.prepare(backend_id)
-    return backends.start(backend_id)
-
-
-def create_backend(registry: BackendRegistry, backend_id: str) -> Backend:
-    """Call a registered factory and check its result, or raise `BackendUnavailableError`."""
-    factory = registry.get_factory(backend_id)
+    backends = ListedBackends(Request((backend_id,), options), pool)
     try:
-        backend = factory()
-    except (KeyboardInterrupt, BackendUnavailableError):
-        raise
-    except BaseException as error:  # sys.exit() too: it must not end the application
-        raise BackendUnavailableError(
-            f"its factory raised {describe(error).rstrip('.')}. Mend that, or disable the backend"
-        ) from error
-    if not isinstance(backend, Backend):
-        raise BackendUnavailableError(
-            f"its factory returned {backend!r}. It must return an instance of armnn.Backend"
-        )
-    actual_id = getattr(backend, "id", None)
-    if actual_id != backend_id:
-        raise BackendUnavailableError(
-            f"its factory returned a backend with the id {actual_id!r}. "
-            f"Set id = {backend_id!r} in its class"
-        )
-    return backend
+        backends.prepare(backend_id)
+        yield backends.start(backend_id)
+    finally:
+        backends.release()
 
 
-def list_backends(backends: str | Iterable[str] | None, registry: BackendRegistry) -> list[str]:
+def list_backends(
+    backends: str | Iterable[str] | None, registry: BackendRegistry | BackendPool
+) -> list[str]:
     """Return the ids to try, in order of preference."""
     if backends is None:
         backends = environment_list("ARMNN_BACKENDS") or sorted(
@@ -255,18 +259,8 @@ def _explain_absence(backend_id: str, registry: BackendRegistry) -> BackendUnava
             f"Backend {backend_id!r} was rejected by the loader ({record.status}): "
             f"{str(record.reason).rstrip('.')}."
         )
-    registered = registry.get_backend_ids()
-    message = (
+    return _UnknownBackendError(
         f"Backend {backend_id!r} is unknown; "
         f"registered are: {registry.get_backend_ids_as_string() or 'none'}."
+        + (did_you_mean(backend_id, registry.get_backend_ids()) or " Install its distribution.")
     )
-    known = {*registered, *_OUR_FOLDERS}
-    message += did_you_mean(backend_id, known)
-    meant = nearest(backend_id, known)
-    if meant in _OUR_FOLDERS and meant not in registered:
-        folder = _OUR_FOLDERS[meant]
-        message += (
-            f" Install armnn-backend-{folder} for it, "
-            f"from sample_backends/{folder} in the armnn-core repository."
-        )
-    return _UnknownBackendError(message)

@@ -1,7 +1,26 @@
-"""What an application calls. The optimizer and onnx are imported only to compile."""
+"""What an application calls. The optimizer and onnx are imported only to compile.
 
-from armnn.session.front import Session
-from armnn.session.network import OptimizedNetwork, optimize
+`api` reads the `arguments`, `opening` finds a plan, `network` loads and checks that plan, and
+`loaded` takes the runs.
+"""
+
+from armnn.session.api import (
+    LenientSession,
+    Session,
+    description_of,
+    inferred_outputs_of,
+)
+from armnn.session.loaded import LoadedNetwork
+from armnn.session.optimized import OptimizedNetwork, optimize
 from armnn.session.runtime import Runtime
 
-__all__ = ["OptimizedNetwork", "Runtime", "Session", "optimize"]
+__all__ = [
+    "LenientSession",
+    "LoadedNetwork",
+    "OptimizedNetwork",
+    "Runtime",
+    "Session",
+    "description_of",
+    "inferred_outputs_of",
+    "optimize",
+]

@@ -1,19 +1,80 @@
-"""Checks the arguments that decide a plan, and fills in what the caller left out."""
+"""Checks a session's arguments, and fills in what the caller left out."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Self
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from armnn.errors import InvalidArgumentError
 from armnn.ir.plan import Request
-from armnn.plugins.registry import BackendRegistry, environment_list, split_names
+from armnn.ir.plan.cache import NetworkCache
+from armnn.plugins.loader import ensure_loaded
+from armnn.plugins.registry import BackendRegistry, backend_registry, environment_list, split_names
+from armnn.runtime import BackendPool
 from armnn.runtime.selection import list_backends
+
+if TYPE_CHECKING:
+    from armnn.workers import Worker, WorkersArgument
 
 _log = logging.getLogger("armnn")
 
 
+CacheArgument = bool | str | os.PathLike[str] | None
+
+
+class Environment(NamedTuple):
+    """The arguments that say where backends come from."""
+
+    registry: BackendRegistry | None = None  # None for the process-wide one
+    workers: "Mapping[str, Worker] | None" = None
+    strict: bool = False
+
+    @classmethod
+    def read(
+        cls, registry: BackendRegistry | None, workers: "WorkersArgument", strict: bool = False
+    ) -> Self:
+        if workers is None and not os.environ.get("ARMNN_WORKERS"):
+            return cls(registry, None, strict)
+        from armnn.workers import read_workers
+
+        return cls(registry, read_workers(workers), strict)
+
+    def has_backends_of(self, other: "Environment") -> bool:
+        ours, theirs = (
+            backend_registry() if e.registry is None else e.registry for e in (self, other)
+        )
+        return ours is theirs and (self.workers or {}) == (other.workers or {})
+
+    def create_pool(self, observers: Iterable[object] = ()) -> BackendPool:
+        """Return a new pool. The installed backends are loaded if nobody has loaded them."""
+        registry = self.registry
+        if registry is None:
+            ensure_loaded(observers)
+            registry = backend_registry()
+        if not self.workers:
+            return BackendPool(registry)
+        from armnn.workers.pool import WorkerPool
+
+        return WorkerPool(registry, self.workers)
+
+
+def is_caching(cache: CacheArgument) -> bool:
+    if not isinstance(cache, bool | str | os.PathLike | None):
+        raise InvalidArgumentError(f"cache is True, False or a folder, not {cache!r}")
+    return bool(os.environ.get("ARMNN_NETWORK_CACHE") if cache is None else cache)
+
+
+def open_cache(cache: CacheArgument) -> NetworkCache | None:
+    return NetworkCache(None if isinstance(cache, bool) else cache) if is_caching(cache) else None
+
+
+def as_list(values: Any) -> Any:
+    """Return a list for an iterator, which can be read only once, and anything else as it is."""
+    return list(values) if isinstance(values, Iterator) else values
+
+
 class Arguments(NamedTuple):
-    """As the caller gave them, in plain types. What is `None` or empty was left out."""
+    """The arguments that decide a plan, in plain types. What is `None` or empty was left out."""
 
     backends: tuple[str, ...] | None
     options: dict[str, dict[str, Any]]
@@ -61,7 +122,7 @@ class Arguments(NamedTuple):
         return self.backends is not None or bool(environment_list("ARMNN_BACKENDS"))
 
     def to_request(
-        self, registry: BackendRegistry, strict: bool, saved: Request | None = None
+        self, registry: BackendRegistry | BackendPool, strict: bool, saved: Request | None = None
     ) -> Request:
         """Return the request. What was left out is taken from that of a saved network."""
         if saved is None or self.names_backends:

@@ -6,56 +6,42 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from armnn.compile.planner import Planner
+from armnn.compile.restoring import StalePlanError, check_target
 from armnn.errors import ArmNNError, InvalidArgumentError, ModelError, describe
 from armnn.ir.digests import combine_digests, digest_weights
-from armnn.ir.plan import Plan
+from armnn.ir.plan import Constraints, Plan
 from armnn.ir.plan.cache import NetworkCache
 from armnn.ir.plan.container import FORMAT_VERSION, ContainerReader
 from armnn.ir.plan.decoding import decode_plan
-from armnn.ir.plan.values import digest_array, encode_request
 from armnn.plugins.digests import digest, digest_file, digest_json, file_identity
 from armnn.plugins.registry import CPU_REF
-from armnn.plugins.registry.backends import is_built_in
 from armnn.plugins.registry.fingerprint import (
-    backend_fingerprint,
-    core_fingerprint,
     digest_files,
     list_code_of,
-    walk_files,
 )
 from armnn.runtime import BoundPlan, ListedBackends
-from armnn.session.restoring import StalePlanError, check_target, restore
+from armnn.session.keys import RequestKey
 
 if TYPE_CHECKING:
     from armnn.compile.formats import Model, ModelSource
 
 _log = logging.getLogger("armnn")
 
-_MOST_FILES_OF_AN_OPTION = 10_000
 _MISSES = (OSError, LookupError, TypeError, ValueError, ModelError, StalePlanError)
 
 
 class CacheSlot:
     """The place in the cache of one model, with one request, on the code that is installed now."""
 
-    def __init__(
-        self,
-        cache: NetworkCache,
-        source: "ModelSource",
-        options: Mapping[str, Any],
-        key_parts: list[Any],
-    ) -> None:
-        self.verified: dict[str, Any] | None = None  # what `verify` noted in the entry
+    def __init__(self, cache: NetworkCache, source: "ModelSource", request_key: RequestKey) -> None:
         self._cache = cache
         self._path = Path(source).absolute() if isinstance(source, str | os.PathLike) else None
         self._source = source
-        self._options = options
-        self._option_files = self._digest_option_files()
-        self._key_parts = [*key_parts, self._option_files]
+        self._request_key = request_key
         self._modules_before = set(sys.modules)
         # These describe the bytes that the plan was made of, whatever the files hold by now.
         self._own_digest: str | None = None
@@ -72,39 +58,18 @@ class CacheSlot:
 
     @classmethod
     def find(
-        cls,
-        folder: str | os.PathLike[str] | None,
-        source: "ModelSource",
-        backends: ListedBackends,
-        checked_runs: int = 0,
+        cls, cache: NetworkCache, source: "ModelSource", request_key: RequestKey
     ) -> "CacheSlot | None":
-        """Return the slot, or `None` if something that the result depends on cannot be keyed."""
-        request, registry = backends.request, backends.registry
-        cache = NetworkCache(folder)
         if isinstance(source, str | os.PathLike) and not os.path.isfile(source):  # noqa: PTH113
             return None  # a pipe can be read only once, and the reader reports a missing file
-        code = {id: backend_fingerprint(registry, id) for id in request.backends if id in registry}
-        if CPU_REF not in code or not is_built_in(registry, CPU_REF):  # else that has covered it
-            code["armnn-core"] = core_fingerprint()
-        try:
-            for name in (name for name, fingerprint in code.items() if fingerprint is None):
-                raise InvalidArgumentError(
-                    f"a change to the code of {name!r} could not be seen. It is not installed as "
-                    "a distribution, has kernels from elsewhere, or has changed since its import"
-                )
-            options = {id: dict(sorted(values.items())) for id, values in request.options.items()}
-            arguments = encode_request(request._replace(options=options), digest_array)
-            return cls(cache, source, options, [FORMAT_VERSION, arguments, code, checked_runs])
-        except (InvalidArgumentError, OSError) as error:
-            _log.warning("The network is not cached: %s.", str(error).rstrip("."))
-        return None
+        return cls(cache, source, request_key)
 
     @property
     def model_digest(self) -> str | None:
         """The digest of what `read` found or `load_model` read, unless it changed meanwhile."""
         return self._own_digest and combine_digests(self._own_digest, self._weights)
 
-    def read(self, backends: ListedBackends) -> BoundPlan | None:
+    def read(self, planner: Planner, backends: ListedBackends) -> BoundPlan | None:
         """Return the cached plan, if it is what compiling would give."""
         # Reading a file needs the interpreter's lock often, and an engine's import holds it for
         # long. So the model, without which the entry cannot be found, is hashed first.
@@ -114,29 +79,25 @@ class CacheSlot:
         except OSError:  # the model's reader reports that
             return None
         found: list[tuple[ContainerReader, Mapping[str, Any]]] = []
-        hashing = threading.Thread(target=lambda: found.extend(self._look_up()), daemon=True)
+        entries = self._look_up(backends.constraints)
+        hashing = threading.Thread(target=lambda: found.extend(entries), daemon=True)
         hashing.start()
-        first = backends.request.backends[0]
-        if first not in backends.registry._workers:  # after a miss, a worker would start twice
-            with suppress(ArmNNError):  # whoever needs the backend will report that
-                backends.get_target(first)  # imports the engine
+        with suppress(ArmNNError):  # whoever needs the backend will report that
+            backends.get_target(backends.request.backends[0])  # imports the engine
         hashing.join()
         if not found:
             return None
         ((container, notes),) = found
         try:
             plan = decode_plan(container)
-            bound = restore(plan, backends)
+            # Excluded layers may have gone to a CpuRef that is not listed.
+            backends.request = backends.request._replace(backends=plan.request.backends)
+            bound = planner.reuse(plan, backends)
             self._check_idle_backends(plan, backends)
         except ArmNNError as error:
             _log_miss(error)
             return None
         self._weights, self._imported_code = notes["weights"], notes["code"]
-        self.verified = notes["verified"]
-        if self.verified:  # layers have been moved since the request, maybe to an unlisted CpuRef
-            learned = {"refusals": plan.request.refusals, "backends": plan.request.backends}
-            request = backends.request._replace(**learned)  # type: ignore[arg-type]
-            return bound._replace(plan=bound.plan._replace(request=request))
         return bound
 
     def load_model(self) -> "Model":
@@ -164,14 +125,14 @@ class CacheSlot:
             self._weights = {location: digests[file] for location, file in locations.items()}
         return model
 
-    def write(self, plan: Plan, verified: dict[str, Any] | None = None) -> None:
+    def write(self, plan: Plan, constraints: Constraints) -> None:
         """Store a plan of the model that `read` found or `load_model` returned."""
         if plan.is_provisional:  # its own warning says that it is not cached
             return
         try:
             if self._own_digest is None:
                 raise OSError("the model's files changed while they were read")
-            if self._option_files != self._digest_option_files():
+            if not self._request_key.is_current:
                 raise OSError("a file that an option names has changed meanwhile")
             if self._imported_code is None:  # no fingerprint sees an import by a computed name
                 files = list_code_of([*set(sys.modules) - self._modules_before])
@@ -180,19 +141,21 @@ class CacheSlot:
                 "model": "(in memory)" if self._path is None else str(self._path),
                 "weights": self._weights,
                 "code": self._imported_code,
-                "verified": verified,
             }
-            self._cache.write(self._key(), plan, notes)
+            self._cache.write(self._key(constraints), plan, notes)
         except (OSError, InvalidArgumentError) as error:
             _log.warning("The network is not cached in %s: %s", self._cache.folder, describe(error))
 
-    def _key(self) -> str:
-        return digest_json([self._own_digest, *self._key_parts])
+    def _key(self, constraints: Constraints) -> str:
+        excluded = sorted((each.backend, each.layers or ()) for each in constraints.exclusions)
+        return digest_json([FORMAT_VERSION, self._own_digest, self._request_key.digest, excluded])
 
-    def _look_up(self) -> Iterator[tuple[ContainerReader, Mapping[str, Any]]]:
+    def _look_up(
+        self, constraints: Constraints
+    ) -> Iterator[tuple[ContainerReader, Mapping[str, Any]]]:
         """Hash the entry and the model's external weights, and yield the entry if all are right."""
         try:
-            container, notes = self._cache.read(self._key())
+            container, notes = self._cache.read(self._key(constraints))
             if self._path and notes["weights"] != digest_weights(self._path, notes["weights"]):
                 raise StalePlanError("The model's external weights have changed.")
             files, files_digest = notes["code"]
@@ -214,33 +177,6 @@ class CacheSlot:
         if backends.strict:  # CpuRef is always there, and takes a while to import
             for id in {*plan.request.backends} - {*plan.targets, CPU_REF}:
                 backends.prepare(id)
-
-    def _digest_option_files(self) -> dict[str, str]:
-        """Return a digest of each file or folder that some text or path in the options names."""
-        digests = {}
-        for name in _texts_in(self._options):
-            if os.path.isfile(path := os.path.expanduser(name)):  # noqa: PTH111, PTH113
-                digests[name] = digest_file(path)
-            elif os.path.isdir(path):  # noqa: PTH112
-                files = list(islice(walk_files(path), _MOST_FILES_OF_AN_OPTION + 1))
-                if len(files) > _MOST_FILES_OF_AN_OPTION:
-                    raise InvalidArgumentError(
-                        f"an option names the folder {name!r}, "
-                        f"which has over {_MOST_FILES_OF_AN_OPTION:,} files"
-                    )
-                ours = self._cache.folder
-                digests[name] = digest_files(
-                    [f for f in files if Path(f).absolute().parent != ours]
-                )
-        return digests
-
-
-def _texts_in(value: object) -> Iterator[str]:
-    if isinstance(value, str | os.PathLike):
-        yield os.fspath(value)
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts_in(item)
 
 
 def _observe(path: Path) -> tuple[tuple[int, ...], str] | None:

@@ -1,146 +1,190 @@
-"""`optimize`: from a model and a list of backends to a network that can be loaded and saved."""
+"""Loads a model's plan, checks its first runs, and replaces a plan that gives wrong answers."""
 
-import os
-from collections.abc import Iterable, Mapping
-from functools import cached_property
-from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+import logging
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from armnn.errors import InvalidArgumentError
-from armnn.ir.graph import TensorInfo
-from armnn.ir.plan import Placement, Plan
-from armnn.ir.plan.file import plan_to_bytes, read_plan, write_plan
-from armnn.plugins.registry import BackendRegistry
+from armnn.backend import Cancellation
+from armnn.compile.substitutes import Substitutes
+from armnn.errors import ArmNNError, ExecutionError
+from armnn.ir.graph import Graph, ModelDescription, TensorInfo
+from armnn.ir.plan import Constraints, Exclusion, Placement, Plan, Request
+from armnn.ir.plan.records import list_some
 from armnn.plugins.signals import passing_signal_errors
-from armnn.runtime import BoundPlan
-from armnn.session.arguments import Arguments
-from armnn.session.compiling import compile_model
-from armnn.session.opening import Opened, Opener
-from armnn.session.restoring import find_difference, restore
+from armnn.runtime import BoundPlan, Executor, LoadSettings
+from armnn.runtime.loaded_graph import NOTHING_KEPT
+from armnn.runtime.recovery import Substitute
+from armnn.session.opening import Opening
+from armnn.verification.policy import Policy
+from armnn.verification.turns import Turns
 
 if TYPE_CHECKING:
-    from armnn.compile.formats import Model
-    from armnn.workers import Worker, WorkersArgument
+    from armnn.verification.checker import Checker
+
+_log = logging.getLogger("armnn")
 
 
-class OptimizedNetwork:
-    """A model whose layers are placed and compiled. It can be loaded many times, and pickled."""
+class PlanFacts(NamedTuple):
+    """What describes a plan. The plan itself would keep all weights alive."""
 
-    def __init__(
-        self,
-        plan: Plan,
-        registry: BackendRegistry | None = None,
-        strict: bool = False,
-        bound: BoundPlan | None = None,
-    ) -> None:
-        self.inputs: Mapping[str, TensorInfo] = needed_inputs(plan)
-        self.outputs: Mapping[str, TensorInfo] = MappingProxyType(plan.description.outputs)
-        self._plan = plan
-        self._registry = registry
-        self._workers: dict[str, Worker] = {} if registry is None else registry._workers
-        self._strict = strict
-        self._interface_faults = tuple(bound.backends.interface_faults) if bound else ()
-        self._compile_failures = tuple(bound.backends.compile_failures) if bound else ()
-        # The backend instances that compiled it serve the first load.
-        self._unloaded = [] if bound is None else [bound]
+    description: ModelDescription
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    placement: Sequence[Placement]
 
-    @cached_property
-    def placement(self) -> tuple[Placement, ...]:
-        return tuple(self._plan.placement)
+    @classmethod
+    def of(cls, plan: Plan) -> "PlanFacts":
+        graph = plan.graph
+        return cls(plan.description, graph.inputs, graph.outputs, plan.placement)
 
-    @passing_signal_errors()
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file, with the model and its compiled parts, that `Session` opens."""
-        write_plan(self._with_bytes(), path)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (plan_to_bytes(self._with_bytes()), self._strict, self._workers)
+class _Loaded(NamedTuple):
+    executor: Executor
+    facts: PlanFacts
+    checker: "Checker | None"  # None once nothing is left to check
 
-    def _with_bytes(self) -> Plan:
-        plan = self._plan
-        if any(
-            step.kind == "compiled" and step.compiled is None for _, step in plan.schedule.walk()
-        ):
-            backends = Opener(self._registry).list_backends(plan.request)
-            plan = self._plan = restore(plan, backends, wants_bytes=True).plan
-            backends.stop_workers()
-        return plan
 
-    def _open(self, opener: Opener, arguments: Arguments) -> Opened:
+class Network:
+    """Runs a model on inputs that are known to fit."""
+
+    def __init__(self, opening: Opening, settings: LoadSettings) -> None:
+        self._opening: Opening | None = opening  # None once no other plan can be needed
+        self._settings = settings
+        self._replacing = Turns()
+        self._replacements = 0  # since the last run that ended with an answer
+        self._reported: set[object] = set()
+        self._is_unloaded = False
+        with passing_signal_errors():
+            self.loaded = self._load(opening)
         try:
-            bound = self._unloaded.pop()
-        except IndexError:
-            pass
-        else:
-            request = arguments.to_request(opener.registry, False, self._plan.request)
-            backends = opener.list_backends(request)
-            is_unchanged = backends.excluded.keys().isdisjoint(bound.plan.busy_backends) and (
-                opener.registry is bound.backends.registry
-                and not arguments.options
-                and not find_difference(bound.plan, backends)
-            )
-            if is_unchanged:
-                return opener.load(bound._replace(plan=bound.plan._replace(request=request)))
-        return opener.open_plan(self._plan, arguments, "The optimized network")
+            self._conclude(opening)
+        except BaseException:
+            self.unload()
+            raise
+
+    def execute(
+        self,
+        feeds: Sequence[Any],
+        cancellation: Cancellation | None = None,
+        outputs: tuple[str, ...] | None = None,
+        keep: frozenset[str] = NOTHING_KEPT,
+    ) -> Sequence[Any]:
+        """Return the outputs. A run in which a check finds a fault is repeated on a new plan."""
+        while (opening := self._opening) is not None:
+            executor, _, checker = loaded = self.loaded
+            if checker is None:
+                break
+            if checker.faults:
+                self._replacing.take(partial(self._replace, opening, loaded), cancellation)
+                continue
+            recording, errors = checker.record(cancellation), []
+            try:
+                results = executor.execute(feeds, cancellation, outputs, keep, recording.wrap)
+                recording.finish(results)
+            except ArmNNError as error:  # often the late effect of a wrong step
+                errors.append(error)
+            if recording.samples:
+                checker.judge(recording.samples, cancellation)
+            if checker.faults:
+                errors.clear()
+            else:
+                if recording.samples or self._replacements or not checker.pending:
+                    self._conclude(opening)
+                if not errors:
+                    return results
+                raise errors.pop()  # a variable would keep the run's tensors in a cycle
+        if opening is not None:
+            self._conclude(opening)
+        return self.loaded.executor.execute(feeds, cancellation, outputs, keep)
+
+    def unload(self) -> None:
+        self._is_unloaded, self._opening = True, None
+        executor, facts, checker = self.loaded
+        self.loaded = _Loaded(executor, facts, None)
+        if checker:
+            checker.close()
+        executor.unload()
+
+    def _load(self, opening: Opening) -> _Loaded:
+        with opening.planner.pool.reusing():
+            while True:
+                bound = opening.find_plan()
+                checker = self._make_checker(opening, bound)
+                substitutes = _CheckedSubstitutes(bound, self._settings, opening.policy)
+                try:
+                    executor = Executor(bound, self._settings, substitutes)
+                except ExecutionError as error:
+                    opening.note_failed_load(bound.plan, error)
+                else:
+                    return _Loaded(executor, PlanFacts.of(bound.plan), checker)
+
+    def _make_checker(self, opening: Opening, bound: BoundPlan) -> "Checker | None":
+        policy, plan = opening.policy, bound.plan
+        if not policy or policy.checked_backends(plan.request).isdisjoint(plan.busy_backends):
+            return None
+        from armnn.verification.checker import Checker
+
+        checker = Checker(bound, policy, opening.ledger)
+        return checker if checker.pending else None
+
+    def _replace(self, opening: Opening, faulty: _Loaded) -> None:
+        """If this is interrupted or fails, the next run finds the same faults and tries again."""
+        if self.loaded is not faulty or faulty.checker is None:
+            return  # another thread has done it
+        opening.note_moves(faulty.checker.plan, faulty.checker.choose_moves(self._replacements))
+        with opening.planner.pool.reusing():
+            faulty.executor.unload()  # first, since a device may not hold the weights twice
+            self._replacements += 1
+            self.loaded = self._load(opening)
+        if self._is_unloaded:  # by another thread, meanwhile
+            self.unload()
+
+    def _conclude(self, opening: Opening) -> None:
+        """Report what the checks have found, and let the model's graph go once they are over."""
+        self._replacements = 0
+        executor, facts, checker = loaded = self.loaded
+        is_over = not (checker and (checker.pending or checker.faults))
+        ledger = opening.ledger
+        moves = [move for move in ledger.moves.copy() if move not in self._reported]
+        warnings = [text for text in ledger.warnings.copy() if text not in self._reported]
+        self._reported.update(moves, warnings)
+        if is_over and self.loaded is loaded:
+            self._opening, self.loaded = None, _Loaded(executor, facts, None)
+        for text in (*_describe_moves(moves), *warnings):
+            _log.warning("%s", text)
+        for move in moves if self._settings.log else ():
+            assert self._settings.log
+            self._settings.log.add_move(move.backend, move.layers or (), move.reason)
 
 
-def _unpickle(saved: bytes, strict: bool, workers: "dict[str, Worker]") -> OptimizedNetwork:
-    network = OptimizedNetwork(read_plan(saved), strict=strict)
-    network._workers = workers
-    return network
+class _CheckedSubstitutes(Substitutes):
+    """A backend that runs a step in another's place is checked like any other."""
 
+    def __init__(self, bound: BoundPlan, settings: LoadSettings, policy: Policy | None) -> None:
+        super().__init__(bound, settings)
+        self._policy = policy
 
-def needed_inputs(plan: Plan) -> Mapping[str, TensorInfo]:
-    """Return the inputs that a run needs, as the file declares them."""
-    declared = plan.description.inputs
-    return MappingProxyType({tensor.name: declared[tensor.name] for tensor in plan.graph.inputs})
-
-
-def optimize(
-    model: "Model",
-    backends: str | Iterable[str] | None = None,
-    *,
-    registry: BackendRegistry | None = None,
-    options: Mapping[str, Mapping[str, Any]] | None = None,
-    hints: Mapping[str, str] | None = None,
-    dims: Mapping[str, int] | None = None,
-    import_enabled: bool = True,
-    strict: bool = False,
-    outputs: Iterable[str] | None = None,
-    trust: bool | Iterable[str] | None = None,
-    workers: "WorkersArgument" = None,
-) -> OptimizedNetwork:
-    """Split a model over the backends, and let each compile its share. See `Session`."""
-    arguments = Arguments.read(
-        backends,
-        options=options,
-        hints=hints,
-        dims=dims,
-        outputs=outputs,
-        trust=trust,
-        import_enabled=import_enabled,
-    )
-    return optimize_with(model, arguments, registry, strict, workers=workers)
-
-
-@passing_signal_errors()
-def optimize_with(
-    model: "Model",
-    arguments: Arguments,
-    registry: BackendRegistry | None = None,
-    strict: bool = False,
-    *,
-    wants_bytes: bool = False,
-    workers: "WorkersArgument" = None,
-) -> OptimizedNetwork:
-    """`wants_bytes` spares an engine a second compile, when the network is going to be saved."""
-    from armnn.compile.formats import Model
-
-    if not isinstance(model, Model):
-        raise InvalidArgumentError(
-            f"optimize() takes what load_model() returns, not {type(model).__name__}"
+    def _load(self, graph: Graph, request: Request, constraints: Constraints) -> Substitute:
+        opening = Opening(
+            planner=self.planner,
+            request=request,
+            constraints=constraints,
+            graph=graph,
+            policy=self._policy,
         )
-    opener = Opener(registry, strict=strict, workers=workers)
-    backends = opener.list_backends(arguments.to_request(opener.registry, strict))
-    bound = compile_model(model, backends, wants_bytes)
-    return OptimizedNetwork(bound.plan, opener.registry, strict, bound)
+        return Network(opening, self._settings)
+
+
+def _describe_moves(moves: Sequence[Exclusion]) -> list[str]:
+    """Return one warning for each backend."""
+    warnings = []
+    for backend in dict.fromkeys(move.backend for move in moves):
+        own = [move for move in moves if move.backend == backend]
+        layers = list_some([layer for move in own for layer in move.layers or ()])
+        more = f" session.fallbacks has all {len(own):,} findings." * (len(own) > 1)
+        warnings.append(
+            f"Layers {layers} move from backend {backend!r} to the next one for good, since "
+            f"{own[0].reason.rstrip('.')}.{more}"
+        )
+    return warnings

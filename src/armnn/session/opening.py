@@ -1,203 +1,250 @@
-"""Gets from a model, a cache entry or a saved plan to a loaded network."""
+"""Finds the plan for a model: a stored one if it still fits, or a new one from the planner."""
 
 import logging
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from armnn.errors import BackendUnavailableError, ExecutionError, InvalidArgumentError
-from armnn.ir.plan import Plan, Request
-from armnn.plugins.loader import ensure_loaded, find_rejection
-from armnn.plugins.registry import BackendRegistry, ProfilingService, backend_registry
-from armnn.plugins.signals import passing_signal_errors
-from armnn.runtime import BoundPlan, ListedBackends, LoadedNetwork, LoadSettings, Profile
-from armnn.runtime.blame import AbsentDeviceError
+from armnn.compile.planner import Planner
+from armnn.compile.restoring import find_difference
+from armnn.errors import (
+    ArmNNError,
+    BackendUnavailableError,
+    ExecutionError,
+    InvalidArgumentError,
+)
+from armnn.ir.graph import Graph, ModelDescription
+from armnn.ir.plan import Constraints, Exclusion, Plan, Request
+from armnn.ir.plan.cache import NetworkCache
+from armnn.plugins.digests import digest_json
+from armnn.runtime import BoundPlan
+from armnn.runtime.failures import AbsentDeviceError
 from armnn.runtime.selection import list_backends
-from armnn.runtime.watching import Watcher
-from armnn.session.arguments import Arguments
-from armnn.session.compiling import compile_graph, compile_model, log_warnings
-from armnn.session.restoring import find_difference, restore
+from armnn.session.caching import CacheSlot
+from armnn.session.keys import RequestKey, digest_graph
+from armnn.verification.ledger import Ledger
+from armnn.verification.policy import Policy
 
 if TYPE_CHECKING:
     from armnn.compile.formats import ModelSource
-    from armnn.session.caching import CacheSlot
-    from armnn.session.verifying import Verification
-    from armnn.workers import WorkersArgument
 
 _log = logging.getLogger("armnn")
 
-CacheArgument = bool | str | os.PathLike[str] | None
 
+class StoredPlan(NamedTuple):
+    """A saved or optimized network."""
 
-def is_caching(cache: CacheArgument) -> bool:
-    return bool(os.environ.get("ARMNN_NETWORK_CACHE") if cache is None else cache)
-
-
-class Opened(NamedTuple):
     plan: Plan
-    network: LoadedNetwork
+    label: str  # names it in a message
+    has_named_backends: bool  # whether the user chose the backends, or left that to the plan
+    bound: BoundPlan | None = None  # with the instances that compiled it, if none has loaded it yet
 
 
-class Opener:
-    """Holds what stays the same while one way after another is tried."""
+@dataclass(kw_only=True)
+class Opening:
+    """One model on its way to a plan. Each failure changes the constraints for the next attempt.
 
-    def __init__(
-        self,
-        registry: BackendRegistry | None = None,
-        *,
-        strict: bool = False,
-        cache: CacheArgument = False,
-        profile: bool = False,
-        fallback: bool = False,
-        observers: Iterable[object] = (),
-        workers: "WorkersArgument" = None,
-        verify: bool | int = False,
-        checks_symbols: bool = True,
-        service: ProfilingService | None = None,
-    ) -> None:
-        if not isinstance(cache, bool | str | os.PathLike | None):
-            raise InvalidArgumentError(f"cache is True, False or a folder, not {cache!r}")
-        self.is_caching = is_caching(cache)
-        self._cache = cache
-        if isinstance(observers, Iterator):
-            observers = list(observers)
-        self._observers = observers
-        watcher = Watcher(observers) if observers else None
-        if registry is None:
-            ensure_loaded(observers)
-            registry = backend_registry()
-        if workers is not None or os.environ.get("ARMNN_WORKERS"):
-            from armnn.workers import with_workers
+    The model is given as `stored`, as `model` or as `graph`, and moves on in that order.
+    """
 
-            registry = with_workers(registry, workers)
-        self.registry = registry
-        self.strict = strict
-        self._excluded: dict[str, str] = {}
-        service = service or registry.get_profiling_service()
-        if profile and service is None:
-            service = ProfilingService()
-        self._plain_settings = LoadSettings(
-            compile_graph,
-            fallback=fallback,
-            checks_symbols=checks_symbols,
-            service=service,
-            profile=Profile(service) if profile and service else None,
-            watcher=watcher,
-        )
-        self.verification: Verification | None = None
-        if verify is not False:
-            from armnn.session import verifying
+    planner: Planner
+    request: Request
+    constraints: Constraints = Constraints()  # noqa: RUF009
+    stored: StoredPlan | None = None
+    model: "ModelSource | None" = None
+    graph: Graph | None = None
+    description: ModelDescription | None = None
+    cache: NetworkCache | None = None
+    policy: Policy | None = None
+    is_remembered: bool = True  # whether the results of checks are shared with other processes
 
-            self.verification = verifying.Verification(verify, self._plain_settings, observers)
+    def __post_init__(self) -> None:
+        self.ledger = Ledger()
+        self.plan: Plan | None = None  # the latest
+        self._model_digest: str | None = None  # of the model that the ledger is about
+        self._slot: CacheSlot | None = None
+        self._reads_cache = True
+        self._is_from_cache = False
+        self._warned: set[str] = set()
+        if self.stored:
+            self.constraints = self.constraints.adding(self.stored.plan.exclusions)
+            self._warned.update(self.stored.plan.warnings if self.stored.bound else ())
 
-    @property
-    def _settings(self) -> LoadSettings:
-        return self.verification.settings if self.verification else self._plain_settings
+    def find_plan(self) -> BoundPlan:
+        """Return a plan that meets the request and the constraints so far."""
+        bound = self._reuse_stored() or self._read_cache() or self._plan_anew()
+        for warning in bound.plan.warnings:
+            if warning not in self._warned:
+                _log.warning("%s", warning)
+        self._warned.update(bound.plan.warnings)
+        self.plan = bound.plan
+        return bound
 
-    def list_backends(self, request: Request) -> ListedBackends:
-        for id in request.backends if self._observers else ():
-            if id in self.registry and (
-                record := find_rejection(self.registry, id, self._observers)
-            ):
-                self._excluded[id] = str(record.reason)
-        return ListedBackends(
-            request, self.registry, strict=self.strict, excluded=dict(self._excluded)
-        )
+    def note_failed_load(self, plan: Plan, error: ExecutionError) -> None:
+        """Make sure that the next plan avoids this error, or raise it."""
+        is_absent = isinstance(error, AbsentDeviceError) and not self.planner.strict
+        if isinstance(error, AbsentDeviceError) and is_absent:
+            is_absent = error.backend_id not in self.constraints.on_backends
+            self.constraints = self.constraints.adding(
+                [Exclusion(error.backend_id, str(error.__cause__))]
+            )
+        if self.stored:
+            self._give_up_stored(error)
+        elif self._is_from_cache and not isinstance(error, AbsentDeviceError):
+            _log.debug("The cached network does not load, and is compiled anew: %s", error)
+            self._reads_cache = False
+        elif is_absent:
+            self.start_from(plan)
+        else:
+            raise error
 
-    @passing_signal_errors()
-    def open_model(self, source: "ModelSource", request: Request) -> Opened:
-        backends = self.list_backends(request)
-        if (slot := self._find_slot(source, backends)) is None:
-            from armnn.compile.formats import load_model
+    def note_moves(self, plan: Plan, moves: Iterable[Exclusion]) -> None:
+        """Keep these layers from their backends, in the next plan and in later processes."""
+        self.ledger.moves |= {move: plan.targets.get(move.backend) for move in moves}
+        self.ledger.save()
+        self.constraints = self.constraints.adding(self.ledger.moves)
+        self.start_from(plan)
 
-            return self.load(compile_model(load_model(source), backends))
-        if verification := self.verification:
-            verification.slot = slot
-        if bound := slot.read(backends):
-            if verification and slot.verified:
-                verification.runs_left = slot.verified["runs_left"]
-            try:
-                opened = self.load(bound)
-            except ExecutionError as error:
-                _log.debug("The cached network does not load, and is compiled anew: %s", error)
-            else:
-                log_warnings(bound.plan)
-                if verification and slot.verified:
-                    verification.recall(slot.verified)
-                return opened
-        if verification:
-            verification.runs_left = verification.runs
-        backends.stop_workers()
-        backends = self.list_backends(request)
-        bound = compile_model(slot.load_model(), backends, wants_bytes=True)
-        if not backends.interface_faults:  # their warnings must go on until they are mended
-            slot.write(bound.plan)
-        elif verification:
-            verification.slot = None
-        return self.load(bound)
+    def start_from(self, plan: Plan) -> None:
+        """Make any further plan from this plan's graph, whatever the model's file holds by now."""
+        self.stored, self.model, self._reads_cache = None, None, False
+        self.graph, self.description = plan.graph, plan.description
+        self.request = _without_spent_hints(plan, self.request)
+        if any(step.compiled is not None for _, step in plan.schedule.walk()):
+            self.constraints = self.constraints._replace(needs_bytes=True)
 
-    @passing_signal_errors()
-    def open_plan(self, plan: Plan, arguments: Arguments, label: str) -> Opened:
-        """Load a plan that was made earlier, or if it does not hold here, the model in it."""
-        request = arguments.to_request(self.registry, self.strict, plan.request)
-        backends = self.list_backends(request)
+    def _reuse_stored(self) -> BoundPlan | None:
+        if self.stored is None:
+            return None
+        plan, bound = self.stored.plan, self.stored.bound
+        self.stored = self.stored._replace(bound=None)
         try:
-            if (argument := find_difference(plan, backends)) is None:
-                bound = restore(plan, backends)
-                opened = Opened(bound.plan, LoadedNetwork(bound, self._settings))
-                log_warnings(plan)
-                return opened
-            reason = f"It was compiled with other {argument}."
-        except (BackendUnavailableError, ExecutionError) as error:
-            if self.strict:
-                message = f"{label} cannot be loaded as it was compiled. {error}"
-                kind = ExecutionError if type(error) is ExecutionError else BackendUnavailableError
-                raise kind(message) from error.__cause__
-            if isinstance(error, AbsentDeviceError):
-                self._excluded[error.backend_id] = str(error.__cause__)
-            reason = str(error)
-            if not arguments.names_backends and len(self.registry):
-                others = list_backends(None, self.registry)
-                request = request._replace(
-                    backends=tuple(dict.fromkeys((*request.backends, *others)))
-                )
-        backends.stop_workers()
-        _log.warning("%s is placed and compiled anew. %s", label, reason)
-        from armnn.compile.formats.model import model_of
+            with self.planner.listing(self.request, self.constraints) as backends:
+                if bound and not backends.take_over(bound.backends):
+                    bound = None
+                if difference := find_difference(plan, backends):
+                    raise _OtherArgumentsError(difference)
+                if self._recall(lambda: plan.digest or digest_graph(plan.graph)):
+                    backends.release()
+                    self.start_from(plan)
+                    return None
+                if bound:
+                    for backend_id in plan.busy_backends:
+                        backends.start(backend_id)
+                    return BoundPlan(
+                        plan._replace(request=self.request), backends, bound.live_steps
+                    )
+                return self.planner.reuse(plan, backends)
+        except BackendUnavailableError as error:
+            self._give_up_stored(error)
+        return None
 
+    def _give_up_stored(self, error: ArmNNError) -> None:
+        """Go on with the model inside the stored plan."""
+        assert self.stored
+        plan, label, has_named_backends, _ = self.stored
+        if self.planner.strict:
+            kind = ExecutionError if type(error) is ExecutionError else BackendUnavailableError
+            raise kind(f"{label} cannot be loaded as it was compiled. {error}") from error.__cause__
+        _log.warning("%s is placed and compiled anew. %s", label, error)
         for name, size in plan.request.dims.items():
-            if request.dims[name] != size:
+            if self.request.dims[name] != size:
                 raise InvalidArgumentError(
                     f"{label} has the dimension {name!r} fixed at {size}. "
-                    f"For {request.dims[name]}, compile the ONNX model again."
+                    f"For {self.request.dims[name]}, compile the ONNX model again."
                 )
-        return self.open_model(model_of(plan, label), _without_spent_hints(plan, request))
+        from armnn.compile.formats.model import model_of
 
-    def load(self, bound: BoundPlan) -> Opened:
-        """Load a plan. A backend that now finds its device absent is skipped like any other."""
-        while True:
-            try:
-                return Opened(bound.plan, LoadedNetwork(bound, self._settings))
-            except AbsentDeviceError as error:
-                if self.strict or error.backend_id in self._excluded:
-                    raise
-                self._excluded[error.backend_id] = str(error.__cause__)
-            from armnn.compile.formats.model import model_of
+        request, pool = _without_spent_hints(plan, self.request), self.planner.pool
+        is_about_arguments = isinstance(error, _OtherArgumentsError)
+        if not (has_named_backends or is_about_arguments) and pool.get_backend_ids():
+            listed = dict.fromkeys((*request.backends, *list_backends(None, pool)))
+            request = request._replace(backends=tuple(listed))
+        self.stored, self.model, self.request = None, model_of(plan, label), request
+        vars(self).pop("_request_key", None)
+        self._model_digest = None
 
-            request = _without_spent_hints(bound.plan, bound.plan.request)
-            bound = compile_model(model_of(bound.plan), self.list_backends(request))
+    def _read_cache(self) -> BoundPlan | None:
+        self._is_from_cache = False
+        if self._reads_cache and self.cache and self.model is not None and not self._slot:
+            key = self._request_key
+            self._slot = CacheSlot.find(self.cache, self.model, key) if key else None
+            if self._slot:
+                self.constraints = self.constraints._replace(needs_bytes=True)
+        while self._reads_cache and (slot := self._slot):
+            with self.planner.listing(self.request, self.constraints) as backends:
+                bound = slot.read(self.planner, backends)
+                if bound and not self._recall(lambda: slot.model_digest):
+                    self._is_from_cache = True
+                    return bound
+                backends.release()
+            self._reads_cache = bound is not None  # now with the layers that checks have moved
+        return None
 
-    def _find_slot(self, source: "ModelSource", backends: ListedBackends) -> "CacheSlot | None":
-        if not self.is_caching:
+    def _plan_anew(self) -> BoundPlan:
+        slot = self._slot
+        if self.graph is None:
+            from armnn.compile.formats.model import description_of, load_model
+            from armnn.compile.optimizer.folding import shaped_graph_of
+
+            assert self.model is not None
+            model = slot.load_model() if slot else load_model(self.model)
+            self.graph = shaped_graph_of(model, self.request.dims)
+            self.model, self.description = None, description_of(model)
+        graph = self.graph
+        if slot or self._model_digest is None:
+            self._recall(lambda: slot.model_digest if slot else digest_graph(graph))
+        bound = self.planner.plan(graph, self.request, self.constraints, self.description)
+        if slot and not bound.backends.interface_faults:  # those warn at each start until fixed
+            slot.write(bound.plan, self.constraints)
+        return bound
+
+    def _recall(self, get_model_digest: Callable[[], str | None]) -> bool:
+        """Read what earlier checks of the model found. Tell whether that adds constraints."""
+        policy = self.policy
+        # An explicit `verify=` checks in every session, unless the network is cached.
+        is_remembered = self.is_remembered and policy and (policy.runs is None or self._slot)
+        if not (policy and is_remembered and policy.checked_backends(self.request)):
+            return False
+        if (key := self._request_key) is None or (
+            model := get_model_digest()
+        ) == self._model_digest:
+            return False
+        explicit = policy.runs and self.cache and [policy.runs, str(self.cache.folder)]
+        self._model_digest = model
+        self.ledger = Ledger(model and digest_json([model, key.digest, explicit]))
+        if not self.ledger.moves:
+            return False
+        with self.planner.listing(self.request, self.constraints) as backends:
+            for move, target in list(self.ledger.moves.items()):
+                try:
+                    if backends.get_target(move.backend) != target:
+                        self.ledger.drop(move)
+                except BackendUnavailableError:  # the planner will say so
+                    pass
+            backends.release()
+        before, self.constraints = self.constraints, self.constraints.adding(self.ledger.moves)
+        return self.constraints != before
+
+    @cached_property
+    def _request_key(self) -> RequestKey | None:
+        try:
+            folder = self.cache.folder if self.cache else None
+            return RequestKey(self.request, self.planner.pool, folder)
+        except (InvalidArgumentError, OSError) as error:
+            if self.cache and not self.stored:
+                _log.warning("The network is not cached: %s.", str(error).rstrip("."))
             return None
-        from armnn.session.caching import CacheSlot
 
-        folder = None if isinstance(self._cache, bool) else self._cache
-        checked_runs = self.verification.runs if self.verification else 0
-        return CacheSlot.find(folder, source, backends, checked_runs)
+
+class _OtherArgumentsError(BackendUnavailableError):
+    """A stored plan is not the answer to the arguments that it is opened with."""
 
 
 def _without_spent_hints(plan: Plan, request: Request) -> Request:
     """Drop the hints on layers that the plan's model has lost, to folding or to `outputs`."""
+    if not plan.request.hints:
+        return request
     spent = plan.request.hints.keys() - {placed.layer for placed in plan.placement}
     return request._replace(hints={n: id for n, id in request.hints.items() if n not in spent})

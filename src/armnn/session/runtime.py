@@ -1,17 +1,17 @@
 """`Runtime`: the owner of loaded networks."""
 
-import threading
 from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Self
 
 from armnn.errors import InvalidArgumentError
+from armnn.plugins.locks import fork_safe_lock
 from armnn.plugins.registry import ProfilingService
 from armnn.plugins.signals import passing_signal_errors
-from armnn.runtime import LoadedNetwork
-from armnn.session.arguments import Arguments
-from armnn.session.network import OptimizedNetwork
-from armnn.session.opening import Opener
+from armnn.session.arguments import Arguments, as_list
+from armnn.session.loaded import LoadedNetwork, is_loaded
+from armnn.session.optimized import OptimizedNetwork, environment_of, open_optimized, plan_of
+from armnn.verification.policy import Policy
 
 
 class Runtime:
@@ -20,7 +20,7 @@ class Runtime:
     def __init__(self, *, profiling_service: ProfilingService | None = None) -> None:
         """Without a `profiling_service`, each network uses its registry's, if that has one."""
         self._profiling_service = profiling_service
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
         self._networks: list[LoadedNetwork] = []
 
     @passing_signal_errors()
@@ -31,24 +31,23 @@ class Runtime:
         profile: bool = False,
         fallback: bool = False,
         observers: Iterable[object] = (),
+        verify: bool | int | None = None,
     ) -> LoadedNetwork:
         """Acquire the backends' memory, make the workloads and move the weights. See `Session`."""
         if not isinstance(network, OptimizedNetwork):
             raise InvalidArgumentError(
                 f"load_network() takes what optimize() returns, not {type(network).__name__}"
             )
-        opener = Opener(
-            network._registry,
-            strict=network._strict,
-            profile=profile,
-            fallback=fallback,
-            observers=observers,
-            workers=network._workers or None,
-            service=self._profiling_service,
+        policy, observers = Policy.read(verify), as_list(observers)
+        arguments = Arguments.read(plan_of(network).request.backends)
+        opening = open_optimized(network, arguments, environment_of(network))
+        opening.policy = policy
+        service = self._profiling_service
+        loaded = LoadedNetwork(
+            opening, profile=profile, fallback=fallback, observers=observers, service=service
         )
-        loaded = network._open(opener, Arguments.read(network._plan.request.backends)).network
         with self._lock:
-            self._networks = [other for other in self._networks if other._program] + [loaded]
+            self._networks = [*filter(is_loaded, self._networks), loaded]
         return loaded
 
     def close(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator
 
-from armnn.backend.patterns import declared_patterns
+from armnn.backend.patterns import declaration_of, declared_patterns
 from armnn.backend.quantized import QuantizedGroup, quantized_group
 from armnn.ir.graph import Graph, Layer, TensorInfo
 from armnn.ir.graph.views import layer_of
@@ -33,7 +33,10 @@ def find_capabilities(
             yield _describe_group(group)
         for pattern in patterns:
             if (match := pattern.match(layer)) and take(match.layers):
-                yield Capability(pattern._name, _type_name(next(iter(match.inputs.values()), None)))
+                yield Capability(
+                    declaration_of(pattern).text,
+                    _type_name(next(iter(match.inputs.values()), None)),
+                )
     for layer in alone.values():
         index = RECIPES[layer.op].typed_input if layer.op in RECIPES and not layer.domain else 0
         yield Capability(layer.op, _type_name((*layer.inputs[index:], *layer.outputs)[0]))

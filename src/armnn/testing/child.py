@@ -1,29 +1,37 @@
 """The kit's child process, which loads the backend and then runs one case after another."""
 
 import logging
+import os
 import pickle
 import pkgutil
 import sys
 import traceback
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from onnx import defs
 
 from armnn.backend import Backend
-from armnn.backend.patterns import declared_patterns
+from armnn.backend.patterns import DeclaredPattern, declaration_of, declared_patterns
 from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentError, describe
 from armnn.plugins.loader import LoadRecord, LoadStatus, load_dynamic_backends
 from armnn.plugins.processes.service import Service
 from armnn.plugins.registry import BackendRegistry, backend_registry, operation_registry
-from armnn.runtime.selection import create_backend, start_alone
+from armnn.plugins.registry.backends import replace_factory
+from armnn.runtime import BackendPool
+from armnn.runtime.pool import create_backend
+from armnn.runtime.selection import started_alone
 from armnn.testing.examination import Examination
-from armnn.testing.generation.graphs import DeclaredPattern
 from armnn.testing.jobs import BackendUnderTest, Job
 from armnn.testing.mock import MockImportBackend
 from armnn.testing.outcomes import Outcome
-from armnn.workers.factory import move_into_reused_workers
+from armnn.workers import Worker
+from armnn.workers.pool import WorkerPool
+
+_until_exit = ExitStack()
 
 
 @dataclass(frozen=True)
@@ -66,8 +74,9 @@ def _load(tested: BackendUnderTest, registry: BackendRegistry) -> BackendSummary
             records = [r for r in load_dynamic_backends() if id in (r.backend_id, r.name)]
             _check_entry_point_gives_its_name(id, records)
         if tested.worker and (is_elsewhere or id in registry):
-            move_into_reused_workers(registry, id, tested.worker)
-        backend = start_alone(id, registry, {id: tested.options})
+            _move_into_reused_workers(registry, id, tested.worker)
+        with started_alone(id, BackendPool(registry), {id: tested.options}) as backend:
+            pass
         if create_backend(registry, id) is create_backend(registry, id):
             raise BackendUnavailableError(
                 "Its factory returns the same object each time. Each network needs its own."
@@ -77,13 +86,16 @@ def _load(tested: BackendUnderTest, registry: BackendRegistry) -> BackendSummary
     except ArmNNError as error:
         details = "".join(traceback.format_exception(error)) if error.__cause__ else ""
         return BackendSummary(records, unusable=str(error), details=details)
-    patterns = [
-        DeclaredPattern(
-            p._name, p._expression, p._constraints.dtypes, p._constraints.opsets, p._rtol
-        )
-        for p in declared_patterns(id)
-    ]
+    patterns = list(map(declaration_of, declared_patterns(id)))
     return BackendSummary(records, _operators_of(backend, patterns), patterns)
+
+
+def _move_into_reused_workers(registry: BackendRegistry, backend_id: str, worker: Worker) -> None:
+    """Thousands of networks cannot each wait for a new process, so they share one pool."""
+    pool = WorkerPool(registry.copy(), {backend_id: worker})
+    _until_exit.enter_context(pool.reusing())
+    replace_factory(registry, backend_id, partial(pool.create, backend_id))
+    os.environ.pop("ARMNN_WORKERS", None)
 
 
 def _operators_of(backend: Backend, patterns: Sequence[DeclaredPattern]) -> frozenset[str] | None:

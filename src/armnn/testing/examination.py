@@ -12,6 +12,7 @@ from armnn.plugins.registry import CPU_REF, BackendRegistry
 from armnn.reference.comparison.noise import UndefinedResultError
 from armnn.runtime import Fallback
 from armnn.session import OptimizedNetwork, Session, optimize
+from armnn.session.optimized import compile_faults_of, plan_of, take_bound_plan
 from armnn.testing.behaviour import (
     LaterRunError,
     Run,
@@ -24,10 +25,11 @@ from armnn.testing.behaviour import (
 from armnn.testing.capabilities import find_capabilities
 from armnn.testing.cases import Case
 from armnn.testing.expectations import Expectations, UnusableCaseError
+from armnn.testing.generation.graphs import RandomGraph
 from armnn.testing.jobs import BackendUnderTest, Job, Values
 from armnn.testing.node_cases import NodeCase
 from armnn.testing.outcomes import BrokenRuleError, KitRule, Outcome, Status
-from armnn.verification.steps import compare_steps
+from armnn.verification.comparing import compare_steps
 
 _AROUND_A_GROUP = ("DequantizeLinear", "QuantizeLinear")
 
@@ -83,12 +85,11 @@ class Examination:
             network = self._optimize()
         except UnsupportedLayerError as error:
             return Outcome(Status.DECLINED, text=str(error))
-        failures = {
-            op: reason for backend, op, reason in network._compile_failures if backend == id
-        }
+        faults, compile_failures = compile_faults_of(network)
+        failures = {op: reason for backend, op, reason in compile_failures if backend == id}
         operators = self._operators_on_backend(network)
         self._so_far = Outcome(Status.PASSED, operators, not_compiled=tuple(failures.items()))
-        if faults := network._interface_faults:
+        if faults:
             raise BrokenRuleError(KitRule.INTERFACE, faults[0].removeprefix(f"{id}: "))
         if not operators:
             status = Status.NOT_COMPILED if failures else Status.DECLINED
@@ -112,7 +113,7 @@ class Examination:
             return replace(self._so_far, status=Status.RUN_DECLINED, text=str(fallbacks[0].error))
         id = self._backend.id
         names = {layer.layer for layer in network.placement if layer.backend == id}
-        seen = frozenset(find_capabilities(id, network._plan.graph, names))
+        seen = frozenset(find_capabilities(id, plan_of(network).graph, names))
         return replace(self._so_far, capabilities=seen)
 
     def _exercise(self, network: OptimizedNetwork) -> None:
@@ -128,6 +129,8 @@ class Examination:
                 self._check_whether_wrong_alone([first, *later], error.run)
                 raise
         if not self._job.thorough:
+            if isinstance(self._job.source, RandomGraph):  # an engine's export may break a fusion
+                self._so_far = replace(self._so_far, saved_network=self._save(network))
             return
         second = later[0]
         if second is first:  # nobody knows the next outputs, but they must not depend on company
@@ -166,21 +169,23 @@ class Examination:
     def _blame_a_step(self, run: Run) -> None:
         """Narrow a failure down to one step, or to `CpuRef`, if that is possible."""
         network, judge = self._optimize(), run.judge
-        if len(list(network._plan.schedule.walk())) < 2:
+        if len(list(plan_of(network).schedule.walk())) < 2:
             return
-        comparison = compare_steps(network._unloaded.pop(), run.inputs, judge.least, judge.stated)
-        own = [finding for finding in comparison.off if finding.backend == self._backend.id]
+        bound = take_bound_plan(network)
+        assert bound
+        comparison = compare_steps(bound, run.inputs, judge.least, judge.stated)
+        own = [finding for finding in comparison.wrong if finding.backend == self._backend.id]
         if own:
             self._so_far = replace(self._so_far, operators=tuple(dict.fromkeys(own[0].operators)))
             raise BrokenRuleError(KitRule.RIGHT_RESULT, str(own[0])) from None
-        if isinstance(self._job.source, NodeCase) and len(network._plan.busy_backends) > 1:
+        if isinstance(self._job.source, NodeCase) and len(plan_of(network).busy_backends) > 1:
             with self._expectations.on_reference() as reference:
                 difference = run.find_difference(reference.run(run.inputs))
             if difference:
                 raise UnusableCaseError(f"on CpuRef alone, {difference}")
 
     def _save(self, network: OptimizedNetwork) -> Path | None:
-        if not any(step.kind == "compiled" for _, step in network._plan.schedule.walk()):
+        if not any(step.kind == "compiled" for _, step in plan_of(network).schedule.walk()):
             return None
         path = self._backend.scratch_folder / f"{uuid.uuid4().hex}.armnn"
         with raising_breaks(KitRule.SAVED_NETWORK, "when it was saved"):
@@ -220,6 +225,7 @@ class Examination:
             strict=True,
             profile=profile,
             observers=[self._observer],
+            verify=False,
         )
 
     def _open_again(self) -> Session:

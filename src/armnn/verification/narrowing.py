@@ -1,8 +1,8 @@
-"""Narrows a compiled part down to the fewest layers that are off.
+"""Narrows a compiled part down to the fewest layers that are wrong.
 
 A fusion's fault vanishes when its layers are compiled apart, or when a value between them becomes
 an output. So stretches of layers are compiled as they stand, with only the outputs that the rest
-of the model reads: first ever longer ones, until one is off, and then ever less of that one.
+of the model reads: first ever longer ones, until one is wrong, and then ever less of that one.
 """
 
 from bisect import bisect_left
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from armnn.ir.graph import Graph, Node
 from armnn.reference.comparison.tolerance import QUANTIZING
-from armnn.verification.judging import Judgement, Referee, is_random, names_made_by
+from armnn.verification.referee import Judgement, Referee, is_random, names_made_by
 from armnn.verification.running import Values, cut_out
 
 _MOST_TO_PRUNE = 64  # layers, which are left out one at a time
@@ -20,7 +20,7 @@ _MOST_CULPRITS = 32  # in one stretch: after so many, the rest of it is blamed a
 
 
 class Culprit(NamedTuple):
-    """Layers that are off together, and right without any one of them."""
+    """Layers that are wrong together, and right without any one of them."""
 
     nodes: Sequence[Node]
     fault: str
@@ -72,7 +72,7 @@ class Narrower:
         """Yield the culprits in running order."""
         layers = self._layers if layers is None else layers
         for _ in range(_MOST_CULPRITS):
-            if (end := self._first_end_off(layers)) is None:
+            if (end := self._first_wrong_end(layers)) is None:
                 return
             yield self._shrink(layers[:end])
             layers = layers[end:]
@@ -102,17 +102,17 @@ class Narrower:
         if left:
             yield self._in_order(left)
 
-    def _first_end_off(self, layers: Sequence[Node]) -> int | None:
+    def _first_wrong_end(self, layers: Sequence[Node]) -> int | None:
         right, end = 0, min(8, len(layers))
-        while end > right and not self._is_off(layers[:end]):
+        while end > right and not self._is_wrong(layers[:end]):
             right, end = end, min(4 * end, len(layers))
         if end == right:
             return None
-        return bisect_left(range(end), True, right + 1, key=lambda n: self._is_off(layers[:n]))
+        return bisect_left(range(end), True, right + 1, key=lambda n: self._is_wrong(layers[:n]))
 
     def _shrink(self, layers: Sequence[Node]) -> Culprit:
         kept = 1
-        while kept < len(layers) and not self._is_off(layers[-kept:]):
+        while kept < len(layers) and not self._is_wrong(layers[-kept:]):
             kept *= 2
         nodes = self._with_feeders(layers[-kept:])
         is_minimal = len(nodes) <= _MOST_TO_PRUNE
@@ -125,12 +125,12 @@ class Narrower:
             fewer = [other for other in nodes if other is not node]
             if fewer and self._judge(fewer).fault:
                 nodes = fewer
-        # Parting a fusion mends it. Where one layer magnifies another's error, that one must go.
+        # Splitting a fusion fixes it. Where one layer magnifies another's error, that one must go.
         movable = reversed(main_nodes(nodes)) if is_minimal and len(nodes) > 1 else ()
         cure = next((node for node in movable if not self._judge(nodes, node).fault), None)
         return Culprit(nodes, str(self._judge(nodes).fault), cure)
 
-    def _is_off(self, layers: Sequence[Node]) -> bool:
+    def _is_wrong(self, layers: Sequence[Node]) -> bool:
         return self._judge(self._with_feeders(layers)).fault is not None
 
     def _judge(self, nodes: Sequence[Node], moved: Node | None = None) -> Judgement:

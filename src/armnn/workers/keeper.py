@@ -55,14 +55,12 @@ class Keeper:
         backend_id: str,
         worker: Worker,
         spares: list[WorkerProcess],
-        return_to: list[WorkerProcess] | None,
     ) -> None:
-        """Processes are taken from `spares` first. With `return_to`, the last one is left there."""
+        """Processes are taken from `spares` first, and the last one is left there."""
         self.backend_id = backend_id
         self.step_seconds = worker.timeout
         self._worker = worker
         self._spares = spares
-        self._return_to = return_to
         self._setup_calls: list[_SetupCall] = []
         self._deaths: Counter[Hashable] = Counter()
         self._given_up: str | None = None
@@ -72,8 +70,8 @@ class Keeper:
         _keepers.add(self)
 
     def __del__(self) -> None:
-        if self._return_to is not None and self._process:  # its network was never loaded
-            self._return_to.append(self._process)
+        if self._process:  # its network was never loaded
+            self._spares.append(self._process)
 
     def _reset(self) -> None:
         self._lock = threading.RLock()
@@ -81,6 +79,10 @@ class Keeper:
         self._restart: _Restart | None = None
         self.priority_steps: set[object] = set()
         """A token for each step that others must wait for. `Runs` manages them."""
+
+    @property
+    def has_living_worker(self) -> bool:
+        return (process := self._process) is not None and process.is_alive
 
     def call(
         self,
@@ -143,7 +145,7 @@ class Keeper:
                 self._timer = process.kill_if_still_busy(CLOSING_SECONDS, "the network was closed")
 
     def stop(self) -> None:
-        """Have the worker unload its network and exit. Errors of the backend are raised."""
+        """Have the worker unload its network. Errors of the backend are raised."""
         with self._lock:
             self.is_closing = True
             process, restart, self._process, self._setup_calls = (
@@ -168,10 +170,7 @@ class Keeper:
             try:
                 process.call("unload", (), bool, CLOSING_SECONDS)
             finally:
-                if self._return_to is not None:
-                    self._return_to.append(process)
-                elif process.is_alive:
-                    process.exit(CLOSING_SECONDS)
+                self._spares.append(process)
         except WorkerDiedError as death:
             _log.warning("Backend %r did not end well: %s", self.backend_id, death)
 

@@ -25,20 +25,28 @@ class Recipe(NamedTuple):
 class Description(NamedTuple):
     """What the host has to know of a backend before the backend has its options."""
 
-    is_compiler: bool  # whether each of its parts is one block of bytes
-    has_contexts: bool
+    is_compiler: bool
     default_options: dict[str, Any]
     traits: dict[str, Any]
 
     @classmethod
     def read(cls, reply: Any) -> "Description":
-        is_compiler, has_contexts, options, traits = reply
+        is_compiler, options, traits = reply
         options, traits = (
             expect(dict, decode_value(each, _no_array)) for each in (options, traits)
         )
         if not all(type(key) is str for key in options) or traits.keys() - Traits._fields:
             raise ValueError("unknown keys")
-        return cls(expect(bool, is_compiler), expect(bool, has_contexts), options, traits)
+        return cls(expect(bool, is_compiler), options, traits)
+
+
+class PartRequest(NamedTuple):
+    """How to run a part. It follows "run" in the head of a request."""
+
+    number: int
+    kept: Sequence[int] = ()  # the positions of the outputs that stay in the worker
+    is_profiled: bool = False
+    is_observed: bool = False
 
 
 def pick(items: Sequence[_T], positions: object) -> list[_T]:

@@ -1,91 +1,102 @@
-"""The workloads of a backend in a worker: each is one round trip."""
+"""The workloads of a backend in a worker. Each call is one round trip."""
 
 import threading
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from armnn.backend import Cancellation
-from armnn.ir.graph import TensorInfo
-from armnn.ir.plan import Step, name_layers
 from armnn.plugins.processes.replies import expect
-from armnn.runtime.profiling import ProfileEvent, Stopwatch
-from armnn.runtime.remote import RemoteWorkload
-from armnn.runtime.watching import Watcher
-from armnn.workers.messages import pick
+from armnn.runtime.profiling import ProfileEvent, add_events
+from armnn.runtime.run import CompositeWorkload, Run
+from armnn.workers.messages import PartRequest
 from armnn.workers.runs import Runs
-from armnn.workers.store import Store
+from armnn.workers.tensors import WorkerTensors
 
 
-class Part(RemoteWorkload):
-    """Some layers that a worker runs at one request."""
+class Connection(NamedTuple):
+    """What the parts of one backend share."""
 
-    def __init__(
-        self, runs: Runs, number: int, store: Store, source: object, has_steps: bool = False
-    ) -> None:
-        """The worker finds `source` in the store. With `has_steps`, it is made of several."""
-        self._runs = runs
-        self._head = ("run", number)
-        self._store = store
-        self._source = source
-        self._has_steps = has_steps
-        self._steps: list[Step] = []
-        self._stopwatch: Stopwatch | None = None
-        self._watcher: Watcher | None = None
+    runs: Runs
+    tensors: WorkerTensors
 
-    def load(self, step: Step, stopwatch: Stopwatch | None, watcher: Watcher | None) -> bool:
-        self._backend_id, self._output_count = step.backend, len(step.outputs)
-        call = partial(self._runs.keeper.call, seconds=None, is_setup=True)
-        source = self._store.memory, self._source
-        if not self._has_steps:
-            call("load_compiled", self._head, *source, step.inputs, step.outputs, read=bool)
-            return False
-        self._stopwatch, self._watcher = stopwatch, watcher
-        self._steps = call(
-            "load_layers",
-            self._head,
-            *source,
-            stopwatch is not None,
-            watcher is not None,
-            read=partial(_read_steps, step) if watcher else lambda reply: [],
-        )
-        return True
 
-    def __call__(self, cancellation: Cancellation | None, /, *inputs: Any) -> Any:
-        outputs, shown = self._runs.ask(self._head, inputs, cancellation, self._read)
-        for step, read, written in shown:
-            assert self._watcher is not None
-            self._watcher.show_values(step, read, written)
-        return outputs[0] if self._output_count == 1 and type(outputs[0]) is not list else outputs
+class _ShownStep(NamedTuple):
+    backend: str
+    layers: tuple[str, ...]
 
-    def _read(self, values: Sequence[Any], notes: Any) -> tuple[tuple[Any, ...], Sequence[Any]]:
-        """Return the outputs, and each step that is to be shown, with its values."""
-        if len(values) != self._output_count + (self._watcher is not None):
+
+class CompiledWorkload:
+    """Runs a part that the worker has loaded from bytes."""
+
+    def __init__(self, connection: Connection, number: int, output_count: int) -> None:
+        self._runs, self._tensors = connection
+        self._usual_head = ("run", *PartRequest(number))
+        self._number = number
+        self._output_count = output_count
+
+    def __call__(
+        self, *inputs: Any, cancellation: Cancellation | None, device_outputs: frozenset[int]
+    ) -> Any:
+        return self.ask(inputs, cancellation, device_outputs)[0]
+
+    def ask(
+        self,
+        inputs: Sequence[Any],
+        cancellation: Cancellation | None,
+        device_outputs: frozenset[int],
+        is_profiled: bool = False,
+        is_observed: bool = False,
+    ) -> tuple[Any, Sequence[ProfileEvent], Sequence[Any]]:
+        """Return the outputs, and the events and the steps to show that were asked for."""
+        head = self._usual_head
+        if device_outputs or is_profiled or is_observed:
+            kept = tuple(sorted(device_outputs))
+            head = ("run", *PartRequest(self._number, kept, is_profiled, is_observed))
+        read = partial(self._read, device_outputs, is_profiled, is_observed)
+        return self._runs.ask(head, self._tensors.to_request(inputs), cancellation, read)
+
+    def _read(
+        self,
+        device_outputs: frozenset[int],
+        is_profiled: bool,
+        is_observed: bool,
+        values: list[Any],
+        notes: Any,
+    ) -> tuple[Any, Sequence[ProfileEvent], Sequence[Any]]:
+        backend_id = self._runs.keeper.backend_id
+        events = [_read_event(backend_id, *event) for event in notes] if is_profiled else ()
+        shown = [_read_step(backend_id, *step) for step in values.pop()] if is_observed else ()
+        if len(values) != self._output_count:
             raise ValueError("a wrong number of outputs")
-        if self._stopwatch:
-            events = [_read_event(self._backend_id, *event) for event in notes["events"]]
-            self._stopwatch.profile._events.extend(events)
-        if self._watcher is None:
-            return tuple(values), ()
-        return tuple(values[:-1]), [
-            (pick(self._steps, [number])[0], expect(dict, read), expect(dict, written))
-            for number, read, written in values[-1]
-        ]
+        for position in device_outputs:
+            values[position] = self._tensors.from_answer(values[position])
+        return tuple(values), events, shown
 
 
-def _read_steps(whole: Step, reply: Any) -> list[Step]:
-    tensors = {t.name: t for node in whole.origins for t in (*node.reads, *node.outputs) if t}
+class LayersWorkload(CompositeWorkload):
+    """Runs several steps in the worker, so that the tensors between them stay there."""
 
-    def named(names: Any) -> list[TensorInfo | None]:
-        return [None if n is None else tensors.get(n, TensorInfo(expect(str, n))) for n in names]
+    def __init__(self, connection: Connection, number: int, output_count: int) -> None:
+        self._part = CompiledWorkload(connection, number, output_count)
 
-    steps = []
-    for kind, positions, inputs, outputs in reply:
-        origins = pick(whole.origins, positions)
-        inner = replace(whole, kind=kind, origins=origins, label=name_layers(origins))
-        steps.append(replace(inner, inputs=named(inputs), outputs=named(outputs)))
-    return steps
+    def __call__(
+        self, run: Run, /, *inputs: Any, device_outputs: frozenset[int] = frozenset()
+    ) -> Any:
+        outputs, events, shown = self._part.ask(
+            inputs, run.cancellation, device_outputs, bool(run.profile), bool(run.show_step)
+        )
+        if run.profile:
+            add_events(run.profile, events)
+        if run.show_step:
+            for step, read, written in shown:
+                run.show_step(step, read, written)
+        return outputs
+
+
+def _read_step(backend_id: str, layers: Any, read: Any, written: Any) -> tuple[Any, ...]:
+    step = _ShownStep(backend_id, tuple([expect(str, name) for name in layers]))
+    return step, expect(dict, read), expect(dict, written)
 
 
 def _read_event(

@@ -39,9 +39,7 @@ class Runs:
     def begin(self) -> None:
         self._thread.channels.append(None)
 
-    def end(
-        self, error: BaseException | None, read: Callable[[Sequence[Any], Any], object]
-    ) -> None:
+    def end(self, error: BaseException | None) -> None:
         """Send the request `("end", error text)`, if the run has had a step in the worker."""
         if (held := self._thread.channels.pop()) is None:
             return
@@ -49,7 +47,7 @@ class Runs:
         try:
             if process.is_alive and not channel.is_abandoned:
                 head = ("end", error and describe(error))
-                process.ask(channel, head, (), keeper.step_seconds, None, read)
+                process.ask(channel, head, (), keeper.step_seconds, None, lambda *_: None)
                 keeper.count_success("end")
         except WorkerDiedError as death:  # the run has its results, and the next one a new worker
             if not death.is_bystander:
@@ -100,6 +98,17 @@ class Runs:
         finally:
             if token:
                 keeper.priority_steps.discard(token)
+
+    def ask_between_steps(
+        self, head: Head, values: Sequence[Any], read: Callable[[Sequence[Any], Any], _T]
+    ) -> _T:
+        """Send a request that belongs to no run."""
+        self.begin()
+        try:
+            return self.ask(head, values, None, read)
+        finally:
+            if held := self._thread.channels.pop():
+                held[0].return_channel(held[1])
 
     def _get_channel_of_run(self, process: WorkerProcess) -> HostStepChannel:
         channels = self._thread.channels

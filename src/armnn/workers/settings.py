@@ -7,7 +7,7 @@ from numbers import Real
 from typing import TypeAlias
 
 from armnn.errors import InvalidArgumentError
-from armnn.plugins.registry import BackendRegistry, environment_list, split_names
+from armnn.plugins.registry import environment_list, split_names
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,7 +34,10 @@ class Worker:
 WorkersArgument: TypeAlias = str | Iterable[str] | Mapping[str, Worker] | None
 
 
-def _read_workers(workers: WorkersArgument) -> dict[str, Worker]:
+def read_workers(workers: WorkersArgument) -> dict[str, Worker]:
+    """Return the workers by backend id. For `None` they are those of `ARMNN_WORKERS`."""
+    if workers is None:
+        workers = environment_list("ARMNN_WORKERS")
     if isinstance(workers, str):
         workers = split_names(workers)
     if isinstance(workers, Iterable):
@@ -47,16 +50,3 @@ def _read_workers(workers: WorkersArgument) -> dict[str, Worker]:
     raise InvalidArgumentError(
         f"workers is a list of backend ids, or a dict from ids to armnn.Worker, not {workers!r}"
     )
-
-
-def with_workers(registry: BackendRegistry, workers: WorkersArgument) -> BackendRegistry:
-    """Return a registry whose factories start these workers, or those of `ARMNN_WORKERS`."""
-    if workers is None:
-        named = environment_list("ARMNN_WORKERS")
-        workers = [id for id in named if id not in registry._workers]
-    workers = _read_workers(workers)
-    if all(registry._workers.get(id) == worker for id, worker in workers.items()):
-        return registry
-    from armnn.workers.factory import replace_factories
-
-    return replace_factories(registry, workers)

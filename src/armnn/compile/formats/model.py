@@ -103,6 +103,10 @@ def model_of(plan: Plan, label: str = "The model") -> Model:
     return model
 
 
+def description_of(model: Model) -> ModelDescription:
+    return model._description
+
+
 def digest_model(model: Model) -> str:
     """Return a digest of the model's content, which does not depend on where it was read from."""
     weights = {name: digest_array(weight) for name, weight in model._weights.items()}

@@ -11,6 +11,7 @@ from armnn.compile.formats.values import read_value, symbols_of
 from armnn.compile.formats.walk import all_graphs
 from armnn.errors import ModelError
 from armnn.ir.graph import Array, Graph, Node, TensorInfo
+from armnn.ir.graph.tensor import onnx_type_of
 from armnn.ir.protobuf.export import value_info
 from armnn.ir.protobuf.weights import LARGE_ELEMENTS
 
@@ -33,7 +34,7 @@ class Refiner:
         if node.bodies or any(isinstance(v, np.ndarray) for v in node.attributes.values()):
             return self._ask_onnx(node, small)
         inputs = [
-            t and (t.dtype, t.shape, t._onnx_type, t.name in small and small[t.name].tobytes())
+            t and (t.dtype, t.shape, onnx_type_of(t), t.name in small and small[t.name].tobytes())
             for t in node.inputs
         ]
         outputs = [tensor is None for tensor in node.outputs]

@@ -7,6 +7,7 @@ from onnx import helper
 
 from armnn.errors import ModelError
 from armnn.ir.graph import TensorInfo
+from armnn.ir.graph.tensor import container_info
 
 # What exporters write for "any size". Unlike real names, these do not promise equal sizes.
 _NAMELESS = frozenset({"", "?", "-1", "None"})
@@ -18,15 +19,12 @@ def read_value(value: onnx.ValueInfoProto, symbols: Container[str] | None = None
     if kind is None:
         return TensorInfo(value.name)
     if kind != "tensor_type":
-        return TensorInfo(
-            value.name,
-            kind=kind.removesuffix("_type"),
-            _onnx_type=value.type.SerializeToString(),
-            _elements=tuple(
-                read_value(onnx.ValueInfoProto(name=value.name, type=element))
-                for element in _element_types(value.type, kind)
-            ),
+        elements = (
+            read_value(onnx.ValueInfoProto(name=value.name, type=element))
+            for element in _element_types(value.type, kind)
         )
+        encoded = value.type.SerializeToString()
+        return container_info(value.name, kind.removesuffix("_type"), encoded, elements)
     tensor = value.type.tensor_type
     try:
         dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if tensor.elem_type else None

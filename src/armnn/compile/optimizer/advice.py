@@ -1,9 +1,10 @@
 """The warnings about a placement that works, but may disappoint."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
+from armnn.compile.optimizer.placement import Partition
 from armnn.ir.graph import Node
 from armnn.ir.plan import Placement, Schedule
 
@@ -11,9 +12,26 @@ from armnn.ir.plan import Placement, Schedule
 _MANY_RETURNS = 32
 
 
-def doubt_warnings(doubts: Iterable[tuple[Node, str, str]]) -> Iterator[str]:
+def temporary_error_warnings(errors: Mapping[str, str]) -> Iterator[str]:
+    for backend_id, reason in errors.items():
+        yield (
+            f"Backend {backend_id!r} failed to compile some layers, for a reason that may be "
+            f"temporary: {reason}. The resulting placement is not cached."
+        )
+
+
+def _list_doubts(partition: Partition) -> Iterator[tuple[Node, str, str]]:
+    for node in partition.graph.nodes:
+        assignment = partition.assignments[node]
+        if assignment.doubt is not None:
+            yield node, assignment.backend, assignment.doubt
+        for body in (assignment.bodies or {}).values():
+            yield from _list_doubts(body)
+
+
+def doubt_warnings(partition: Partition) -> Iterator[str]:
     by_backend: dict[str, list[tuple[Node, str]]] = {}
-    for node, backend_id, reason in doubts:
+    for node, backend_id, reason in _list_doubts(partition):
         by_backend.setdefault(backend_id, []).append((node, reason))
     for backend_id, ((node, reason), *others) in by_backend.items():
         more = f" and {len(others):,} more" if others else ""
@@ -24,7 +42,7 @@ def doubt_warnings(doubts: Iterable[tuple[Node, str, str]]) -> Iterator[str]:
         )
 
 
-def crossing_warnings(schedule: Schedule, placement: Sequence[Placement]) -> Iterator[str]:
+def transfer_warnings(schedule: Schedule, placement: Sequence[Placement]) -> Iterator[str]:
     """Warn of a split that goes back and forth, with what cuts the first backend's share up."""
     stretches = Counter(id for id, _ in groupby(step.backend for _, step in schedule.walk()))
     if max(stretches.values(), default=0) <= _MANY_RETURNS:

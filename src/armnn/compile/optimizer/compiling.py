@@ -22,7 +22,7 @@ COMPILE_FAILURE = "it failed to compile: "
 """How the reason begins, for a layer that was claimed and then blamed."""
 
 # After so many failures and no success, it may be the compiler that is broken, and not a layer.
-_FAILURES_BEFORE_DOUBT = 32
+_FAILURES_BEFORE_SAMPLING = 32
 _LONGEST_REASON = 2000  # characters
 
 # The search never looks inside a group. The units are in running order.
@@ -30,20 +30,20 @@ _Unit: TypeAlias = Node | Group
 _Units: TypeAlias = tuple[_Unit, ...]
 
 
-class _HopelessError(Exception):
+class _BrokenCompilerError(Exception):
     """Nothing will compile, for the reason in its text."""
 
 
 class PartCompiler:
-    """Compiles one subgraph as few parts as it can. No set of layers is tried twice."""
+    """Compiles one subgraph into as few parts as possible. No set of layers is tried twice."""
 
     def __init__(
-        self, backend: CompilerBackend, subgraph: SubgraphView, draft: Draft, wants_bytes: bool
+        self, backend: CompilerBackend, subgraph: SubgraphView, draft: Draft, needs_bytes: bool
     ) -> None:
         self._backend = backend
         self._subgraph = subgraph
         self._draft = draft
-        self._wants_bytes = wants_bytes
+        self._needs_bytes = needs_bytes
         self._units = tuple(indivisible_units(nodes_in(subgraph), draft.replaced, draft.groups))
         self._parts: dict[_Units, tuple[Step, LiveStep]] = {}
         self._errors: dict[_Units, tuple[str, list[_Unit]]] = {}  # the reason, and those named
@@ -70,7 +70,7 @@ class PartCompiler:
                 else:  # layers that fail only together, as in a faulty fusion, compile apart
                     waiting += _halves(units)
                     self.warning = self.warning or self._describe_split(units)
-        except _HopelessError as error:
+        except _BrokenCompilerError as error:
             return Compiled({}, [(layer, str(error)) for layer in self._subgraph])
         return compiled
 
@@ -90,15 +90,15 @@ class PartCompiler:
             return
         for half in _halves(units):
             if not self._compiles(half):
-                self._check_hope()
+                self._give_up_on_a_broken_compiler()
                 yield from self._blame(half)
 
-    def _check_hope(self) -> None:
-        if not self._has_succeeded and len(self._errors) >= _FAILURES_BEFORE_DOUBT:
+    def _give_up_on_a_broken_compiler(self) -> None:
+        if not self._has_succeeded and len(self._errors) >= _FAILURES_BEFORE_SAMPLING:
             # The last of each operator, since the search has met the first ones.
             samples = {tuple((n.domain, n.op) for n in members_of(u)): u for u in self._units}
             if not any(self._compiles((unit,)) for unit in samples.values()):
-                raise _HopelessError(self._errors[self._units][0])
+                raise _BrokenCompilerError(self._errors[self._units][0])
 
     def _compiles(self, units: _Units) -> bool:
         if units not in self._parts and units not in self._errors:
@@ -113,7 +113,7 @@ class PartCompiler:
                 if may_be_temporary(error):
                     self.temporary_error = reason.removeprefix(COMPILE_FAILURE)
                 if isinstance(error, BackendUnavailableError):
-                    raise _HopelessError(reason) from error
+                    raise _BrokenCompilerError(reason) from error
                 layers = error.layers if isinstance(error, UnsupportedLayerError) else ()
                 named = {node_of(layer) for layer in layers if layer in part}
                 blamed = [unit for unit in units if not named.isdisjoint(members_of(unit))]
@@ -122,7 +122,7 @@ class PartCompiler:
 
     def _compile(self, part: SubgraphView) -> tuple[Step, LiveStep]:
         backend, data = self._backend, None
-        workload = None if self._wants_bytes else backend.compile_and_load(part)
+        workload = None if self._needs_bytes else backend.compile_and_load(part)
         if workload is None:
             data = as_bytes(backend.compile(part))
         return make_step(backend.id, "compiled", part, self._draft, data), LiveStep(part, workload)

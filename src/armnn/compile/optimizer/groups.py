@@ -11,10 +11,11 @@ from armnn.ir.plan import Step
 class Group:
     """Some nodes in running order, seen from outside."""
 
-    __slots__ = ("nodes", "outputs", "reads")
+    __slots__ = ("has_kernel", "nodes", "outputs", "reads")
 
-    def __init__(self, nodes: Sequence[Node]) -> None:
+    def __init__(self, nodes: Sequence[Node], has_kernel: bool = False) -> None:
         self.nodes = nodes
+        self.has_kernel = has_kernel  # a pattern's kernel runs the group, so nothing is compiled
         self.outputs: list[TensorInfo] = [t for node in nodes for t in node.outputs if t]
         made = {tensor.name for tensor in self.outputs}
         self.reads = [t for node in nodes for t in node.reads if t.name not in made]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 from armnn.backend import Support
+from armnn.backend.workloads import with_alternatives
 from armnn.compile.optimizer.groups import nodes_of
 from armnn.compile.optimizer.sharing import find_copyable
 from armnn.ir.graph import Graph, Node
@@ -56,12 +57,11 @@ def choose_claims(
     for node, answer in answers.items():
         queue(node, answer)
     while waiting:
-        *_, claim = heapq.heappop(waiting)
+        claim = heapq.heappop(waiting)[-1]
         copyable = find_copyable(graph, claim.members)
         if reason := next(obstacles(claim, copyable), None):
             reasons.setdefault(claim.asked, reason)
-            otherwise = claim.answer._otherwise
-            queue(claim.asked, Support.no(reason) if otherwise is None else otherwise)
+            queue(claim.asked, [*with_alternatives(claim.answer), Support.no(reason)][1])
         else:
             choice.granted.append(claim)
             choice.taken.update(set(claim.members) - copyable)
@@ -71,5 +71,5 @@ def choose_claims(
 
 def answer_alone(answer: Support, reason: str | None) -> Support:
     """Return what a backend says of a layer without its groups. `reason` is why it has none."""
-    alone = next((a for a in answer._with_alternatives() if not a.together), None)
+    alone = next((a for a in with_alternatives(answer) if not a.together), None)
     return Support.no(str(reason)) if alone is None or (reason and not alone) else alone

@@ -1,29 +1,34 @@
 """Makes a plan of a graph, or makes one backend's steps of a plan again."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import TypeAlias
 
-from armnn.compile.optimizer.advice import crossing_warnings, doubt_warnings
+from armnn.compile.optimizer.advice import (
+    doubt_warnings,
+    temporary_error_warnings,
+    transfer_warnings,
+)
+from armnn.compile.optimizer.building import build
 from armnn.compile.optimizer.claims import Claims, FoldingRequestedError
 from armnn.compile.optimizer.folding import fold_constants
 from armnn.compile.optimizer.groups import groups_of_steps, nodes_of
-from armnn.compile.optimizer.placement import Placer
-from armnn.compile.optimizer.rounds import StepMaker, schedule
+from armnn.compile.optimizer.placement import Partition, place
+from armnn.compile.optimizer.steps import StepCompiler, schedule
 from armnn.errors import InvalidArgumentError, UnsupportedLayerError
-from armnn.ir.graph import Graph, ModelDescription, TensorInfo
+from armnn.ir.graph import Graph, ModelDescription, Node, TensorInfo
 from armnn.ir.graph.structure import with_inner_nodes
-from armnn.ir.plan import Plan, Schedule, Step
+from armnn.ir.plan import Placement, Plan, Schedule, Step
 from armnn.plugins.registry import did_you_mean
 from armnn.runtime import BoundPlan, ListedBackends
 
+_Within: TypeAlias = tuple[tuple[str, str], ...]
+
 
 def make_plan(
-    graph: Graph,
-    backends: ListedBackends,
-    description: ModelDescription | None = None,
-    *,
-    wants_bytes: bool = False,
+    graph: Graph, backends: ListedBackends, description: ModelDescription | None = None
 ) -> BoundPlan:
-    """Place and compile a graph. With `wants_bytes`, every compiled part can be saved."""
+    """Place and compile a graph."""
     request = backends.request
     if description is None:
         description = ModelDescription(_by_name(graph.inputs), _by_name(graph.outputs), {}, {})
@@ -35,16 +40,18 @@ def make_plan(
         description = description._replace(outputs=outputs)
 
     folding_limit = 0
-    while True:  # a backend's wish is known only once it has been started, which may be never
-        maker = StepMaker(backends, wants_bytes)
-        placer = Placer(graph, Claims(backends, folding_limit), maker)
+    while True:  # a backend's folding limit is known only once a layer has reached that backend
+        claims, compiler = Claims(backends, folding_limit), StepCompiler(backends)
         try:
-            steps = placer.run()
+            partition, steps = build(place(graph, graph.nodes, claims), claims, compiler)
             break
         except FoldingRequestedError as requested:
             (folding_limit,) = requested.args
         graph = fold_constants(graph, folding_limit)
-    placement = tuple(placer.placement())
+    if partition.unplaced:
+        raise _explain_unplaced(partition)
+
+    placement = tuple(_list_placements(partition, claims))
     plan = Plan(
         description=description,
         request=request,
@@ -53,45 +60,47 @@ def make_plan(
         targets={id: backends.get_target(id) for id in request.backends if id in backends.asked},
         skipped=tuple(backends.skipped),
         warnings=(
-            *(
-                f"Backend {id!r} failed to compile some layers, for a reason that may be "
-                f"temporary: {reason}. The resulting placement is not cached."
-                for id, reason in maker.temporary_errors.items()
-            ),
-            *maker.warnings,
-            *doubt_warnings(placer.kept_doubts()),
-            *crossing_warnings(steps, placement),
+            *temporary_error_warnings(compiler.temporary_errors),
+            *compiler.warnings,
+            *doubt_warnings(partition),
+            *transfer_warnings(steps, placement),
         ),
-        is_provisional=bool(maker.temporary_errors),
+        exclusions=backends.constraints.on_layers,
+        is_provisional=bool(compiler.temporary_errors),
     )
-    return BoundPlan(plan, backends, maker.live_steps)
+    return BoundPlan(plan, backends, compiler.live_steps)
 
 
-def recompile(bound: BoundPlan, backend_id: str, *, wants_bytes: bool = False) -> BoundPlan:
+def recompile(bound: BoundPlan, backend_id: str) -> BoundPlan:
     """Have a usable backend compile its layers again. If it gives one back, that is an error."""
-    maker = StepMaker(bound.backends, wants_bytes)
+    compiler = StepCompiler(bound.backends)
+    plan = bound.plan._replace(schedule=_recompile(bound.plan.schedule, backend_id, compiler))
+    return BoundPlan(plan, bound.backends, {**bound.live_steps, **compiler.live_steps})
 
-    def again(old: Schedule) -> Schedule:
-        graph, others = old.graph, []
-        own: list[Step] = []
-        for step in old.steps:
-            if step.bodies is not None:
-                others.append(replace(step, bodies={n: again(b) for n, b in step.bodies.items()}))
-            elif step.backend == backend_id and step.kind != "pattern":
-                own.append(step)
-            else:
-                others.append(step)
-        steps: list[Step] = []
-        if own:
-            nodes = nodes_of({node for step in own for node in step.origins}, graph)
-            groups = groups_of_steps(graph, own, others)
-            steps, refused = maker.compile_round(backend_id, graph, nodes, others, groups)
-            for node, reason in refused.items():
-                raise UnsupportedLayerError(f"Backend {backend_id!r} gives {node} back: {reason}")
-        return schedule(graph, [*others, *steps])
 
-    plan = bound.plan._replace(schedule=again(bound.plan.schedule))
-    return BoundPlan(plan, bound.backends, {**bound.live_steps, **maker.live_steps})
+def _recompile(old: Schedule, backend_id: str, compiler: StepCompiler) -> Schedule:
+    graph, others = old.graph, []
+    own: list[Step] = []
+    for step in old.steps:
+        if step.bodies is not None:
+            others.append(
+                replace(
+                    step,
+                    bodies={n: _recompile(b, backend_id, compiler) for n, b in step.bodies.items()},
+                )
+            )
+        elif step.backend == backend_id and step.kind != "pattern":
+            own.append(step)
+        else:
+            others.append(step)
+    steps: list[Step] = []
+    if own:
+        nodes = nodes_of({node for step in own for node in step.origins}, graph)
+        groups = groups_of_steps(graph, own, others)
+        steps, refused = compiler.compile(backend_id, graph, nodes, others, groups)
+        for node, reason in refused.items():
+            raise UnsupportedLayerError(f"Backend {backend_id!r} gives {node} back: {reason}")
+    return schedule(graph, [*others, *steps])
 
 
 def cut_to(graph: Graph, names: tuple[str, ...]) -> Graph:
@@ -114,6 +123,40 @@ def cut_to(graph: Graph, names: tuple[str, ...]) -> Graph:
         outputs=outputs,
         constants=graph.constants_among(read.values()),
     )
+
+
+def _explain_unplaced(partition: Partition) -> UnsupportedLayerError:
+    node, others = partition.first_unplaced, len(partition.unplaced) - 1
+    more = f" The same holds for {others:,} more of the layers." if others else ""
+    return UnsupportedLayerError(
+        f"No listed backend runs {node}. {partition.unplaced[node]}.{more}"
+    )
+
+
+def _list_placements(
+    partition: Partition, claims: Claims, within: _Within = ()
+) -> Iterator[Placement]:
+    """Yield where each layer runs, with the layers of a body behind the layer around them."""
+    for node in partition.graph.nodes:
+        backend, declined, _, _, bodies = partition.assignments[node]
+        yield Placement(node.name, node.op, backend, declined, within)
+        if bodies is None:
+            yield from _list_inner_layers(node, backend, claims, within)
+        for name, body in (bodies or {}).items():
+            yield from _list_placements(body, claims, (*within, (node.name, name)))
+
+
+def _list_inner_layers(
+    node: Node, backend: str, claims: Claims, within: _Within
+) -> Iterator[Placement]:
+    """Yield the layers in the bodies of a node that one backend runs whole."""
+    for name, body in node.bodies.items():
+        path = (*within, (node.name, name))
+        for inner in body.nodes:
+            declined = claims.refusals_of(inner)
+            declined.pop(backend, None)
+            yield Placement(inner.name, inner.op, backend, declined, path)
+            yield from _list_inner_layers(inner, backend, claims, path)
 
 
 def _check_hinted_layers(graph: Graph, backends: ListedBackends) -> None:

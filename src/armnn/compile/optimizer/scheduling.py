@@ -1,4 +1,4 @@
-"""Orders and partitions nodes and steps by the values that they exchange, without recursion."""
+"""Orders and splits nodes and steps by the values that they exchange, without recursion."""
 
 import heapq
 from collections.abc import Container, Sequence
@@ -81,7 +81,7 @@ def find_cyclic(units: Sequence[_U]) -> list[_U]:
     return [units[index] for component in components if len(component) > 1 for index in component]
 
 
-def partition(units: Sequence[Unit], chosen: Container[int]) -> list[list[int]]:
+def into_subgraphs(units: Sequence[Unit], chosen: Container[int]) -> list[list[int]]:
     """Split the chosen units into the fewest subgraphs that form no cycle, as sorted indices.
 
     All others that can run do so, then all chosen ones that can, and so on by turns. No schedule

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from armnn.backend import OptimizationViews
+from armnn.backend.subgraphs import contents_of
 from armnn.compile.optimizer.rewriting import Draft
 from armnn.compile.optimizer.scheduling import in_running_order
 from armnn.errors import ArmNNError
@@ -39,9 +40,9 @@ def read_views(backend_id: str, subgraph: SubgraphView, draft: Draft, views: obj
     """Read the answer of `optimize_subgraph_view`. A broken one raises."""
     if not isinstance(views, OptimizationViews):
         raise ArmNNError(f"it returned {views!r}; return an armnn.OptimizationViews")
-    failed = views._failed
-    substituted = [layer for substitution in views._substituted for layer in substitution.part]
-    _check_cover(subgraph, [*substituted, *views._untouched, *(layer for layer, _ in failed)])
+    substitutions, untouched, failed = contents_of(views)
+    substituted = [layer for substitution in substitutions for layer in substitution.part]
+    _check_cover(subgraph, [*substituted, *untouched, *(layer for layer, _ in failed)])
 
     def alone(layer: Layer) -> Step:
         node = node_of(layer)
@@ -52,10 +53,10 @@ def read_views(backend_id: str, subgraph: SubgraphView, draft: Draft, views: obj
 
     steps = {
         make_step(backend_id, "live", s.part, draft): LiveStep(s.part, s.workload, s.constants)
-        for s in views._substituted
+        for s in substitutions
     }
-    steps |= {alone(layer): LiveStep(layer.to_subgraph()) for layer in views._untouched}
-    if views._substituted and len(steps) + len(failed) > 1:
+    steps |= {alone(layer): LiveStep(layer.to_subgraph()) for layer in untouched}
+    if substitutions and len(steps) + len(failed) > 1:
         _check_no_cycle([*steps, *(alone(layer) for layer, _ in failed)])
     return Compiled(steps, list(failed))
 

@@ -49,6 +49,23 @@ class TensorInfo:
         return text
 
 
+def container_info(
+    name: str, kind: str, onnx_type: bytes, elements: Iterable[TensorInfo]
+) -> TensorInfo:
+    """Describe a sequence, an optional or a map."""
+    return TensorInfo(name, kind=kind, _onnx_type=onnx_type, _elements=tuple(elements))
+
+
+def elements_of(tensor: TensorInfo) -> tuple[TensorInfo, ...]:
+    """Return what a sequence or an optional holds, or a map's keys and values."""
+    return tensor._elements
+
+
+def onnx_type_of(tensor: TensorInfo) -> bytes:
+    """Return the serialized ONNX type of a value that is no tensor."""
+    return tensor._onnx_type
+
+
 def format_shape(shape: Iterable[int | str | None]) -> str:
     return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 

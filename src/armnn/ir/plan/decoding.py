@@ -5,7 +5,6 @@ compiled parts never needs them.
 """
 
 import json
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, Generic, TypeVar
@@ -14,9 +13,11 @@ import numpy as np
 
 from armnn.ir.graph import Array, Graph, LayerSource, ModelDescription, Node, Schema, TensorInfo
 from armnn.ir.graph.description import Origin
+from armnn.ir.plan.constraints import Exclusion
 from armnn.ir.plan.container import ContainerReader
 from armnn.ir.plan.records import Placement, Plan, Request, Schedule, Step
 from armnn.ir.plan.values import decode_dtype, decode_tensor, decode_value
+from armnn.plugins.locks import fork_safe_lock
 
 _T = TypeVar("_T")
 
@@ -48,11 +49,20 @@ def decode_plan(container: ContainerReader, origin: Origin | None = None) -> Pla
         targets=header["targets"],
         skipped=tuple(header["skipped"]),
         warnings=tuple(header["warnings"]),
+        exclusions=_decode_exclusions(header),
         is_mapped=True,
         notes=header["notes"] if container.version > 1 else {},
         digest=container.digest,
         has_versions=header.get("has_versions", False),
     )
+
+
+def _decode_exclusions(header: Mapping[str, Any]) -> tuple[Exclusion, ...]:
+    rows = list(header.get("exclusions", ()))
+    if "refusals" in header["request"]:  # format 1 has them there, by layer and backend
+        refusals = decode_value(header["request"]["refusals"], np.asarray)
+        rows += [(id, why, [name]) for name, each in refusals.items() for id, why in each.items()]
+    return tuple(Exclusion(id, reason, tuple(layers)) for id, reason, layers in rows)
 
 
 def _known(fields: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any]:
@@ -179,7 +189,7 @@ class _Lazy(Generic[_T]):
     def __init__(self, make: Callable[[], _T]) -> None:
         self._make = make
         self._values: list[_T] = []
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def made(self) -> _T:
         if not self._values:

@@ -28,6 +28,7 @@ def encode_plan(plan: Plan, file: BinaryIO, cache_notes: Mapping[str, Any] | Non
         "request": encode_request(plan.request, graphs.array),
         "targets": dict(plan.targets),
         "skipped": plan.skipped,
+        "exclusions": [[each.backend, each.reason, each.layers] for each in plan.exclusions],
         "warnings": plan.warnings,
         "opsets": dict(graph.opsets),
         "ir_version": graph.ir_version,

@@ -6,6 +6,7 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from armnn.ir.graph import Graph, ModelDescription, Node, TensorInfo
+from armnn.ir.plan.constraints import Exclusion
 
 CORE = "(core)"
 """What runs an `If`, `Loop` or `Scan` whose bodies are split, if `CpuRef` is not listed."""
@@ -34,7 +35,6 @@ class Request(NamedTuple):
     outputs: tuple[str, ...] | None = None
     trust: tuple[str, ...] = ()
     import_enabled: bool = True
-    refusals: Mapping[str, Mapping[str, str]] = _NOTHING  # by layer and backend: why not to ask
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -104,6 +104,7 @@ class Plan(NamedTuple):
     targets: Mapping[str, str | None]  # of each backend that was asked; None if it has no compiler
     skipped: tuple[str, ...]  # the backends that would have been asked, but were unavailable
     warnings: tuple[str, ...]
+    exclusions: tuple[Exclusion, ...] = ()  # of single layers, which any later plan respects too
     is_mapped: bool = False  # read from a file, so that its graph costs no memory until it is used
     is_provisional: bool = False  # shaped by a compile error that may be temporary, so never cached
     notes: Mapping[str, Any] = _NOTHING  # any JSON, which is saved and read with the plan

@@ -9,6 +9,7 @@ import numpy as np
 from armnn.errors import InvalidArgumentError
 from armnn.ir.graph import Array, TensorInfo
 from armnn.ir.graph.structure import EncodedAttribute
+from armnn.ir.graph.tensor import container_info, elements_of, onnx_type_of
 from armnn.ir.plan.records import Request
 from armnn.plugins.digests import digest, digest_json
 
@@ -84,8 +85,8 @@ def encode_tensor(tensor: TensorInfo | None) -> list[Any] | None:
     if tensor is None:
         return None
     if tensor.kind != "tensor":
-        elements = [encode_tensor(element) for element in tensor._elements]
-        return [tensor.name, tensor.kind, tensor._onnx_type.hex(), elements]
+        elements = [encode_tensor(element) for element in elements_of(tensor)]
+        return [tensor.name, tensor.kind, onnx_type_of(tensor).hex(), elements]
     quantization = [] if tensor.scale is None else [tensor.scale, tensor.zero_point]
     dtype = None if tensor.dtype is None else str(tensor.dtype)
     return [tensor.name, dtype, tensor.shape, *quantization]
@@ -94,8 +95,7 @@ def encode_tensor(tensor: TensorInfo | None) -> list[Any] | None:
 def decode_tensor(encoded: list[Any]) -> TensorInfo:
     if len(encoded) == 4:
         name, kind, onnx_type, elements = encoded
-        decoded = tuple(map(decode_tensor, elements))
-        return TensorInfo(name, kind=kind, _onnx_type=bytes.fromhex(onnx_type), _elements=decoded)
+        return container_info(name, kind, bytes.fromhex(onnx_type), map(decode_tensor, elements))
     name, dtype, shape, *quantization = encoded
     scale, zero_point = quantization or (None, None)
     return TensorInfo(

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 
 from armnn.errors import InvalidArgumentError
 from armnn.ir.graph.structure import Graph, Node
-from armnn.ir.graph.tensor import Array, Shape, TensorInfo
+from armnn.ir.graph.tensor import Array, Shape, TensorInfo, onnx_type_of
 from armnn.plugins.files import OWNER_ONLY, replacing
 
 # Engines read shapes, axes and scales while they infer types, so small constants stay inline.
@@ -83,7 +83,7 @@ def save_model(
 
 def value_info(tensor: TensorInfo) -> onnx.ValueInfoProto:
     if tensor.kind != "tensor":
-        return helper.make_value_info(tensor.name, onnx.TypeProto.FromString(tensor._onnx_type))
+        return helper.make_value_info(tensor.name, onnx.TypeProto.FromString(onnx_type_of(tensor)))
     if tensor.dtype is None:
         return helper.make_empty_tensor_value_info(tensor.name)
     element_type = helper.np_dtype_to_tensor_dtype(tensor.dtype)

@@ -41,9 +41,6 @@ class BackendRegistry:
         self._contents = _Contents()
         self._put_aside: list[_Contents] = []
         self._profiling_service: ProfilingService | None = None
-        # In the copy that a session makes for its workers: those by id, and what it is a copy of.
-        self._workers: dict[str, Any] = {}
-        self._original: BackendRegistry | None = None
 
     def register(self, id: str, factory: BackendFactory, *, priority: int = 0) -> None:
         """Register a factory without calling it. A higher priority is preferred by default."""
@@ -172,9 +169,6 @@ class BackendRegistry:
         finally:
             with self._lock:
                 _temporary, self._contents = self._contents, self._put_aside.pop()
-
-    def _without_workers(self) -> "BackendRegistry":
-        return self if self._original is None else self._original
 
     def _get(self, id: str) -> tuple[BackendFactory, int]:
         with self._lock:

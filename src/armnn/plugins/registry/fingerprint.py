@@ -40,8 +40,6 @@ def backend_fingerprint(registry: BackendRegistry, backend_id: str) -> str | Non
     if backend_id not in registry:
         return None
     factory: Any = registry.get_factory(backend_id)
-    if hasattr(factory, "_armnn_fingerprint"):  # a worker's
-        return factory._armnn_fingerprint()  # type: ignore[no-any-return]
     if is_built_in(registry, backend_id):
         entry_module, loaded_at = "armnn", CORE_LOADED_AT
     elif hasattr(factory, "entry_module"):  # the loader's

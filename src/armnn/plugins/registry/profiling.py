@@ -1,6 +1,6 @@
 """Counters of what the registry, the runtime and the backends did."""
 
-import threading
+from armnn.plugins.locks import fork_safe_lock
 
 _BUILT_IN_COUNTERS = (
     "backends_registered",
@@ -15,7 +15,7 @@ class ProfilingService:
     """Named counters. Thread-safe."""
 
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = fork_safe_lock()
         self._counters: dict[str, float] = dict.fromkeys(_BUILT_IN_COUNTERS, 0)
 
     def increment(self, name: str, amount: float = 1) -> None:
@@ -28,3 +28,8 @@ class ProfilingService:
         """A copy of all counters."""
         with self._lock:
             return dict(self._counters)
+
+
+def lock_of(service: ProfilingService) -> object:
+    """Return the lock that a run takes to count, so that an interrupted run can release it."""
+    return service._lock

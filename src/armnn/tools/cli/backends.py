@@ -88,14 +88,16 @@ def _list_rows(report: LoadReport) -> list[_Row]:
 
 def _start_backend(row: _Row, timeout: float) -> _Row:
     """Go as far as a session does before it asks about layers, and first in a child."""
-    from armnn.runtime.selection import start_alone
+    from armnn.runtime import BackendPool
+    from armnn.runtime.selection import started_alone
 
     backend_id = str(row.record.backend_id)
     factory = backend_registry().get_factory(backend_id)
     if isinstance(factory, GuardedFactory):
         factory.arm("always", timeout, SUPPORT)
     try:
-        start_alone(backend_id, backend_registry(), {})
+        with started_alone(backend_id, BackendPool(backend_registry()), {}):
+            pass
     except BackendUnavailableError as error:
         return _unusable(row, str(error).replace(f"Backend {backend_id!r}", "It", 1), error)
     return row

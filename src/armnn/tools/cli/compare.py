@@ -36,14 +36,17 @@ def command(request: ModelRequest, rtol: float | None, atol: float | None) -> No
     found = compare_model(request, inputs, tolerance)
     for line in _lines(found, inputs.advice):
         click.echo(printable(line))
-    sys.exit(1 if found.steps.off or found.steps.error else 0)
+    sys.exit(1 if found.steps.wrong or found.steps.error else 0)
 
 
 def _lines(found: ModelComparison, advice: str | None) -> Iterator[str]:
     steps = found.steps
-    if steps.off:
-        first, *later = steps.off
-        yield from (f"The first that is off: {first.place} on {first.backend}.", f"  {first.text}")
+    if steps.wrong:
+        first, *later = steps.wrong
+        yield from (
+            f"The first that is wrong: {first.place} on {first.backend}.",
+            f"  {first.text}",
+        )
         if later:
             yield f"After it, {len(later):,} more:"
             yield from (f"  {finding}" for finding in later[:_LATER_ONES_SHOWN])
@@ -60,5 +63,5 @@ def _lines(found: ModelComparison, advice: str | None) -> Iterator[str]:
     unchecked = f", {len(steps.unchecked):,} not compared" * bool(steps.unchecked)
     yield (
         f"Layers and compiled subgraphs: {steps.compared:,} compared, "
-        f"{len(steps.off):,} off{unchecked}."
+        f"{len(steps.wrong):,} wrong{unchecked}."
     )

@@ -11,8 +11,9 @@ from armnn.plugins.registry import CPU_REF
 from armnn.reference.comparison.tolerance import Judge, Tolerance, is_float
 from armnn.runtime.selection import list_backends
 from armnn.session import Session, optimize
+from armnn.session.optimized import take_bound_plan
 from armnn.tools.cli.model_options import ModelRequest
-from armnn.verification.steps import Comparison, compare_steps
+from armnn.verification.comparing import Comparison, compare_steps
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ def compare_model(
 ) -> ModelComparison:
     """Run the model on the backends, with `CpuRef` for what they decline."""
     model = request.load_model()
-    listed = list(dict.fromkeys([*list_backends(request.backends, request.registry), CPU_REF]))
+    listed = list(dict.fromkeys([*list_backends(request.backends, request.pool), CPU_REF]))
     request.check_named_backends(listed)
     # A backend that was named must not be skipped: all would seem well.
     network = optimize(model, **request.keywords_for(listed), strict=request.backends is not None)
@@ -35,14 +36,16 @@ def compare_model(
             "CpuRef runs every layer, so there is nothing to compare. "
             "`armnn explain` shows why the other backends declined."
         )
-    steps = compare_steps(network._unloaded.pop(), inputs, Tolerance(), tolerance)
+    bound = take_bound_plan(network)
+    assert bound
+    steps = compare_steps(bound, inputs, Tolerance(), tolerance)
     if steps.error:
         return ModelComparison(steps, {})
     try:
         with Session(model, **request.keywords_for([CPU_REF]), cache=False) as reference:
             expected = reference.run(inputs)
     except ArmNNError as error:
-        if not steps.compared:
+        if not steps.compared and not steps.unchecked:
             raise
         unknown = f"cannot be compared: {str(error).rstrip('.')}"
         return ModelComparison(steps, dict.fromkeys(steps.outputs, unknown))

@@ -1,41 +1,49 @@
 """`armnn compile`: from a model to a saved network."""
 
 from pathlib import Path
-from typing import Any
 
 import click
 
-from armnn.tools.cli.model_options import ModelRequest, model_argument
+from armnn.tools.cli.model_options import ModelRequest, model_options
 from armnn.tools.cli.output_files import FILE_TO_WRITE, replacing
 from armnn.tools.cli.session_flags import session_flags
 from armnn.tools.cli.terminal import format_size, print_table, printable
 
 
 @click.command()
-@model_argument
+@model_options
 @click.option("-o", "--output", type=FILE_TO_WRITE, help="Default: MODEL with the suffix .armnn.")
-@session_flags("backends", "options", "dims", "outputs", "trust", "workers", "strict")
-def command(model: Path, output: Path | None, keywords: dict[str, Any]) -> None:
+@session_flags("outputs", "trust", "workers", "strict")
+def command(request: ModelRequest, output: Path | None) -> None:
     """Split and compile MODEL, and save the result as one file.
 
     A Session, and each command that takes a model, opens that file without compiling again.
-    """
-    from armnn.session.arguments import Arguments
-    from armnn.session.network import optimize_with
 
-    request = ModelRequest(model, keywords)
+    With --input or --seed, untrusted backends are checked against CpuRef on those inputs. The file
+    records the result, so that a session need not repeat the check. An input that is given again
+    begins another sample.
+    """
+    from armnn.ir.plan import Constraints
+    from armnn.session.arguments import Arguments, Environment
+    from armnn.session.optimized import checked_on, optimize_with, plan_of
+
     loaded = request.load_model()
-    output = output or model.with_suffix(".armnn")
+    output = output or request.path.with_suffix(".armnn")
     arguments = dict(request.keywords)
-    strict, workers = arguments.pop("strict", False), arguments.pop("workers", None)
+    workers, strict = arguments.pop("workers", None), arguments.pop("strict", False)
+    samples = request.make_samples() if request.input_files or request.seed is not None else []
     with replacing(output, request.files_read()) as draft:
-        network = optimize_with(
-            loaded, Arguments.read(**arguments), None, strict, wants_bytes=True, workers=workers
+        environment, to_save = (
+            Environment.read(None, workers, strict),
+            Constraints(needs_bytes=True),
         )
+        network = optimize_with(loaded, Arguments.read(**arguments), environment, to_save)
+        if samples:
+            network = checked_on(network, samples)
         network.save(draft)
         size = draft.stat().st_size
 
-    plan, rows = network._plan, []
+    plan, rows = plan_of(network), []
     for backend_id in plan.busy_backends:
         steps = [step for _, step in plan.schedule.walk() if step.backend == backend_id]
         parts = [step.compiled for step in steps if step.compiled is not None]

@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from armnn.ir.graph import Array
     from armnn.plugins.loader import LoadReport
 
-_SAMPLE = "SampleDynamic"
-
 
 @click.command()
 def command() -> None:
@@ -77,8 +75,8 @@ def _ask_backends(
 def _share_out(claims: dict[str, list[str]]) -> dict[str, str]:
     """Return hints that give each backend one layer. By priority, an engine would take all."""
     hints: dict[str, str] = {}
-    # Those with the fewest layers to choose from come first, and the sample before all.
-    for backend_id in sorted(claims, key=lambda id: (id != _SAMPLE, len(claims[id]))):
+    # Those with the fewest layers to choose from come first.
+    for backend_id in sorted(claims, key=lambda id: len(claims[id])):
         if free := [layer for layer in claims[backend_id] if layer not in hints]:
             hints[free[0]] = backend_id
     return hints

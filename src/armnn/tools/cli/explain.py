@@ -64,6 +64,8 @@ def _print(explanation: Explanation, html: Path | None) -> None:
         _print_unplaced(explanation)
     else:
         _print_crossings(explanation)
+    if explanation.unchecked:
+        _print_unchecked(explanation)
     if explanation.fallbacks:
         _print_fallbacks(explanation)
     if explanation.timings:
@@ -143,6 +145,17 @@ def _print_crossings(explanation: Explanation) -> None:
                 for route, transfers in explanation.crossings.items()
             ],
         )
+
+
+def _print_unchecked(explanation: Explanation) -> None:
+    _heading("Unchecked layers, for which CpuRef has no reference")
+    print_table(
+        ["Operator", "Backend", "Layers", "First layer"],
+        [
+            (*kind, f"{len(layers):,}", layers[0])
+            for kind, layers in explanation.unchecked_by_operator.items()
+        ],
+    )
 
 
 def _print_fallbacks(explanation: Explanation) -> None:

@@ -32,6 +32,10 @@ def render_json(explanation: Explanation) -> str:
             {"backend": f.backend, "layers": f.layers, "count": f.count, "reason": f.reason}
             for f in explanation.fallbacks
         ],
+        "unchecked": [
+            {"layer": explanation.placement[index].layer, "reason": reason}
+            for index, reason in explanation.unchecked.items()
+        ],
         "profile": explanation.timings and _describe_timings(explanation.timings),
         "notes": [*explanation.skipped, *explanation.notes],
     }

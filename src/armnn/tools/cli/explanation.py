@@ -6,16 +6,21 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from armnn.backend import Backend, LayerSupport, Support
+from armnn.compile.optimizer.placement import is_control_flow
 from armnn.errors import BackendUnavailableError, UnsupportedLayerError
 from armnn.ir.graph import Graph, Layer
 from armnn.ir.graph.structure import with_inner_nodes
+from armnn.ir.graph.views import layer_of
 from armnn.ir.plan import CORE, Placement, Plan
 from armnn.plugins.loader import LoadStatus, load_dynamic_backends
 from armnn.plugins.registry import CPU_REF
+from armnn.reference import CpuRefBackend
 from armnn.runtime import Fallback, Transfer
-from armnn.runtime.selection import list_backends, start_alone
-from armnn.session import Session, optimize
+from armnn.runtime.selection import list_backends, started_alone
+from armnn.session import optimize
+from armnn.session.api import InspectedSession
 from armnn.session.arguments import Arguments
+from armnn.session.optimized import plan_of
 from armnn.tools.cli.model_options import ModelRequest
 from armnn.tools.cli.reasons import group_reasons
 from armnn.tools.cli.timings import Timings, measure
@@ -67,6 +72,7 @@ class Explanation:
     timings: Timings | None
     skipped: Sequence[str]  # why each of the other listed backends cannot be used
     notes: Sequence[str]
+    unchecked: Mapping[int, str]  # by place in the placement, why CpuRef cannot check that layer
 
     @property
     def shares(self) -> list[Share]:
@@ -121,6 +127,14 @@ class Explanation:
             routes[transfer.source, transfer.destination, str(transfer.kind)].append(transfer)
         return dict(routes)
 
+    @property
+    def unchecked_by_operator(self) -> dict[tuple[str, str], list[str]]:
+        """The names of the unchecked layers, by their operator and backend."""
+        names = defaultdict(list)
+        for placed in map(self.placement.__getitem__, self.unchecked):
+            names[placed.op, placed.backend].append(placed.layer)
+        return dict(names)
+
     def _names_in(self, index: int) -> set[str]:
         node = self.graph.nodes[index]
         nodes = list(with_inner_nodes([node]))
@@ -137,7 +151,7 @@ class Explanation:
 def explain(request: ModelRequest, profile: bool) -> Explanation:
     """Split the model as a `Session` would. With `profile`, run it too."""
     report = load_dynamic_backends()
-    listed = list_backends(request.backends, request.registry)
+    listed = list_backends(request.backends, request.pool)
     request.check_named_backends(listed)
     usable, skipped = _sift(listed, request)
     notes = [
@@ -145,14 +159,14 @@ def explain(request: ModelRequest, profile: bool) -> Explanation:
         for record in report
         if record.status is not LoadStatus.LOADED and record.name not in listed
     ]
-    if unlisted := sorted(set(request.registry.get_backend_ids()) - set(listed)):
+    if unlisted := sorted(set(request.pool.get_backend_ids()) - set(listed)):
         notes.append(f"Not listed, and so never asked: {', '.join(unlisted)}.")
 
     transfers: Sequence[Transfer] = ()
     fallbacks: Sequence[Fallback] = ()
     timings = None
     try:
-        with _SessionWithPlan(
+        with InspectedSession(
             request.source, **request.keywords_for(usable), profile=profile
         ) as session:
             if session.profile:
@@ -164,9 +178,11 @@ def explain(request: ModelRequest, profile: bool) -> Explanation:
         plan, rescued = _place_what_fits(usable, request)
         if rescued:
             notes.append(f"List {CPU_REF} last: it runs {rescued:,} of the layers left over.")
+    graph = _flatten(plan)
     return Explanation(
         title=request.path.name,
-        graph=_flatten(plan),
+        graph=graph,
+        unchecked=_find_unchecked(graph, plan.placement),
         backends=usable,
         placement=plan.placement,
         transfers=transfers,
@@ -177,10 +193,15 @@ def explain(request: ModelRequest, profile: bool) -> Explanation:
     )
 
 
-class _SessionWithPlan(Session):
-    def _take_facts(self, plan: Plan) -> None:
-        super()._take_facts(plan)
-        self.plan = plan
+def _find_unchecked(graph: Graph, placement: Sequence[Placement]) -> dict[int, str]:
+    """Return the layers that a session cannot check, since `CpuRef` does not run them."""
+    support, unchecked = CpuRefBackend().get_layer_support(), {}
+    for index, (node, placed) in enumerate(zip(graph.nodes, placement, strict=True)):
+        if placed.backend not in (CPU_REF, CORE, NO_BACKEND) and not is_control_flow(node):
+            answer = support.is_layer_supported(layer_of(graph, node))
+            if answer.reason is not None:
+                unchecked[index] = answer.reason
+    return unchecked
 
 
 def _flatten(plan: Plan) -> Graph:
@@ -198,7 +219,8 @@ def _sift(listed: Sequence[str], request: ModelRequest) -> tuple[list[str], dict
     skipped = {}
     for backend_id in listed:
         try:
-            start_alone(backend_id, request.registry, request.options)
+            with started_alone(backend_id, request.pool, request.options):
+                pass
         except BackendUnavailableError as error:
             skipped[backend_id] = str(error)
     if len(skipped) == len(listed):
@@ -222,11 +244,12 @@ class _StandIn(Backend):
 
 def _place_what_fits(usable: Sequence[str], request: ModelRequest) -> tuple[Plan, int]:
     """Return a plan, and how many of its layers without a backend `CpuRef` would run."""
-    registry = request.registry.copy()
+    registry = request.pool.registry.copy()
     registry.register(NO_BACKEND, _StandIn)
     keywords = request.keywords_for([*usable, CPU_REF, NO_BACKEND])
     arguments = {name: value for name, value in keywords.items() if name in Arguments._fields}
-    plan = optimize(request.load_model(), registry=registry, **arguments)._plan
+    workers = keywords.get("workers")
+    plan = plan_of(optimize(request.load_model(), registry=registry, workers=workers, **arguments))
     placement = tuple(
         replace(
             placed,

@@ -13,9 +13,9 @@ from armnn.plugins.registry import CPU_REF, BackendRegistry
 from armnn.reference.comparison.noise import NoisyRuns, Values
 from armnn.reference.comparison.outputs import compare_outputs
 from armnn.reference.comparison.tolerance import Judge
-from armnn.runtime.selection import list_backends, start_alone
+from armnn.runtime.selection import list_backends, started_alone
 from armnn.session import Session
-from armnn.session.opening import is_caching
+from armnn.session.arguments import is_caching
 from armnn.tools.cli.made_up_inputs import Inputs
 from armnn.tools.cli.model_options import ModelRequest
 from armnn.tools.cli.progress import ProgressCallback
@@ -115,7 +115,9 @@ def _compare(
         return Session(request.load_model(), **keywords)
 
     judge = Judge.for_graph(request.graph, inputs.values())
-    noisy = None if AS_SAVED in backends else NoisyRuns(load_reference, request.registry, inputs)
+    noisy = (
+        None if AS_SAVED in backends else NoisyRuns(load_reference, request.pool.registry, inputs)
+    )
 
     def error_of(outputs: Values) -> float:
         return relative_error([outputs[name] for name in expected], list(expected.values()))
@@ -137,7 +139,7 @@ def _compare(
 
 def _backends_to_try(request: ModelRequest) -> list[str]:
     """Return CpuRef, so that it is the reference if it runs the model, and then the others."""
-    listed = list_backends(request.flags.get("backends"), request.registry)
+    listed = list_backends(request.flags.get("backends"), request.pool)
     ids = list(dict.fromkeys([CPU_REF, *listed]))
     request.check_named_backends(ids)
     return ids
@@ -146,9 +148,11 @@ def _backends_to_try(request: ModelRequest) -> list[str]:
 def _open_session(backend_id: str, request: ModelRequest) -> Session:
     """Start afresh, so that the time includes reading the file."""
     if backend_id == AS_SAVED:
-        return Session(request.path, registry=request.registry, strict=True)
+        return Session(
+            request.path, workers=request.flags.get("workers"), strict=True, verify=False
+        )
     keywords = request.keywords_for([backend_id, CPU_REF])
-    keywords.update(hints={}, strict=True)
+    keywords.update(hints={}, strict=True, verify=False)
     return Session(load_model(request.path) if request.saved else request.path, **keywords)
 
 
@@ -159,7 +163,8 @@ def _try(
     if backend_id == AS_SAVED or is_caching(request.flags.get("cache")):
         _open_session(backend_id, request).close()
     else:
-        start_alone(backend_id, request.registry, request.options)
+        with started_alone(backend_id, request.pool, request.options):
+            pass
     start = time.perf_counter()
     session = _open_session(backend_id, request)
     load_ms = 1e3 * (time.perf_counter() - start)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from armnn.compile.formats import Model
     from armnn.ir.graph import Graph
     from armnn.ir.plan import Plan
-    from armnn.plugins.registry import BackendRegistry
+    from armnn.runtime import BackendPool
     from armnn.session import Session
     from armnn.tools.cli.input_files import InputFile
     from armnn.tools.cli.made_up_inputs import Inputs
@@ -35,14 +35,11 @@ class ModelRequest:
     seed: int | None = None
 
     @functools.cached_property
-    def registry(self) -> BackendRegistry:
+    def pool(self) -> BackendPool:
         """The installed backends, with those that the flags or the variable name in workers."""
-        from armnn.plugins.loader import ensure_loaded
-        from armnn.plugins.registry import backend_registry
-        from armnn.workers import with_workers
+        from armnn.session.arguments import Environment
 
-        ensure_loaded()
-        return with_workers(backend_registry(), self.flags.get("workers"))
+        return Environment.read(None, self.flags.get("workers")).create_pool()
 
     @functools.cached_property
     def saved(self) -> Plan | None:
@@ -108,7 +105,7 @@ class ModelRequest:
     @property
     def source(self) -> Path | Model:
         """What to give a `Session`: the path, if that may spare it reading the ONNX file."""
-        from armnn.session.opening import is_caching
+        from armnn.session.arguments import is_caching
 
         may_skip_reading = self.saved or is_caching(self.flags.get("cache"))
         # A pipe can be read only once.
@@ -128,10 +125,12 @@ class ModelRequest:
 
     def make_inputs(self, opened: Model | Session, files: list[InputFile] | None = None) -> Inputs:
         """Return the arrays in the files. With no file, or with a seed, the rest is made up."""
+        from armnn.session import Session, description_of
         from armnn.tools.cli.input_files import match_inputs
         from armnn.tools.cli.made_up_inputs import Inputs, make_up_inputs
 
-        found = match_inputs(files or self.input_files, list(opened._description.inputs))
+        declared = description_of(opened).inputs if isinstance(opened, Session) else opened.inputs
+        found = match_inputs(files or self.input_files, list(declared))
         given = {name: array for name, array in found.items() if name in opened.inputs}
         missing = [name for name in opened.inputs if name not in given]
         if missing and self.input_files and self.seed is None:
@@ -143,6 +142,13 @@ class ModelRequest:
         return Inputs(
             given, make_up_inputs(opened.inputs, given, self.dims, seed, lambda: self.graph)
         )
+
+    def make_samples(self) -> list[Inputs]:
+        """Return a set of inputs for each sample. An input that is given again begins another."""
+        from armnn.tools.cli.input_files import split_into_samples
+
+        groups = split_into_samples(self.input_files, list(self._model.inputs))
+        return [self.make_inputs(self._model, files) for files in groups]
 
     def files_read(self) -> Iterator[Path]:
         """Yield the model, the input files and the model's external weights."""

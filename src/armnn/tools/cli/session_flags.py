@@ -190,10 +190,9 @@ _FLAGS = {
     "verify": [
         _flag(
             "verify",
-            "--verify",
-            is_flag=True,
-            help="Check the first run against CpuRef, and move the layers that are off to the "
-            "next backend.",
+            "--verify/--no-verify",
+            help="Check the first run of every backend against CpuRef, trusted ones too, or check "
+            "nothing. Default: untrusted backends are checked once for each model.",
         ),
         _flag(
             "verify",

@@ -18,7 +18,6 @@ from armnn.tools.cli.session_flags import session_flags
 from armnn.tools.cli.terminal import format_milliseconds, print_table, printable
 
 if TYPE_CHECKING:
-    from armnn.tools.cli.made_up_inputs import Inputs
     from armnn.tools.tuning import Tuning
 
 
@@ -49,7 +48,7 @@ def command(
     output = output or request.path.with_suffix(".armnn")
     if html and html.resolve() == output.resolve():
         raise InvalidArgumentError("--html and --output name the same file.")
-    samples = _make_samples(request)
+    samples = request.make_samples()
     keywords = {**request.flags, "dims": request.dims}
     with (
         replacing(output, request.files_read()) as draft,
@@ -78,14 +77,6 @@ def command(
             click.echo(f"Wrote {printable(path)}.")
     if samples[0].advice:
         click.echo(f"Warning: {printable(samples[0].advice)}", err=True)
-
-
-def _make_samples(request: ModelRequest) -> list[Inputs]:
-    from armnn.tools.cli.input_files import split_into_samples
-
-    model = request.load_model()
-    groups = split_into_samples(request.input_files, list(model.inputs))
-    return [request.make_inputs(model, files) for files in groups]
 
 
 def _draw(request: ModelRequest, saved: Path, tuning: Tuning) -> str:

@@ -9,7 +9,6 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from armnn.compile.formats import load_model
-from armnn.dropin.lenient import LenientSession
 from armnn.dropin.model_file import ModelFile
 from armnn.dropin.samples import MOST_SAMPLE_BYTES, Job
 from armnn.dropin.winners import Winner, stored_winners, winners_folder
@@ -18,7 +17,7 @@ from armnn.ir.plan import Plan
 from armnn.ir.plan.file import read_plan
 from armnn.plugins.digests import digest_json
 from armnn.plugins.registry import backend_registry
-from armnn.session import optimize
+from armnn.session import LenientSession, optimize
 from armnn.tools.tuning import tune
 from armnn.tools.tuning.duel import hold_duel
 from armnn.tools.tuning.measuring import time_runs

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from armnn.ir.plan import CORE, Request
+from armnn.ir.plan import CORE, Exclusion, Request
 
 
 class Candidate(NamedTuple):
@@ -15,6 +15,7 @@ class Candidate(NamedTuple):
     request: Request
     is_low_precision: bool = False
     mendings: int = 0  # how often verification has moved layers, on the way to this one
+    exclusions: tuple[Exclusion, ...] = ()
 
     @property
     def backend(self) -> str:

@@ -13,7 +13,6 @@ from armnn.tools.tuning.duel import hold_duel
 from armnn.tools.tuning.inside import FirstRuns, Verdict
 from armnn.tools.tuning.measuring import relative_error
 from armnn.tools.tuning.runner import CandidateError, Runner, Runners
-from armnn.verification.moving import request_after
 
 _OVERTIME = 0.08  # of the budget, to finish what is under way
 _SHARE_TO_LOAD = 1 / 3  # of the time that is left, so that a hang leaves the others theirs
@@ -123,7 +122,9 @@ class Contest:
     def _compile(self, entry: Entry, runner: Runner, deadline: float) -> None:
         limit = deadline - time.monotonic()
         try:
-            entry.split = runner.call(deadline, "compile", entry.candidate.request)
+            entry.split = runner.call(
+                deadline, "compile", entry.candidate.request, entry.candidate.exclusions
+            )
         except CandidateError as error:
             entry.compile_limit = limit if error.timed_out else None
             raise
@@ -202,9 +203,12 @@ class Contest:
         if moves := verdict.moves:
             entry.has_failed, entry.reason = True, moves[0].reason
             if candidate.mendings < _MOST_MENDINGS:
-                request = request_after(candidate.request, moves)
                 name = candidate.name.removesuffix(", mended") + ", mended"
-                entry.mended = Candidate(name, request, mendings=candidate.mendings + 1)
+                entry.mended = candidate._replace(
+                    name=name,
+                    mendings=candidate.mendings + 1,
+                    exclusions=(*candidate.exclusions, *moves),
+                )
             return
         path = self._folder / f"{next(self._file_numbers)}.armnn"
         runner.call(self._last_moment, "save", path)

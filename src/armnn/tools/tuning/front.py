@@ -13,6 +13,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from armnn.compile.formats import Model, ModelSource, load_model
+from armnn.compile.formats.model import description_of
 from armnn.compile.optimizer.folding import shaped_graph_of
 from armnn.compile.optimizer.planning import cut_to
 from armnn.errors import (
@@ -29,11 +30,10 @@ from armnn.plugins.loader.guard import GuardedFactory
 from armnn.plugins.registry import CPU_REF, BackendRegistry
 from armnn.plugins.registry.fingerprint import backend_fingerprint
 from armnn.plugins.signals import passing_signal_errors
-from armnn.runtime import ListedBackends
+from armnn.runtime import BackendPool, ListedBackends
 from armnn.runtime.inputs import InputReader
 from armnn.session import OptimizedNetwork
-from armnn.session.arguments import Arguments
-from armnn.session.opening import Opener
+from armnn.session.arguments import Arguments, Environment
 from armnn.tools.tuning.candidates import Entry, Trial
 from armnn.tools.tuning.contest import OUT_OF_TIME, Contest
 from armnn.tools.tuning.inside import Task
@@ -90,8 +90,9 @@ def tune(
     if tolerance is not None and not (isinstance(tolerance, Real) and tolerance >= 0):
         raise InvalidArgumentError(f"tolerance is a number of 0 or more, not {tolerance!r}")
     arguments = Arguments.read(backends, options=options, dims=dims, outputs=outputs)
-    registry = Opener(registry, workers=workers).registry
-    request = _without_unknown_backends(arguments.to_request(registry, False), registry)
+    environment = Environment.read(registry, workers)
+    pool = environment.create_pool()
+    request = _without_unknown_backends(arguments.to_request(pool, False), pool)
     loaded = load_model(model)
     graph = shaped_graph_of(loaded, request.dims)
     graph = graph if request.outputs is None else cut_to(graph, request.outputs)
@@ -99,21 +100,23 @@ def tune(
     task = Task(
         Path(model).absolute() if is_file else loaded,
         _read_samples(inputs, loaded, graph),
-        registry._workers,
-        _installed_backends(registry._without_workers(), {CPU_REF, *request.backends}),
+        environment.workers or {},
+        _installed_backends(pool.registry, {CPU_REF, *request.backends}),
     )
-    ranked = sorted(request.backends, key=lambda id: -registry.get_priority(id))
+    ranked = sorted(request.backends, key=lambda id: -pool.get_priority(id))
     layers = {node.name for node in with_inner_nodes(graph.nodes)}
     with (
         TemporaryDirectory(prefix="armnn-tune-", ignore_cleanup_errors=True) as folder,
-        closing(Runners(task, loaded, registry._without_workers())) as runners,
+        closing(Runners(task, loaded, pool.registry)) as runners,
     ):
         runners.start_ahead(Request((CPU_REF,)), Request((ranked[0], CPU_REF)))
         contest = Contest(runners, Path(folder), start, seconds, tolerance, progress or bool)
         Search(contest, request, ranked, layers, tolerance is not None).run()
         if (winner := contest.winner) is None:
             raise _explain_defeat(contest.entries, contest.reference)
-        network = OptimizedNetwork(read_plan(winner.path), registry)
+        plan = read_plan(winner.path)
+        description = plan.description._replace(origin=description_of(loaded).origin)
+        network = OptimizedNetwork(plan._replace(description=description), environment)
     winner.entry.reason = None  # it may have lost to one that has failed since
     for warning in (*winner.warnings, *_budget_warnings(contest.entries)):
         _log.warning("%s", warning)
@@ -121,18 +124,18 @@ def tune(
     return Tuning(network, tuple(e.to_trial() for e in entries), time.monotonic() - start)
 
 
-def _without_unknown_backends(request: Request, registry: BackendRegistry) -> Request:
+def _without_unknown_backends(request: Request, pool: BackendPool) -> Request:
     """Warn of them as a session does, without calling any factory in this process."""
-    known = tuple(id for id in request.backends if id in registry)
+    known = tuple(id for id in request.backends if id in pool)
     for id in request.backends:
         if id not in known:
             try:
-                ListedBackends(request, registry).start(id)
+                ListedBackends(request, pool).start(id)
             except BackendUnavailableError as error:
                 if not known:
                     raise
                 _log.warning("%s It is skipped.", error)
-    return request._replace(backends=known, refusals={})  # the default cannot be pickled
+    return request._replace(backends=known)
 
 
 def _read_samples(inputs: Samples, model: Model, graph: Graph) -> list[dict[str, Any]]:

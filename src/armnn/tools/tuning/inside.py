@@ -12,24 +12,26 @@ from typing import Any, NamedTuple
 
 from armnn.backend.traits import traits_of
 from armnn.compile.formats import Model, load_model
+from armnn.compile.planner import Planner
 from armnn.errors import BackendUnavailableError
-from armnn.ir.plan import Plan, Request
+from armnn.ir.plan import Constraints, Exclusion, Plan, Request
 from armnn.ir.plan.file import write_plan
 from armnn.plugins.processes.service import Service
-from armnn.plugins.registry import BackendRegistry, ProfilingService, backend_registry
+from armnn.plugins.registry import BackendRegistry, backend_registry
 from armnn.reference.comparison.tolerance import Judge
-from armnn.runtime import BoundPlan, ListedBackends, LoadedNetwork, LoadSettings, Profile
+from armnn.runtime import BoundPlan
 from armnn.runtime.profiling import own_times
-from armnn.session.compiling import compile_graph, compile_model
-from armnn.session.restoring import restore
+from armnn.runtime.selection import started_alone
+from armnn.session import LoadedNetwork
+from armnn.session.arguments import Environment
+from armnn.session.opening import Opening, StoredPlan
 from armnn.tools.tuning.candidates import PlacedLayer, Split, StepTime
 from armnn.tools.tuning.measuring import time_runs
-from armnn.verification.moving import Move, choose_moves
-from armnn.verification.steps import StepChecker, describe_unchecked
-from armnn.workers import Worker, with_workers
+from armnn.verification.comparing import compare_steps, describe_unchecked
+from armnn.verification.moving import choose_moves
+from armnn.workers import Worker
 from armnn.workers.inside.finding import find_installed
 
-_PLAIN = LoadSettings(compile_graph)
 _PROFILE_SECONDS = 0.2
 _PROFILED_ROUNDS = 5
 _TURN_SECONDS = 0.06
@@ -53,7 +55,7 @@ class FirstRuns(NamedTuple):
 
 
 class Verdict(NamedTuple):
-    moves: Sequence[Move]  # empty if it is right
+    moves: Sequence[Exclusion]  # empty if it is right
     warnings: Sequence[str]
 
 
@@ -86,12 +88,21 @@ class CandidateService(Service):
     def greet(self) -> None:
         """Return once the process is ready, which is on no candidate's account."""
 
-    def compile(self, request: Request) -> Split:
+    def compile(self, request: Request, exclusions: tuple[Exclusion, ...]) -> Split:
         for id in self._task.distributions.keys() & set(request.backends):
             with suppress(BackendUnavailableError):  # listing it says why
                 find_installed(id, self._task.distributions[id])
         # As bytes, so that what is timed and verified is the very thing that is saved.
-        bound = compile_model(self._model, self._list_backends(request), wants_bytes=True)
+        constraints = Constraints(exclusions, needs_bytes=True)
+        workers = {id: each for id, each in self._task.workers.items() if id in request.backends}
+        planner = self._planner = Planner(Environment(self._registry, workers).create_pool())
+        with planner.pool.reusing():
+            with started_alone(request.backends[0], planner.pool, request.options):
+                pass  # if it were skipped, the next backend would be timed in its name
+            opening = Opening(
+                planner=planner, request=request, constraints=constraints, model=self._model
+            )
+            bound = opening.find_plan()
         plan = self._plan = bound.plan
         self._unloaded = bound
         traits = {id: traits_of(bound.backends.start(id)) for id in plan.busy_backends}
@@ -113,11 +124,11 @@ class CandidateService(Service):
             return FirstRuns(
                 answers, is_repeatable, [StepTime(s.backend, s.layers, 0) for s in steps]
             )
-        service = ProfilingService()
-        profile = Profile(service)
         rounds: list[Counter[tuple[str, tuple[str, ...]]]] = []
 
         def run_profiled() -> list[Any]:
+            profile = network.profile
+            assert profile
             profile.clear()
             answers = self._run(network)
             rounds.append(Counter())
@@ -126,7 +137,7 @@ class CandidateService(Service):
                     rounds[-1][event.backend, event.layers] += event.duration_ns
             return answers
 
-        with self._loaded(_PLAIN._replace(service=service, profile=profile)) as network:
+        with self._profiled_network() as network:
             answers = run_profiled()
             _, last = time_runs(run_profiled, _PROFILE_SECONDS, most=_PROFILED_ROUNDS)
         times = [StepTime(*step, min(each[step] for each in rounds) / 1e9) for step in rounds[-1]]
@@ -138,8 +149,8 @@ class CandidateService(Service):
         samples = copy.deepcopy(self._task.samples)
 
         def run_all() -> None:
-            for sample in samples:  # as `Session.run` does
-                _ = network._shortcut(sample) or network.run(sample)
+            for sample in samples:
+                network.run(sample)
 
         if not self._is_warm or self._round_seconds < _LONG_ROUND_SECONDS:
             run_all()
@@ -148,16 +159,15 @@ class CandidateService(Service):
         return self._round_seconds
 
     def verify(self, mendings: int) -> Verdict:
-        checker, warnings = StepChecker(), dict[str, None]()
+        warnings = dict[str, None]()
         self.unload()  # a device may not hold the weights twice
-        with self._loaded(checker.watching(_PLAIN)) as network:
-            for sample in self._task.samples:
-                found = checker.check(self._plan, self._registry, network, sample)
-                if found.off:
-                    return Verdict(choose_moves(self._plan, found.off, mendings), ())
-                if found.error:
-                    raise found.error
-                warnings |= dict.fromkeys(describe_unchecked(found))
+        for sample in self._task.samples:
+            found = compare_steps(self._open().find_plan(), sample)
+            if found.wrong:
+                return Verdict(choose_moves(self._plan, found.wrong, mendings), ())
+            if found.error:
+                raise found.error
+            warnings |= dict.fromkeys(describe_unchecked(found))
         return Verdict((), list(warnings))
 
     def save(self, path: Path) -> None:
@@ -171,31 +181,25 @@ class CandidateService(Service):
         if network:
             network.unload()
         if self._unloaded:
-            self._unloaded.backends.stop_workers()
+            self._unloaded.backends.release()
             self._unloaded = None
 
-    def _list_backends(self, request: Request) -> ListedBackends:
-        workers = {id: each for id, each in self._task.workers.items() if id in request.backends}
-        self._registry = with_workers(self._registry._without_workers(), workers)
-        backends = ListedBackends(request, self._registry)
-        backends.prepare(request.backends[0])  # or the next would be timed in its name
-        return backends
-
-    def _load(self, settings: LoadSettings) -> LoadedNetwork:
+    def _open(self) -> Opening:
         bound, self._unloaded = self._unloaded, None
-        bound = bound or restore(self._plan, self._list_backends(self._plan.request))
-        return LoadedNetwork(bound, settings)
+        stored = StoredPlan(self._plan, "The candidate", True, bound)
+        planner = self._planner._replace(strict=True)
+        return Opening(planner=planner, request=self._plan.request, stored=stored)
 
     @contextmanager
-    def _loaded(self, settings: LoadSettings) -> Iterator[LoadedNetwork]:
-        network = self._load(settings)
+    def _profiled_network(self) -> Iterator[LoadedNetwork]:
+        network = LoadedNetwork(self._open(), profile=True)
         try:
             yield network
         finally:
             network.unload()
 
     def _timed_network(self) -> LoadedNetwork:
-        self._network = self._network or self._load(_PLAIN)
+        self._network = self._network or LoadedNetwork(self._open())
         return self._network
 
     def _run(self, network: LoadedNetwork) -> list[Any]:

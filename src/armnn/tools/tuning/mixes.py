@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from armnn.ir.plan import Exclusion
 from armnn.tools.tuning.candidates import Candidate, Entry, StepTime
-from armnn.verification.moving import Move, request_after
 
 _CLEARLY_QUICKER = 0.8
 _LEAST_GAIN = 0.02  # of the base's time
@@ -92,13 +92,12 @@ class Mixer:
         if not 0 < len(kept) < len(parts):
             return None
         dropped = {name for part in set(parts).difference(kept) for name in part.layers}
-        move = Move(guest_id, tuple(sorted(dropped)), "its part costs more than it gains")
-        request = request_after(mix.candidate.request, [move])
+        move = Exclusion(guest_id, "its part costs more than it gains", tuple(sorted(dropped)))
+        hints = mix.candidate.request.hints
         return mix.candidate.vary(
             f"but only {len(kept):,} of the {len(parts):,} parts of {guest_id}",
-            refusals=request.refusals,
-            hints={name: id for name, id in request.hints.items() if name not in dropped},
-        )
+            hints={name: id for name, id in hints.items() if name not in dropped},
+        )._replace(exclusions=(*mix.candidate.exclusions, move))
 
     def _offers(self, base: Entry, guests: Sequence[Entry]) -> list[Offer]:
         offers = [offer for guest in guests for offer in self._offers_of(base, guest)]
@@ -134,16 +133,16 @@ def _are_timed_singly(entry: Entry, layers: Sequence[str]) -> bool:
 
 def _join(name: str, base: Entry, guests: Sequence[Entry], **arguments: Any) -> Candidate:
     """Return the base with these arguments, and with what each guest did best with."""
-    request = base.candidate.request._replace(**arguments)
+    request, exclusions = base.candidate.request._replace(**arguments), [*base.candidate.exclusions]
     for guest in guests:
         id, own = guest.candidate.backend, guest.candidate.request
         if id not in base.layer_counts:
             trust = {*request.trust, *{id}.intersection(own.trust)}
             options = {**request.options, **({id: own.options[id]} if id in own.options else {})}
             request = request._replace(trust=tuple(sorted(trust)), options=options)
-        moves = [Move(id, (layer,), why[id]) for layer, why in own.refusals.items() if id in why]
-        request = request_after(request, moves)
-    return Candidate(name, request, any(e.candidate.is_low_precision for e in (base, *guests)))
+        exclusions += [each for each in guest.candidate.exclusions if each.backend == id]
+    is_low_precision = any(entry.candidate.is_low_precision for entry in (base, *guests))
+    return Candidate(name, request, is_low_precision, exclusions=tuple(exclusions))
 
 
 def _some(operators: Sequence[str]) -> str:

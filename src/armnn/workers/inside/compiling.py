@@ -1,37 +1,41 @@
-"""Has the backend in the worker compile the layers that the host has given it."""
+"""Has the backend in the worker compile some layers, with the same code as in the host."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 from armnn.backend import CompilerBackend
-from armnn.compile.optimizer.compiling import as_bytes, pieces_around
-from armnn.compile.optimizer.groups import Group, as_units, members_of, nodes_of
-from armnn.compile.optimizer.overlaps import choose_claims
+from armnn.compile.optimizer.building import Built, build
+from armnn.compile.optimizer.claims import Claims
+from armnn.compile.optimizer.compiling import as_bytes
+from armnn.compile.optimizer.placement import place
 from armnn.compile.optimizer.rewriting import Draft, rewrite
-from armnn.compile.optimizer.rounds import StepMaker, schedule
-from armnn.compile.optimizer.scheduling import in_running_order
+from armnn.compile.optimizer.scheduling import into_subgraphs
+from armnn.compile.optimizer.steps import StepCompiler
 from armnn.errors import ExecutionError, UnsupportedLayerError
 from armnn.ir.graph import Graph, Node, SubgraphView
-from armnn.ir.graph.views import layer_of, node_of
-from armnn.ir.plan import Step, name_layers
+from armnn.ir.graph.views import node_of
+from armnn.ir.plan import CORE, Schedule, Step
 from armnn.runtime import ListedBackends, LiveStep
 
 
 class Compiler:
-    """The layers are given by their positions in a graph, and answered by those in that list."""
+    """Compiles for the worker's one backend."""
 
     def __init__(self, backends: ListedBackends) -> None:
         (self._id,) = backends.request.backends
         self._backends = backends
-        self._maker = StepMaker(backends, wants_bytes=False)
-        self._ready: dict[tuple[Node, ...], list[Step]] = {}
+        self._compiler = StepCompiler(backends)
+        self._ready: dict[frozenset[Node], Sequence[Step]] = {}
 
-    def compile(self, graph: Graph, positions: Sequence[int]) -> memoryview | list[Any]:
+    @property
+    def live_steps(self) -> Mapping[Step, LiveStep]:
+        return self._compiler.live_steps
+
+    def compile(self, graph: Graph, nodes: Sequence[Node]) -> memoryview | tuple[str, list[Node]]:
         """Return a `CompilerBackend`'s bytes, or its reason and the layers that it blames."""
         backend = self._backends.start(self._id)
         assert isinstance(backend, CompilerBackend)
-        nodes = [graph.nodes[position] for position in positions]
         given, draft = SubgraphView(graph, nodes), Draft(originals=nodes, nodes=nodes, groups={})
         part = SubgraphView(rewrite(graph, [draft], backend.get_optimizations()), draft.nodes)
         if draft.fault is not None:
@@ -40,56 +44,42 @@ class Compiler:
         try:
             return as_bytes(backend.compile(part))
         except UnsupportedLayerError as error:
-            blamed = draft.origins_of(node_of(layer) for layer in error.layers if layer in part)
-            return [str(error), [nodes.index(node) for node in blamed]]
+            blamed = (node_of(layer) for layer in error.layers if layer in part)
+            return str(error), draft.origins_of(blamed)
 
-    def optimize(self, graph: Graph, positions: Sequence[int]) -> list[Any]:
-        """Return the pieces that the backend will run, and the layers that it gives back."""
-        nodes = [graph.nodes[position] for position in positions]
-        numbers = {node: number for number, node in enumerate(nodes)}
-        pieces, given_back, waiting = [], [], [nodes]
-        while waiting:
-            piece = waiting.pop()
-            steps, refused, groups = self._make_steps(graph, piece)
-            if not refused:
-                self._ready[tuple(piece)] = steps
-                pieces.append([numbers[node] for node in piece])
-                continue
-            given_back += [[numbers[node], reason] for node, reason in refused.items()]
-            units = tuple(in_running_order(as_units(piece, groups)))
-            failed = {unit for unit in units if members_of(unit)[0] in refused}
-            waiting += [nodes_of(rest, graph) for rest in pieces_around(units, failed)]
-        return [pieces, given_back]
-
-    def take(
-        self, graph: Graph, positions: Sequence[int]
-    ) -> tuple[Graph, Sequence[Step], Mapping[Step, LiveStep]]:
-        """Return a piece as a graph of its own, with its steps. A new worker compiles it now."""
-        nodes = [graph.nodes[position] for position in positions]
-        steps = self._ready.pop(tuple(nodes), None)
-        if steps is None:
-            steps, refused, _ = self._make_steps(graph, nodes)
-            for node, reason in refused.items():
-                raise ExecutionError(f"it now gives {node} back: {reason}")
-        view = SubgraphView(graph, nodes)
-        piece = replace(graph, nodes=nodes, inputs=view.inputs, outputs=view.outputs)
-        return piece, schedule(piece, steps).steps, self._maker.live_steps
-
-    def _make_steps(
+    def optimize(
         self, graph: Graph, nodes: Sequence[Node]
-    ) -> tuple[list[Step], dict[Node, str], dict[Node, Group]]:
-        """Do for these layers what the host's optimizer would, from the claims on."""
-        answers = {node: self._backends.ask(self._id, layer_of(graph, node)) for node in nodes}
-        choice = choose_claims(graph, answers, lambda n, _: None if n in answers else "elsewhere")
-        groups: dict[Node, Group] = {}
-        patterns = []
-        for _, members, answer in choice.granted:
-            groups |= dict.fromkeys(members, Group(members))
-            if answer._has_kernel:
-                inputs, outputs = graph.inputs_of(members), graph.outputs_of(members)
-                label = name_layers(members)
-                patterns.append(Step(self._id, "pattern", members, inputs, outputs, label))
-        matched = {node for step in patterns for node in step.origins}
-        own = [node for node in nodes if node not in matched]
-        steps, refused = self._maker.compile_round(self._id, graph, own, patterns, groups)
-        return [*patterns, *steps], refused, groups
+    ) -> tuple[list[list[Node]], dict[Node, str]]:
+        """Return the pieces that the backend will run, and the layers that it gives back."""
+        partition, (_, steps) = self._build(graph, nodes)
+        if not partition.unplaced:
+            self._ready[frozenset(nodes)] = steps
+            return [list(nodes)], {}
+        pieces, left = [], dict.fromkeys(nodes, "its layers around this one have failed")
+        for indices in into_subgraphs([*steps, *partition.unplaced], range(len(steps))):
+            own = [steps[index] for index in indices]
+            pieces.append(
+                [n for n in {n: None for s in own for n in s.origins} if left.pop(n, None)]
+            )
+            self._ready[frozenset(pieces[-1])] = own
+        reasons = {
+            node: text.removeprefix(f"{self._id}: ") for node, text in partition.unplaced.items()
+        }
+        return pieces, {node: reasons.get(node, text) for node, text in left.items()}
+
+    def take(self, graph: Graph, nodes: Sequence[Node]) -> Schedule:
+        """Return a piece as a graph of its own, with its steps. A new worker compiles it now."""
+        steps = self._ready.pop(frozenset(nodes), None)
+        if steps is None:
+            partition, (_, steps) = self._build(graph, nodes)
+            for node, reason in partition.unplaced.items():
+                raise ExecutionError(f"it now gives {node} back: {reason}")
+        inputs, outputs = graph.inputs_of(nodes), graph.outputs_of(nodes)
+        return Schedule(replace(graph, nodes=nodes, inputs=inputs, outputs=outputs), steps)
+
+    def _build(self, graph: Graph, nodes: Sequence[Node]) -> Built:
+        claims = Claims(self._backends, folding_limit=sys.maxsize)  # the host has done the folding
+        for node in nodes:
+            if node.bodies:  # the host has given it to this backend as a whole
+                claims.refuse(node, CORE, "")
+        return build(place(graph, nodes, claims), claims, self._compiler, may_be_partial=True)

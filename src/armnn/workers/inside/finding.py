@@ -8,15 +8,13 @@ from importlib import import_module
 from typing import Any
 
 from armnn.backend import Backend, CompilerBackend
-from armnn.backend.kernels import PATTERN_ENTRY
 from armnn.backend.traits import traits_of
 from armnn.errors import BackendUnavailableError, InvalidArgumentError, describe
 from armnn.ir.plan.values import encode_value
 from armnn.plugins.loader import find_rejection, load_dynamic_backends
 from armnn.plugins.loader.guard import GuardedFactory
 from armnn.plugins.registry import BackendRegistry, backend_registry
-from armnn.plugins.registry.operations import find_kernels
-from armnn.runtime.selection import create_backend
+from armnn.runtime.pool import create_backend
 from armnn.workers.messages import Description, Recipe
 
 
@@ -64,22 +62,11 @@ def find_installed(backend_id: str, distribution: str | None) -> Any:
 
 
 def describe_backend(backend: Backend) -> Description:
-    creators = ("create_backend_context", "create_backend_profiling_context")
     return Description(
-        is_compiler=isinstance(backend, CompilerBackend) and not _has_pattern_kernels(backend),
-        has_contexts=any(
-            getattr(getattr(backend, name), "__func__", None) is not getattr(Backend, name)
-            for name in creators
-        ),
+        is_compiler=isinstance(backend, CompilerBackend),
         default_options=_encode(backend.default_options),
         traits=_encode(traits_of(backend)._asdict()),
     )
-
-
-def _has_pattern_kernels(backend: Backend) -> bool:
-    """Those are steps that no compiler makes bytes of."""
-    patterns: Any = find_kernels(PATTERN_ENTRY, backend.id)
-    return any(pattern._kernel is not None for pattern, _ in patterns)
 
 
 def _encode(values: Mapping[str, Any]) -> Any:

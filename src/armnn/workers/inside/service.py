@@ -1,25 +1,26 @@
 """The calls that the host makes of the backend in a worker."""
 
 from collections.abc import Callable, Mapping, Sequence
-from types import MappingProxyType
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
-from armnn.backend import Backend, Cancellation, CompilerBackend
+from armnn.backend import Backend, Cancellation
+from armnn.backend.workloads import has_kernel, with_alternatives
 from armnn.errors import BackendUnavailableError
-from armnn.ir.graph import Graph, TensorInfo
+from armnn.ir.graph import Graph, Node, TensorInfo
 from armnn.ir.graph.views import layer_of, node_of
-from armnn.ir.plan import Request, Step
+from armnn.ir.plan import Request, Schedule, Step
 from armnn.ir.plan.container import ContainerReader
 from armnn.ir.plan.decoding import decode_plan
 from armnn.plugins.processes.shared_memory import SharedMemory
 from armnn.plugins.registry import backend_registry
 from armnn.plugins.registry.fingerprint import backend_fingerprint
-from armnn.runtime import ListedBackends
+from armnn.runtime import BackendPool, ListedBackends
 from armnn.workers.channels import Head
 from armnn.workers.inside.finding import create, describe_backend
-from armnn.workers.inside.network import Network, ThreadsRun
+from armnn.workers.inside.network import Network, leave
 from armnn.workers.inside.steps import StepHandler, WorkerService
-from armnn.workers.messages import Recipe
+from armnn.workers.messages import PartRequest, Recipe
 from armnn.workers.store import Span, view_span
 
 if TYPE_CHECKING:
@@ -31,18 +32,49 @@ class _Steps:
 
     def __init__(self, get_network: Callable[[], Network | None]) -> None:
         self._get_network = get_network
-        self._run = ThreadsRun()
+        self._run: ExitStack | None = None  # from the context's `before_run` to its `after_run`
 
     def answer(
         self, head: Head, values: Sequence[Any], cancellation: Cancellation | None
     ) -> tuple[Sequence[Any], Any]:
+        if head[0] == "end":
+            self._end_run(head[1])
+            return [], None
         network = self._get_network()
         assert network is not None
-        return network.answer(self._run, head, values, cancellation)
+        if head[0] == "download":
+            return [network.download(values[0])], None
+        if head[0] == "counters":
+            return [], network.report_counters()
+        if self._run is None and network.has_context:
+            with ExitStack() as run:
+                run.enter_context(network.contexts.around("run", network.id))
+                self._run = run.pop_all()
+        return network.run(PartRequest(*head[1:]), values, cancellation)
 
     def close(self) -> None:
-        if self._run.stage is not None:
-            self.answer(("end", "the run was stopped"), (), None)
+        self._end_run("the run was stopped")
+
+    def _end_run(self, error: str | None) -> None:
+        run, self._run = self._run, None
+        if run and error is None:
+            run.close()
+        elif run and error:
+            leave(run, error)
+
+
+class _OneBackend(BackendPool):
+    """Hands out the instance that the host has had described."""
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__(backend_registry())
+        self._backend = backend
+
+    def __contains__(self, backend_id: str) -> bool:
+        return backend_id == self._backend.id
+
+    def create(self, backend_id: str) -> Backend:
+        return self._backend
 
 
 class BackendService(WorkerService):
@@ -67,13 +99,10 @@ class BackendService(WorkerService):
         return backend_fingerprint(backend_registry(), self.backend_id) or ""
 
     def configure(self, options: Mapping[str, Any], trusted: bool) -> None:
-        backend, id = self._backend, self.backend_id
-        backend.options = MappingProxyType({**backend.default_options, **options})
-        if isinstance(backend, CompilerBackend):
-            backend.trusted = trusted
+        id = self.backend_id
         request = Request((id,), {id: options}, trust=(id,) * trusted)
-        self._backends = ListedBackends(request, backend_registry())
-        self._backends.started[id] = backend
+        self._backends = ListedBackends(request, _OneBackend(self._backend))
+        self._network = Network(self._backends.start(id), backend_registry())
 
     def prepare(self) -> None:
         self._backends.prepare(self.backend_id)
@@ -81,76 +110,75 @@ class BackendService(WorkerService):
     def get_target(self) -> str | None:
         return self._backends.get_target(self.backend_id)
 
-    def read_graph(self, memory: SharedMemory, span: Span) -> None:
-        self._graph(memory, span)
-
     def claim(self, memory: SharedMemory, span: Span, positions: Sequence[int]) -> Any:
         self.prepare()
-        graph = self._graph(memory, span)
-        answer = self._backends.ask(self.backend_id, layer_of(graph, graph.nodes[positions[0]]))
+        graph, (node,) = self._find_layers(memory, span, positions)
+        answer = self._backends.ask(self.backend_id, layer_of(graph, node))
         return [
-            [a.reason, a.is_doubtful, [graph.positions[node_of(layer)] for layer in a.together]]
-            for a in answer._with_alternatives()
+            [
+                a.reason,
+                a.is_doubtful,
+                [graph.positions[node_of(x)] for x in a.together],
+                has_kernel(a),
+            ]
+            for a in with_alternatives(answer)
         ]
 
     def compile(
-        self, span: Span, positions: Sequence[int], memory: SharedMemory, offset: int
+        self, memory: SharedMemory, span: Span, positions: Sequence[int], result: SharedMemory
     ) -> Any:
         """Write the part's bytes and return their number, or return the layers to blame."""
-        compiled = self._get_compiler().compile(self._graphs[span], positions)
+        graph, nodes = self._find_layers(memory, span, positions)
+        compiled = self._get_compiler().compile(graph, nodes)
         if isinstance(compiled, memoryview):
-            return memory.write(offset, compiled)
-        return compiled
+            return result.write(0, compiled)
+        return [compiled[0], [nodes.index(node) for node in compiled[1]]]
 
     def optimize(self, memory: SharedMemory, span: Span, positions: Sequence[int]) -> Any:
-        return self._get_compiler().optimize(self._graph(memory, span), positions)
+        """Return the pieces to run and the layers given back, by their place in the list."""
+        graph, nodes = self._find_layers(memory, span, positions)
+        pieces, refused = self._get_compiler().optimize(graph, nodes)
+        places = {node: place for place, node in enumerate(nodes)}
+        given_back = [[places[node], reason] for node, reason in refused.items()]
+        return [[[places[node] for node in piece] for piece in pieces], given_back]
 
-    def open_network(self, network_id: int, is_profiled: bool) -> bool:
-        self._network = Network(self._backends, network_id, is_profiled)
-        return self._network.has_contexts
+    def forget_graphs(self) -> None:
+        self._graphs.clear()
+
+    def create_context(self) -> bool:
+        return self._get_network().create_context()
+
+    def create_profiling_context(self) -> bool:
+        return self._get_network().create_profiling_context()
+
+    def open_network(self, network_id: int) -> None:
+        self._get_network().open(network_id)
 
     def load_compiled(
         self,
-        head: Head,
+        number: int,
         memory: SharedMemory,
-        source: tuple[Span, str],
+        span: Span,
+        target: str,
         inputs: Sequence[TensorInfo],
         outputs: Sequence[TensorInfo],
     ) -> None:
-        self._graphs.clear()
-        span, target = source
         if (now := self.get_target()) != target:
             raise BackendUnavailableError(f"its target has changed from {target!r} to {now!r}")
         data = view_span(memory, span)
         step = Step(self.backend_id, "compiled", (), inputs, outputs, "a compiled part", data)
         graph = Graph((), tuple(inputs), tuple(outputs), {}, {}, 0)
-        assert self._network is not None
-        self._network.load(head, graph, [step], {}, False, False)
+        self._get_network().load(number, Schedule(graph, [step]), {})
 
     def load_layers(
-        self,
-        head: Head,
-        memory: SharedMemory,
-        source: tuple[Span, Sequence[int]],
-        is_timed: bool,
-        is_watched: bool,
-    ) -> Any:
-        """Load a subgraph, and return what the host needs to show its steps."""
-        graph, steps, live = self._get_compiler().take(self._graph(memory, source[0]), source[1])
-        assert self._network is not None
-        self._network.load(head, graph, steps, live, is_timed, is_watched)
-        return [
-            [
-                step.kind,
-                [graph.positions[node] for node in step.origins],
-                *([t and t.name for t in tensors] for tensors in (step.inputs, step.outputs)),
-            ]
-            for step in steps
-        ]
+        self, number: int, memory: SharedMemory, span: Span, positions: Sequence[int]
+    ) -> None:
+        compiler = self._get_compiler()
+        schedule = compiler.take(*self._find_layers(memory, span, positions))
+        self._get_network().load(number, schedule, compiler.live_steps)
 
     def finish_load(self) -> None:
-        assert self._network is not None
-        self._network.finish_load()
+        self._get_network().finish_load()
 
     def unload(self) -> None:
         network, self._network, self._compiler = self._network, None, None
@@ -161,11 +189,18 @@ class BackendService(WorkerService):
     def make_step_handler(self) -> StepHandler:
         return _Steps(lambda: self._network)
 
-    def _graph(self, memory: SharedMemory, span: Span) -> Graph:
+    def _get_network(self) -> Network:
+        assert self._network is not None
+        return self._network
+
+    def _find_layers(
+        self, memory: SharedMemory, span: Span, positions: Sequence[int]
+    ) -> tuple[Graph, list[Node]]:
         if span not in self._graphs:
             container = ContainerReader(view_span(memory, span))
             self._graphs[span] = decode_plan(container).graph
-        return self._graphs[span]
+        graph = self._graphs[span]
+        return graph, [graph.nodes[position] for position in positions]
 
     def _get_compiler(self) -> "Compiler":
         from armnn.workers.inside.compiling import Compiler  # a restart from bytes needs none

@@ -4,12 +4,11 @@
 from armnn.testing.generation.graphs import control_flow, fusions, transformers  # noqa: F401
 from armnn.testing.generation.graphs.assembly import GraphCase
 from armnn.testing.generation.graphs.groups import GROUP_OPERATORS, RandomGroup
-from armnn.testing.generation.graphs.patterns import DeclaredPattern, RandomPattern
+from armnn.testing.generation.graphs.patterns import RandomPattern
 from armnn.testing.generation.graphs.random_graph import RandomGraph
 
 __all__ = [
     "GROUP_OPERATORS",
-    "DeclaredPattern",
     "GraphCase",
     "RandomGraph",
     "RandomGroup",

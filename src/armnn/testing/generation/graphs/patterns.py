@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from onnx import defs
 
-from armnn.backend.pattern_syntax import COMMUTATIVE, Call, Expression, Literal, Term, Variable
+from armnn.backend.pattern_syntax import COMMUTATIVE, Call, Literal, Term, Variable
+from armnn.backend.patterns import DeclaredPattern
 from armnn.ir.graph import Array
 from armnn.testing.generation.draw import Shape
 from armnn.testing.generation.graphs.builder import RUNS, GraphBuilder, Shapes, Value, require
@@ -37,17 +38,6 @@ _LOOK_ALIKES = (
     ("MaxPool", "AveragePool"),
     ("Greater", "Less"),
 )
-
-
-@dataclass(frozen=True)
-class DeclaredPattern:
-    """What the kit needs of a backend's pattern, without the kernel."""
-
-    text: str
-    expression: Expression
-    dtypes: Sequence[str] | None
-    opsets: range | None
-    rtol: float
 
 
 class _PatternWriter:

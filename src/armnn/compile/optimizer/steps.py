@@ -4,11 +4,12 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from armnn.backend import CompilerBackend
+from armnn.backend.workloads import has_kernel
 from armnn.compile.optimizer.compiling import PartCompiler
 from armnn.compile.optimizer.groups import Group, as_units, nodes_of
 from armnn.compile.optimizer.overlaps import answer_alone
 from armnn.compile.optimizer.rewriting import Draft, rewrite
-from armnn.compile.optimizer.scheduling import in_running_order, partition
+from armnn.compile.optimizer.scheduling import in_running_order, into_subgraphs
 from armnn.compile.optimizer.views import Compiled, read_views
 from armnn.errors import describe
 from armnn.ir.graph import Graph, Node, SubgraphView
@@ -19,17 +20,16 @@ from armnn.runtime import ListedBackends, LiveStep
 _log = logging.getLogger("armnn")
 
 
-class StepMaker:
+class StepCompiler:
     """Turns layers into steps, for all the graphs of one model."""
 
-    def __init__(self, backends: ListedBackends, wants_bytes: bool) -> None:
+    def __init__(self, backends: ListedBackends) -> None:
         self.backends = backends
         self.live_steps: dict[Step, LiveStep] = {}
         self.warnings: list[str] = []
         self.temporary_errors: dict[str, str] = {}  # by backend
-        self._wants_bytes = wants_bytes
 
-    def compile_round(
+    def compile(
         self,
         backend_id: str,
         graph: Graph,
@@ -39,10 +39,10 @@ class StepMaker:
     ) -> tuple[list[Step], dict[Node, str]]:
         """Return steps, and the nodes that the backend gives back, with its reasons.
 
-        `others` is the rest of the graph. Those of `own` that are in neither need another round.
+        `others` is the rest of the graph. A node of `own` in neither result is still waiting.
         """
         units = as_units(own, groups)
-        found = partition([*units, *others], range(len(units)))
+        found = into_subgraphs([*units, *others], range(len(units)))
         subgraphs = [nodes_of((units[index] for index in indices), graph) for indices in found]
         drafts = [Draft(originals=nodes, nodes=nodes, groups=groups) for nodes in subgraphs]
         try:
@@ -67,7 +67,7 @@ class StepMaker:
             reasons = {groups[node]: reason for node, reason in failed.items() if node in groups}
             members = {node: reason for group, reason in reasons.items() for node in group.nodes}
             refused |= members | failed
-            # A rewrite holds only as a whole, and so does a group. The rest gets another round.
+            # A rewrite holds only as a whole, and so does a group. The rest is compiled again.
             if not (failed and draft.replaced) and members.keys() <= failed.keys():
                 steps += compiled.steps
                 self.live_steps |= compiled.steps
@@ -81,7 +81,7 @@ class StepMaker:
             return None
         backend = self.backends.start(backend_id)
         if isinstance(backend, CompilerBackend):
-            compiler = PartCompiler(backend, subgraph, draft, self._wants_bytes)
+            compiler = PartCompiler(backend, subgraph, draft, self.backends.constraints.needs_bytes)
             compiled = compiler.run()
             self.warnings += filter(None, [compiler.warning])
             if compiler.temporary_error:
@@ -97,7 +97,7 @@ class StepMaker:
             if step.kind == "live" and live.workload is None:
                 (layer,) = live.view  # nobody has asked about a layer that a rewrite made
                 answer = self.backends.ask(backend_id, layer)
-                if answer._has_kernel:
+                if has_kernel(answer):
                     answer = answer_alone(answer, "patterns match only the model's own layers")
                 if not answer:
                     reason = f"it rewrote the layer to {layer.op}, and {answer.reason}"
@@ -106,7 +106,7 @@ class StepMaker:
 
 
 def schedule(graph: Graph, steps: Sequence[Step]) -> Schedule:
-    """Put the steps in running order, as near to the model's own as can be."""
+    """Put the steps in running order, as close to the model's own order as possible."""
     positions = graph.positions
     ordered = sorted(steps, key=lambda step: positions[step.origins[-1]])
     return Schedule(graph, in_running_order(ordered))

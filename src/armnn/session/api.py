@@ -2,26 +2,29 @@
 
 import os
 import weakref
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property, partial
+from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeGuard
 
 from armnn.backend import Cancellation
+from armnn.compile.planner import Planner
 from armnn.errors import InvalidArgumentError
 from armnn.ir.graph import ModelDescription, TensorInfo
 from armnn.ir.plan import Placement, Plan
 from armnn.ir.plan.file import is_saved_network, read_plan
 from armnn.plugins.registry import BackendRegistry, backend_registry
-from armnn.runtime import Fallback, LoadedNetwork, Profile, Transfer
-from armnn.session.arguments import Arguments
-from armnn.session.network import OptimizedNetwork, needed_inputs
-from armnn.session.opening import CacheArgument, Opened, Opener
+from armnn.plugins.signals import passing_signal_errors
+from armnn.runtime import Fallback, Profile, Transfer
+from armnn.session.arguments import Arguments, CacheArgument, Environment, as_list, open_cache
+from armnn.session.loaded import LoadedNetwork, facts_of, needs_unloading_at_exit
+from armnn.session.opening import Opening, StoredPlan
+from armnn.session.optimized import OptimizedNetwork, environment_of, needed_inputs, open_optimized
+from armnn.verification.policy import Policy
 
 if TYPE_CHECKING:
     from armnn.compile.formats import ModelSource
-    from armnn.session.verifying import VerifyingNetwork
     from armnn.workers import WorkersArgument
 
 
@@ -49,8 +52,10 @@ class Session:
         observers: Objects whose hooks hear of backends, steps and fallbacks.
         workers: The backends that live in child processes, or a `Worker` for each id. By default
             `ARMNN_WORKERS`.
-        verify: Whether to check the first run against `CpuRef`, or how many runs. Layers that are
-            off move to the next backend.
+        verify: By default, the first runs of each untrusted backend are checked against `CpuRef`,
+            once for this model, and wrong layers move to the next backend. `False` checks nothing,
+            as does the default under `ARMNN_VERIFY=0`. `True` checks the first run of trusted
+            backends too, without a time limit, and a number checks that many runs.
     """
 
     _checks_symbols = True  # whether a symbolic dimension must have one size in all inputs
@@ -73,7 +78,7 @@ class Session:
         fallback: bool = False,
         observers: Iterable[object] = (),
         workers: "WorkersArgument" = None,
-        verify: bool | int = False,
+        verify: bool | int | None = None,
     ) -> None:
         arguments = Arguments.read(
             backends,
@@ -90,66 +95,51 @@ class Session:
             "cache": Path(cache).expanduser().absolute() if cache and _is_path(cache) else cache,
             "fallback": fallback,
             "verify": verify,
-            "observers": list(observers) if isinstance(observers, Iterator) else observers,
-            "workers": list(workers) if isinstance(workers, Iterator) else workers,
+            "observers": as_list(observers),
+            "workers": as_list(workers),
         }
-        if isinstance(model, OptimizedNetwork) and workers is None:
-            settings["workers"] = model._workers or None
-        if isinstance(model, OptimizedNetwork) and registry is None:
-            registry = model._registry
-        opener = Opener(registry, checks_symbols=self._checks_symbols, **settings)
-        source: Any = model
         if isinstance(model, OptimizedNetwork):
-            plan, network = model._open(opener, arguments)
-        elif is_saved_network(model):
-            label = repr(os.fspath(source)) if _is_path(model) else "The saved network"
-            plan, network = opener.open_plan(read_plan(source), arguments, label)
-        else:
-            if not (_is_path(model) or (opener.is_caching and isinstance(model, bytes))):
-                from armnn.compile.formats import load_model
-
-                source = load_model(model)  # a pickle must not see later changes to a message
-            plan, network = opener.open_model(source, arguments.to_request(opener.registry, strict))
-
-        self._network: LoadedNetwork | VerifyingNetwork = network
-        if opener.verification and opener.verification.runs_left:
-            from armnn.session import verifying
-
-            self._network = verifying.VerifyingNetwork(
-                opener, Opened(plan, network), weakref.WeakMethod(self._take_over)
+            inherited = environment_of(model)
+            registry = inherited.registry if registry is None else registry
+            settings["workers"] = inherited.workers if workers is None else settings["workers"]
+        policy, network_cache = Policy.read(verify), open_cache(settings["cache"])
+        with passing_signal_errors():
+            environment = Environment.read(registry, settings["workers"], strict)
+            opening = _begin_opening(model, arguments, environment, settings["observers"])
+            opening.policy, opening.cache = policy, network_cache
+            self._note_opening(opening)
+            source: Any = model if opening.model is None else opening.model
+            self._network = LoadedNetwork(
+                opening,
+                profile=profile,
+                fallback=fallback,
+                observers=settings["observers"],
+                checks_symbols=self._checks_symbols,
             )
-        self._finalizer = weakref.finalize(self, self._network.unload)
-        # At exit there is nothing to wait for a daemon thread's run for, but a device's memory.
-        self._finalizer.atexit = network._holds_resources
-        self._take_facts(plan)
-        self.transfers: tuple[Transfer, ...] = network.transfers
-        self.profile: Profile | None = network.profile
+            self._finalizer = weakref.finalize(self, self._network.unload)
+            self._finalizer.atexit = needs_unloading_at_exit(self._network)
 
-        self._has_own_registry = opener.registry._without_workers() is not backend_registry()
+        facts = facts_of(self._network)
+        self.inputs: Mapping[str, TensorInfo] = needed_inputs(facts.description, facts.inputs)
+        self.outputs: Mapping[str, TensorInfo] = MappingProxyType(facts.description.outputs)
+        self.metadata: dict[str, str] = dict(facts.description.metadata)
+        self.profile: Profile | None = self._network.profile
+        self._has_own_registry = registry is not None and registry is not backend_registry()
         source = Path(source).absolute() if _is_path(source) else source
         self._recipe = partial(type(self), source, **arguments._asdict(), **settings)
 
-    def _take_over(self, plan: Plan, network: LoadedNetwork, is_verified: bool) -> None:
-        """Describe a network that verification has loaded, and run the last one directly."""
-        self._placement, self._targets = plan.placement, plan.targets
-        self.transfers = network.transfers
-        vars(self).pop("placement", None)
-        if is_verified:
-            self._network = network
+    def _note_opening(self, opening: Opening) -> None:
+        """A subclass may keep the opening, and with it the plan and all weights."""
 
-    def _take_facts(self, plan: Plan) -> None:
-        """Keep what describes the plan. The plan itself would keep all weights alive."""
-        self._description, self._targets = plan.description, plan.targets
-        self._inferred_outputs = plan.graph.outputs
-        self._placement = plan.placement
-        self.inputs: Mapping[str, TensorInfo] = needed_inputs(plan)
-        self.outputs: Mapping[str, TensorInfo] = MappingProxyType(plan.description.outputs)
-        self.metadata: dict[str, str] = dict(plan.description.metadata)
-
-    @cached_property
+    @property
     def placement(self) -> tuple[Placement, ...]:
         """Where each layer runs. The layers of a body follow the layer around them."""
-        return tuple(self._placement)
+        return tuple(facts_of(self._network).placement)
+
+    @property
+    def transfers(self) -> tuple[Transfer, ...]:
+        """The tensors that one backend makes and another reads."""
+        return self._network.transfers
 
     @property
     def fallbacks(self) -> tuple[Fallback, ...]:
@@ -163,6 +153,7 @@ class Session:
         outputs: Iterable[str] | None = None,
         timeout: float | None = None,
         cancellation: Cancellation | None = None,
+        keep: bool | Iterable[str] = False,
     ) -> dict[str, Any]:
         """Return the outputs by name, in the model's order. The caller owns them.
 
@@ -170,10 +161,11 @@ class Session:
             outputs: Only these, in this order. Steps that they do not need are left out.
             timeout: The seconds after which the run is stopped with a `RunTimeoutError`.
             cancellation: Lets another thread stop the run, with an `ExecutionError`.
+            keep: The outputs that stay in their backend's memory, as a `DeviceTensor` each, or
+                `True` for all.
         """
-        is_plain = outputs is None and timeout is None and cancellation is None
-        return (is_plain and self._network._shortcut(inputs)) or self._network.run(
-            inputs, outputs=outputs, timeout=timeout, cancellation=cancellation
+        return self._network.run(
+            inputs, outputs=outputs, timeout=timeout, cancellation=cancellation, keep=keep
         )
 
     def close(self) -> None:
@@ -197,14 +189,52 @@ class Session:
         return self._recipe, ()
 
 
+class LenientSession(Session):
+    """A session that lets one symbolic dimension have different sizes, as ONNX Runtime does."""
+
+    _checks_symbols = False
+
+
+class InspectedSession(Session):
+    """A session that keeps its plan, for the tools that show one."""
+
+    def _note_opening(self, opening: Opening) -> None:
+        self._opening = opening
+
+    @property
+    def plan(self) -> Plan:
+        assert self._opening.plan
+        return self._opening.plan
+
+
+def _begin_opening(
+    model: Any, arguments: Arguments, environment: Environment, observers: Iterable[object]
+) -> Opening:
+    if isinstance(model, OptimizedNetwork):
+        return open_optimized(model, arguments, environment)
+    pool, strict = environment.create_pool(observers), environment.strict
+    planner = Planner(pool, strict)
+    if is_saved_network(model):
+        plan = read_plan(model)
+        label = repr(os.fspath(model)) if _is_path(model) else "The saved network"
+        request = arguments.to_request(pool, strict, plan.request)
+        stored = StoredPlan(plan, label, arguments.names_backends)
+        return Opening(planner=planner, request=request, stored=stored)
+    if not (_is_path(model) or isinstance(model, bytes)):
+        from armnn.compile.formats import load_model
+
+        model = load_model(model)  # a pickle must not see later changes to a message
+    return Opening(planner=planner, request=arguments.to_request(pool, strict), model=model)
+
+
 def description_of(session: Session) -> ModelDescription:
     """Return what the model's file says about itself, for the interfaces built on sessions."""
-    return session._description
+    return facts_of(session._network).description
 
 
 def inferred_outputs_of(session: Session) -> tuple[TensorInfo, ...]:
     """Return the outputs with their inferred shapes, which may be more exact than the declared."""
-    return session._inferred_outputs
+    return facts_of(session._network).outputs
 
 
 def _is_path(value: object) -> TypeGuard[str | os.PathLike[str]]:

@@ -2,22 +2,22 @@
 
 from collections.abc import Sequence
 
-from armnn.backend import Backend, CompilerBackend
+from armnn.backend import CompilerBackend
 from armnn.backend.traits import traits_of
+from armnn.backend.workloads import with_alternatives
 from armnn.errors import BackendUnavailableError, UnsupportedLayerError
 from armnn.ir.graph import Graph
 from armnn.ir.graph.views import layer_of, node_of
 from armnn.ir.plan import Plan, Request, Step
 from armnn.ir.plan.values import encode_value
 from armnn.runtime import BoundPlan, ListedBackends
-from armnn.session.compiling import compile_again
 
 
 class StalePlanError(BackendUnavailableError):
     """A plan does not hold for the backends that are here."""
 
 
-def restore(plan: Plan, backends: ListedBackends, *, wants_bytes: bool = False) -> BoundPlan:
+def restore(plan: Plan, backends: ListedBackends) -> BoundPlan:
     """Return the plan ready to be loaded, or raise `BackendUnavailableError`."""
     steps: dict[str, list[tuple[Graph, Step]]] = {id: [] for id in plan.busy_backends}
     for graph, step in plan.schedule.walk():
@@ -27,22 +27,16 @@ def restore(plan: Plan, backends: ListedBackends, *, wants_bytes: bool = False) 
 
     bound = BoundPlan(plan._replace(request=backends.request), backends, {})
     for backend_id, own in steps.items():
-        backend = backends.start(backend_id)
-        kinds = {step.kind for _, step in own}
-        if isinstance(backend, CompilerBackend):
-            must_compile = any(s.kind == "compiled" and s.compiled is None for _, s in own)
-            if not must_compile:
-                continue  # nothing that might need the compiler is called
-        elif wants_bytes:
-            continue
-        else:
-            must_compile = _sees_subgraphs(backend) or not kinds <= {"layer", "pattern"}
+        is_compiler = isinstance(backends.start(backend_id), CompilerBackend)
+        if is_compiler and all(s.kind != "compiled" or s.compiled is not None for _, s in own):
+            continue  # nothing that might need the backend's compiler is called
+        from armnn.compile.optimizer import recompile
+
         _claim_again(backends, backend_id, own)
-        if must_compile:
-            try:
-                bound = compile_again(bound, backend_id, wants_bytes)
-            except UnsupportedLayerError as error:
-                raise StalePlanError(str(error)) from error
+        try:
+            bound = recompile(bound, backend_id)
+        except UnsupportedLayerError as error:
+            raise StalePlanError(str(error)) from error
     return bound
 
 
@@ -55,21 +49,25 @@ def check_target(plan: Plan, backends: ListedBackends, backend_id: str) -> None:
 
 
 def find_difference(plan: Plan, backends: ListedBackends) -> str | None:
-    """Return the argument for which the plan is not the answer, if the request has one."""
+    """Return a sentence about an argument for which the plan is not the answer, if there is one."""
     then, now = plan.request, backends.request
+
+    def differing(argument: str, before: object, after: object) -> str:
+        return f"It was compiled with other {argument}: {before!r}, and is opened with {after!r}."
+
     deciding = _deciding_backends(plan, now)
     if deciding is None:
-        return "backends"
-    for name in ("hints", "dims", "outputs", "refusals"):
+        return differing("backends", list(then.backends), list(now.backends))
+    for name in ("hints", "dims", "outputs"):
         if getattr(then, name) != getattr(now, name):
-            return name
+            return differing(name, getattr(then, name), getattr(now, name))
     for id in deciding:
         if (id in then.trust) != (id in now.trust):
-            return "trust"
+            return differing("trust", list(then.trust), list(now.trust))
         earlier, options = then.options.get(id, {}), now.options.get(id, {})
         changed = {k for k, v in options.items() if k not in earlier or not _same(v, earlier[k])}
         if changed and not changed.issubset(traits_of(backends.start(id)).load_options):
-            return "options"
+            return differing("options", {id: dict(earlier)}, {id: dict(options)})
     return None
 
 
@@ -93,14 +91,6 @@ def _same(one: object, other: object) -> bool:
         return False
 
 
-def _sees_subgraphs(backend: Backend) -> bool:
-    """Tell whether the backend may rely on having seen its subgraphs, when it makes workloads."""
-    return any(
-        getattr(getattr(backend, name), "__func__", None) is not getattr(Backend, name)
-        for name in ("get_optimizations", "optimize_subgraph_view")
-    )
-
-
 def _claim_again(
     backends: ListedBackends, backend_id: str, steps: Sequence[tuple[Graph, Step]]
 ) -> None:
@@ -111,7 +101,7 @@ def _claim_again(
         for graph, step in steps
         for node in step.origins
     }
-    claims = (each for answer in answers.values() for each in answer._with_alternatives())
+    claims = (each for answer in answers.values() for each in with_alternatives(answer))
     in_groups = {node_of(layer) for claim in claims for layer in claim.together}
     for node, answer in answers.items():
         if not (answer or answer.is_doubtful or node in in_groups):

@@ -1,0 +1,170 @@
+"""Copies the inputs and outputs of steps during a run, so that they can be judged afterwards."""
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Container, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from armnn.ir.graph import Array, Graph, Node
+from armnn.ir.plan import Plan, Step
+from armnn.runtime.instructions import Execute, Instruction, Operand, WrongShapeError
+from armnn.runtime.transfers import HOST
+
+Shapes: TypeAlias = tuple[tuple[int, ...] | None, ...]
+"""The shapes of a step's inputs, with `None` for one that is no tensor."""
+
+_ROUNDS_RECORDED = 16  # of a step in the body of a loop
+_BYTES_KEPT = 2**28  # samples are judged after the run, unless they take more than this
+
+
+class StepTable:
+    """A plan's steps, by the numbers that they have when loaded."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.rows: list[tuple[Graph, Step]] = list(plan.schedule.walk())
+
+    @cached_property
+    def judged_with(self) -> dict[int, Sequence[int]]:
+        """For each step, all those that a backend's rewrite made of the same layers, in order."""
+        by_node: dict[Node, list[int]] = {}
+        for number, (_, step) in enumerate(self.rows):
+            joined = {other for node in step.origins for other in by_node.get(node, ())}
+            members = sorted({*joined, number})
+            by_node |= {node: members for each in members for node in self.rows[each][1].origins}
+        return {number: members for members in by_node.values() for number in members}
+
+
+@dataclass(eq=False)
+class Sample:
+    """What some steps, which are judged together, read and wrote in one call."""
+
+    steps: Sequence[int]
+    shapes: Shapes
+    values: dict[str, Any] = field(default_factory=dict)
+    steps_seen: int = 0
+    misconduct: str | None = None  # a broken rule about memory, which needs no reference
+
+    @property
+    def is_complete(self) -> bool:
+        """False if a step failed, was left out or fell back."""
+        return self.steps_seen == len(self.steps)
+
+
+class Recording:
+    """The samples of one run."""
+
+    def __init__(
+        self,
+        table: StepTable,
+        watched: Container[int],
+        is_wanted: Callable[[int, Shapes], bool],
+        judge_early: Callable[[list[Sample]], object],
+    ) -> None:
+        self.samples: list[Sample] = []
+        self._table = table
+        self._watched = watched
+        self._is_wanted = is_wanted
+        self._judge_early = judge_early
+        self._bytes = 0
+        self._rounds: Counter[int] | None = None
+        self._begun: dict[int, Sample] = {}  # by the steps that have yet to add to them
+        self._made: dict[int, tuple[Array, str, Sample]] = {}  # outputs in host memory, by identity
+
+    def wrap(self, execute: Execute) -> Execute:
+        def execute_recorded(instruction: Instruction, values: list[Any]) -> None:
+            if self._made:
+                self._look_for_reuse(values[operand.slot] for operand in instruction.inputs)
+            number = instruction.step.number if instruction.step else None
+            if number in self._watched and number is not None:
+                operands = instruction.inputs
+                shapes = tuple([getattr(values[each.slot], "shape", None) for each in operands])
+                if self._is_wanted(number, shapes):
+                    self._begin(number, shapes)
+            if number in self._begun and number is not None:
+                self._record(self._begun.pop(number), execute, instruction, values)
+            else:
+                execute(instruction, values)
+
+        return execute_recorded
+
+    def finish(self, results: Iterable[Any]) -> None:
+        """Look at the run's results, which a later step may have overwritten."""
+        if self._made:
+            self._look_for_reuse(results)
+
+    def _begin(self, number: int, shapes: Shapes) -> None:
+        self._rounds = self._rounds or Counter()
+        members = self._table.judged_with[number]
+        if number == members[0] and self._rounds[number] < _ROUNDS_RECORDED:
+            self._rounds[number] += 1
+            if self._bytes > _BYTES_KEPT:
+                self._judge_complete_samples()
+            plain = tuple(None if each is None else tuple(map(int, each)) for each in shapes)
+            self.samples.append(sample := Sample(members, plain))
+            self._begun |= dict.fromkeys(members, sample)
+
+    def _judge_complete_samples(self) -> None:
+        complete = [sample for sample in self.samples if sample.is_complete]
+        self.samples = [sample for sample in self.samples if not sample.is_complete]
+        self._bytes, self._made = 0, {}
+        self._judge_early(complete)
+
+    def _record(
+        self, sample: Sample, execute: Execute, instruction: Instruction, values: list[Any]
+    ) -> None:
+        inputs = [(operand, values[operand.slot]) for operand in instruction.inputs]
+        self._copy(sample, inputs)
+        try:
+            execute(instruction, values)
+        except WrongShapeError as error:  # the inferred shape may be the wrong one
+            self._copy(sample, zip(instruction.results, error.returned, strict=True))
+            sample.steps_seen += 1
+            raise
+        except BaseException:
+            with suppress(Exception):  # the step's own error is the one to report
+                self._restore_inputs(sample, inputs)
+            raise
+        outputs = [(each, values[each.slot]) for each in instruction.results if each]
+        self._copy(sample, outputs)
+        self._restore_inputs(sample, inputs)
+        sample.steps_seen += 1
+        for operand, value in outputs:
+            if type(value) is np.ndarray and not sample.misconduct:
+                self._made.setdefault(id(value), (value, operand.tensor.name, sample))
+
+    def _copy(self, sample: Sample, operands: Iterable[tuple[Operand | None, Any]]) -> None:
+        for operand, value in operands:
+            if operand:
+                factory = operand.location.factory
+                kept = copy.deepcopy(value) if factory is HOST else factory.download(value)
+                sample.values[operand.tensor.name] = kept
+                self._bytes += getattr(kept, "nbytes", 0)
+
+    def _restore_inputs(self, sample: Sample, inputs: Iterable[tuple[Operand, Any]]) -> None:
+        """Undo a write to an input, which may be the caller's own array."""
+        for operand, value in inputs:
+            name, factory = operand.tensor.name, operand.location.factory
+            if _differ(factory.download(value), sample.values[name]):
+                maker = self._made.get(id(value))
+                cause = f", or reused the buffer of {maker[1]!r} for its output" if maker else ""
+                sample.misconduct = f"its input {name!r} has changed: it wrote to it{cause}"
+                factory.upload(sample.values[name], value)
+
+    def _look_for_reuse(self, values: Iterable[Any]) -> None:
+        for value in values:
+            if entry := self._made.get(id(value)):
+                _, name, sample = entry
+                if _differ(value, sample.values[name]):
+                    text = f"its output {name!r} has changed since: it reused that buffer"
+                    sample.misconduct = text
+
+
+def _differ(one: Any, other: Any) -> bool:
+    is_numeric = isinstance(one, np.ndarray) and not one.dtype.hasobject
+    return is_numeric and one.tobytes() != other.tobytes()

@@ -1,0 +1,305 @@
+"""With no keyword, an untrusted backend cannot make an answer wrong."""
+
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+import armnn
+from armnn.verification import policy
+from armnn.verification.referee import Referee
+from tests.support import flawed
+from tests.support.distributions import Site
+from tests.support.models import floats, model_from, new_backend, registry_with
+from tests.verification.compilers import editing_compiler, fuse_wrongly, long_chain
+
+pytestmark = pytest.mark.usefixtures("default_check")
+
+MODEL = "(float[n] x) => (float[n] y) { [neg] t = Neg(x)  [sub] y = Sub(x, t) }"
+APPLICATION = """
+    import logging, numpy as np
+    warnings = []
+    logging.getLogger("armnn").addFilter(lambda record: warnings.append(record.getMessage()))
+    load()
+    with armnn.Session({source!r}, **{keywords!r}) as session:
+        results = [session.run({{"x": np.ones(n, "f")}})["y"].tolist() for n in {sizes!r}]
+        assert results == [[2] * n for n in {sizes!r}], results
+        has_checked = "armnn.verification.referee" in sys.modules
+        answer([warnings, has_checked, {{p.layer: p.backend for p in session.placement}}])
+"""
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Give a function that starts an application with the flawed backends installed."""
+    site = Site(tmp_path)
+    flawed.install(site.folder)
+    site.environment["PYTHONPATH"] = str(Path(flawed.__file__).parents[2])
+    site.environment["FLAWED_LOG"] = str(tmp_path / "log")
+    site.environment.pop("ARMNN_VERIFY", None)
+    onnx.save(model_from(MODEL), tmp_path / "m.onnx")
+
+    def start(sizes, source="m.onnx", environment=None, **keywords):
+        code = APPLICATION.format(source=source, keywords=keywords, sizes=sizes)
+        return site.run(code, environment=environment)
+
+    start.site = site
+    return start
+
+
+def wrong_from(size, backend="FlawedCompiler"):
+    return {"backends": [backend, "CpuRef"], "options": {backend: {"wrong_from": size}}}
+
+
+@pytest.mark.parametrize("cache", [False, "networks"])
+def test_a_fault_on_the_second_shape_is_found_once_and_warned_of_in_each_process(start, cache):
+    warnings, has_checked, placement = start([1, 3], cache=cache, **wrong_from(2))
+    assert (has_checked, placement) == (True, {"neg": "FlawedCompiler", "sub": "CpuRef"})
+    assert len(warnings) == 1
+    assert "'sub' move from backend 'FlawedCompiler'" in warnings[0]
+
+    (log := start.site.root / "log").write_text("")
+    assert start([3], cache=cache, **wrong_from(2)) == [warnings, False, placement]
+    assert log.read_text().split() == ([] if cache else ["compile"])
+
+
+def test_another_model_target_or_option_is_checked_again(start):
+    assert start([1], **wrong_from(9))[:2] == [[], True]
+    assert start([1], **wrong_from(9))[:2] == [[], False]
+    assert start([1], **wrong_from(1))[1]
+    assert start([1], environment={"FLAWED_TARGET": "chip 2"}, **wrong_from(9))[1]
+    onnx.save(
+        model_from(MODEL.replace("t = Neg(x)", "t = Neg(x) u = Neg(t)")), start.site.root / "m.onnx"
+    )
+    assert start([1], **wrong_from(9))[1]
+
+
+def test_a_saved_network_is_checked_unless_it_was_compiled_with_a_sample(start, tmp_path):
+    site, arguments = (
+        start.site,
+        ["-b", "FlawedCompiler", "--option", "FlawedCompiler.wrong_from=1"],
+    )
+    variables = {"PYTHONPATH": os.pathsep.join([site.environment["PYTHONPATH"], str(site.folder)])}
+    np.save(tmp_path / "x.npy", floats(1, 2))
+    for name, sample in ("plain.armnn", []), ("checked.armnn", ["-i", "x.npy"]):
+        command = ["-m", "armnn", "compile", "m.onnx", *arguments, *sample, "-o", name]
+        assert site.python(*command, environment=variables).returncode == 0
+    for is_first in (True, False):
+        warnings, has_checked, _ = start([2], "plain.armnn", strict=True)
+        assert (len(warnings), has_checked) == (1, is_first)
+    elsewhere = {"ARMNN_CACHE_DIR": str(tmp_path / "on a board")}
+    assert start([2], "checked.armnn", elsewhere, strict=True)[:2] == [[], False]
+
+
+def session_of(backend, model=MODEL, behind=("CpuRef",), **keywords):
+    model = model_from(model) if isinstance(model, str) else model
+    keywords.setdefault("registry", registry_with(backend))
+    return armnn.Session(model, [backend.id, *behind], **keywords)
+
+
+@pytest.fixture
+def judged(monkeypatch):
+    """Give a list that gets the input shapes of each comparison."""
+    shapes, judge = [], Referee.judge
+
+    def note(self, graph, inputs, actual):
+        shapes.append([value.shape for value in inputs.values()])
+        return judge(self, graph, inputs, actual)
+
+    monkeypatch.setattr(Referee, "judge", note)
+    return shapes
+
+
+def test_a_step_is_checked_on_its_first_four_sets_of_shapes(judged):
+    session = session_of(flawed.FlawedCompiler)
+    for size in (1, 1, 2, 1, 3, 4, 4, 5):
+        session.run({"x": np.ones(size, np.float32)})
+    assert judged == [[(1,)], [(2,)], [(3,)], [(4,)]]
+
+
+def test_a_right_backend_compiles_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("FLAWED_LOG", str(tmp_path / "log"))
+    session_of(flawed.FlawedCompiler).run({"x": [1]})
+    assert (tmp_path / "log").read_text().split() == ["compile"]
+
+
+@pytest.mark.parametrize("keywords", [{"trust": True}, {"verify": False}, "variable"])
+def test_the_check_can_be_switched_off(keywords, monkeypatch):
+    if keywords == "variable":
+        monkeypatch.setenv("ARMNN_VERIFY", "0")
+    keywords = {} if keywords == "variable" else keywords
+    session = session_of(flawed.Flawed, options={"Flawed": {"wrong_from": 1}}, **keywords)
+    assert session.run({"x": [1]})["y"] == -2
+
+
+@pytest.mark.parametrize("backend", flawed.CLASSES)
+def test_a_runtime_checks_too(backend):
+    registry, options = registry_with(backend), {backend.id: {"wrong_from": 1}}
+    model = armnn.load_model(model_from(MODEL))
+    network = armnn.optimize(model, backend.id + ",CpuRef", registry=registry, options=options)
+    with armnn.Runtime() as runtime:
+        assert runtime.load_network(network).run({"x": [1]})["y"] == 2
+        assert runtime.load_network(network, verify=False).run({"x": [1]})["y"] == -2
+
+
+@pytest.mark.parametrize("verify", [None, True])
+def test_a_step_that_did_not_run_is_checked_when_it_does(verify):
+    text = """(float[1] x, bool c) => (float[1] a, float[1] b) { a = Neg(x)  b = If(c) <
+        then_branch = t () => (float[1] u) { u = Sub(x, a) },
+        else_branch = e () => (float[1] v) { v = Neg(a) }> }"""
+    session = session_of(flawed.Flawed, text, options={"Flawed": {"wrong_from": 1}}, verify=verify)
+    session.run({"x": [1], "c": True}, outputs=["a"])
+    session.run({"x": [1], "c": False})
+    assert session.run({"x": [1], "c": True})["b"] == 2
+
+
+def test_a_backend_that_steps_in_is_checked_too(caplog):
+    busy = new_backend()
+
+    @armnn.operation("Sub", target=busy.id)
+    def decline(a, b):
+        raise armnn.RunDeclinedError("busy")
+
+    registry, options = registry_with(busy, flawed.Flawed), {"Flawed": {"wrong_from": 1}}
+    session = session_of(busy, behind=["Flawed"], registry=registry, options=options)
+    assert session.run({"x": [1]})["y"] == 2
+    assert "move from backend 'Flawed'" in caplog.text
+
+
+def test_a_buffer_that_is_used_for_two_results_is_found():
+    backend, buffer = new_backend(), np.empty(1, np.float32)
+    armnn.operation("Neg", target=backend.id)(lambda x: np.negative(x, out=buffer))
+    text = "(float[1] x, float[1] z) => (float[1] y) { a = Neg(x)  b = Neg(z)  y = Sub(a, b) }"
+    assert session_of(backend, text).run({"x": [1], "z": [5]})["y"] == 4
+
+
+def test_a_custom_operator_runs_once_and_is_no_warning(caplog):
+    backend, calls = new_backend(), []
+    armnn.operation("Twice", target=backend.id, domain="acme")(lambda x: calls.append(x) or x * 2)
+    model = model_from("(float[1] x) => (float[1] y) { y = acme.Twice(x) }", domains=["acme"])
+    assert session_of(backend, model).run({"x": [1]})["y"] == 2
+    assert (len(calls), caplog.text) == (1, "")
+
+
+@pytest.mark.parametrize(
+    ("options", "factor", "moves"), [({}, 1.02, 1), ({"bits": 8}, 1.02, 0), ({"bits": 8}, -1, 1)]
+)
+def test_lower_precision_that_was_asked_for_is_no_fault(options, factor, moves):
+    class Coarse(armnn.Backend, low_precision_options={"bits": [8]}):
+        default_options = {"bits": 32}  # noqa: RUF012
+
+    backend = new_backend(Coarse)
+    armnn.operation("Neg", target=backend.id)(lambda x: -x * np.float32(factor))
+    session = session_of(backend, options={backend.id: options})
+    session.run({"x": [1, 2, 3]})
+    assert len(session.fallbacks) == moves
+
+
+@pytest.fixture
+def slow_reference(give_cpu_ref):
+    """Give a model whose layers take CpuRef until `may_end` is set, and a backend that is fast."""
+    has_begun, may_end = threading.Event(), threading.Event()
+
+    def wait(x):
+        has_begun.set()
+        may_end.wait(60)
+        return x.copy()
+
+    give_cpu_ref("Slow", wait)
+    backend = new_backend()
+    armnn.operation("Slow", target=backend.id, domain="tests")(np.copy)
+    text = (
+        "(float[1] x) => (float[1] y) <float[1] t> { [a] t = tests.Slow(x) [b] y = tests.Slow(t) }"
+    )
+    yield session_of(backend, model_from(text, domains=["tests"])), has_begun, may_end
+    may_end.set()
+
+
+def test_a_run_times_out_during_a_check_which_goes_on(slow_reference, judged):
+    session, has_begun, may_end = slow_reference
+    for _ in range(2):  # the second waits for its turn
+        with pytest.raises(armnn.RunTimeoutError):
+            session.run({"x": [1]}, timeout=0.05)
+        assert has_begun.wait(60)
+    may_end.set()
+    assert session.run({"x": [1]})["y"] == 1
+    assert len(judged) == 2  # one for each layer
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_fork_during_another_threads_check_can_run(slow_reference):
+    session, has_begun, may_end = slow_reference
+    (thread := threading.Thread(target=session.run, args=[{"x": [1]}])).start()
+    assert has_begun.wait(60)
+    if not (child := os.fork()):
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(60)
+        may_end.set()
+        os._exit(int(session.run({"x": [3]})["y"][0]))
+    may_end.set()
+    thread.join()
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 3
+
+
+@pytest.fixture
+def short_limit(monkeypatch):
+    read = policy.Policy.read
+    monkeypatch.setattr(
+        policy.Policy, "read", lambda v: policy.Policy(None, 0.2) if v is None else read(v)
+    )
+
+
+def test_what_takes_too_long_is_one_warning(short_limit, slow_reference, caplog, judged):
+    session, has_begun, may_end = slow_reference
+    threading.Thread(target=lambda: (has_begun.wait(60), time.sleep(0.2), may_end.set())).start()
+    for _ in range(3):
+        assert session.run({"x": [1]})["y"] == 1
+    assert len(judged) == 1
+    (warning,) = caplog.messages
+    assert "Layers 'a', 'b' on backend" in warning
+    assert "not fully checked" in warning
+
+
+def test_a_wrong_backend_keeps_no_unchecked_layer_when_time_runs_out(monkeypatch):
+    backend, model = editing_compiler(fuse_wrongly), long_chain(1, 55)
+    session, judge = session_of(backend, model), Referee.judge
+
+    def use_up_the_time(self, *arguments):
+        judgement = judge(self, *arguments)
+        self._stop.cancel()
+        return judgement
+
+    monkeypatch.setattr(Referee, "judge", use_up_the_time)
+    x = {"v0": floats(-2.5, -1, 0.5, 2.5, 3, -0.25)}
+    np.testing.assert_array_equal(session.run(x)["y"], armnn.Session(model, "CpuRef").run(x)["y"])
+    assert {placed.backend for placed in session.placement} == {"CpuRef"}
+
+
+def test_an_interrupted_replacement_is_finished_by_the_next_run():
+    is_armed = []
+
+    class Interrupting(armnn.BackendContext):
+        def after_unload_network(self, event):
+            if event.network_id == first_network:
+                is_armed.append(True)
+
+        def before_load_network(self, event):
+            loads.append(event.network_id)
+            if is_armed and is_armed.pop():
+                raise KeyboardInterrupt
+
+    backend, loads = (
+        new_backend(flawed.Flawed, create_backend_context=lambda *_: Interrupting()),
+        [],
+    )
+    session = session_of(backend, options={backend.id: {"wrong_from": 1}})
+    (first_network,) = loads
+    with pytest.raises(KeyboardInterrupt):
+        session.run({"x": [1]})
+    assert session.run({"x": [1]})["y"] == 2
