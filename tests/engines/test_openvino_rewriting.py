@@ -466,6 +466,16 @@ def test_a_sum_behind_a_padded_convolution_may_broadcast(draw):
     np.testing.assert_allclose(on_the_engine(model, inputs)["y"], expected, 1e-4, 1e-5)
 
 
+def test_a_sum_behind_a_convolution_may_broadcast_over_an_open_batch(draw):
+    text = "(float[n, 3, 1] x, float[1, 16, 1] z) => (y) { c = Conv(x, w)  y = Add(z, c) }"
+    model = model_from(text, weights={"w": draw(16, 3, 1)})
+    ours, reference = (armnn.Session(model, [id]) for id in ("OpenVino", "CpuRef"))
+    for batch in (1, 16):
+        inputs = {"x": draw(batch, 3, 1), "z": draw(1, 16, 1)}
+        np.testing.assert_allclose(ours.run(inputs)["y"], reference.run(inputs)["y"], 1e-4, 1e-5)
+    assert not ours.fallbacks
+
+
 def test_gathered_elements_may_come_from_larger_data(draw):
     random = np.random.default_rng(0)
     for _ in range(10):

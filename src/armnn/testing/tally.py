@@ -69,7 +69,7 @@ def add_failures(report: Report, records: Iterable[CaseRecord], folder: Path | N
         row = next(iter(_rows(record)), None)
         key = source if isinstance(source, Case) else (row, outcome.rule)
         if isinstance(source, RandomGroup) and (source.op, outcome.rule) in failures:
-            key = (source.op, outcome.rule)  # it is wrong alone too
+            key = (source.op, outcome.rule)  # the operator is wrong alone too
         if key in failures:
             failures[key].count += 1
             continue

@@ -51,6 +51,7 @@ class Fences:
         self._normalizing = {layer for last in graph for layer in _normalization_ending_in(last)}
         self._channel_axes: dict[armnn.Layer | None, int | None] = {}
         self._open_sizes = defaultdict(frozenset, open_sizes(graph))
+        self._constants = graph.constants
         self._weights = set(graph.constants)  # and all that OpenVINO may fold into one
         for layer in graph:
             self._channel_axes[layer] = self._find_channel_axis(layer)
@@ -132,7 +133,8 @@ class Fences:
         if layer.op not in ("Add", "Sum") or own is None or axis in (None, -1):
             return False
         sizes = self._open_sizes
-        return not all(sizes[other.name] <= sizes[own.name] for other in _others(layer, index))
+        addends = (other for other in _others(layer, index) if other.name not in self._constants)
+        return any(sizes[other.name] != sizes[own.name] for other in addends)
 
     def _follows_an_offset(self, layer: armnn.Layer, index: int) -> bool:
         """OpenVINO turns (x - a) * b into x * b - a * b, which loses a small difference.

@@ -1,6 +1,6 @@
 """Raises an old model to the baseline opset, so that kernels need not know older meanings.
 
-ONNX's converter does the work. What it gets wrong is mended here, or else the model stays as it is.
+ONNX's converter does the work. What it gets wrong is fixed here, or else the model stays as it is.
 """
 
 import copy
@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper, version_converter
 
-from armnn.compile.formats.old_softmax import mend_wrappers
+from armnn.compile.formats.old_softmax import fix_wrappers
 from armnn.compile.formats.repair import name_layers
 from armnn.compile.formats.types import forget_doubtful_shapes
 from armnn.compile.formats.walk import (
@@ -34,7 +34,7 @@ _REDEFINED_SINCE_13 = ("BatchNormalization", "RoiAlign")
 
 
 class _UnconvertibleError(Exception):
-    """Its text says why."""
+    """The model cannot be converted, for the reason in the message."""
 
 
 def convert_to_baseline(model: onnx.ModelProto) -> onnx.ModelProto:
@@ -99,7 +99,7 @@ def _convert(model: onnx.ModelProto, opset: int, target: int) -> onnx.ModelProto
     _check_meanings(old_graphs, opset)
     try:
         converted = _run_converter(model, target)
-    except Exception as error:  # its C++ raises many types, with no common base
+    except Exception as error:  # the converter's C++ raises many types, with no common base
         raise _UnconvertibleError(describe(error).splitlines()[0]) from error
 
     new_graphs = all_graphs(converted.graph)
@@ -114,7 +114,7 @@ def _convert(model: onnx.ModelProto, opset: int, target: int) -> onnx.ModelProto
         invented = Counter(defined_names(new)) - Counter(defined_names(old))
         if not taken.isdisjoint(invented):
             raise _UnconvertibleError("the converter gave a new value the name of an old one")
-        if number:  # it numbers new values in each graph anew, but a body may not hide a name
+        if number:  # the converter restarts its numbers in each body, which may not hide a name
             _rename(new, {name: f"{name}_in_body_{number}" for name in invented})
         name_layers(new)
 
@@ -123,7 +123,7 @@ def _convert(model: onnx.ModelProto, opset: int, target: int) -> onnx.ModelProto
         converted.graph.ClearField(field)
         getattr(converted.graph, field).extend(getattr(model.graph, field))
     forget_doubtful_shapes(converted)
-    mend_wrappers(model, converted)
+    fix_wrappers(model, converted)
     return converted
 
 
@@ -154,11 +154,11 @@ def _check_meanings(graphs: list[onnx.GraphProto], opset: int) -> None:
 
     def changes(node: onnx.NodeProto) -> bool:
         match node.op_type:
-            case "PRelu":  # its slopes were for channels, and now broadcast from the last axis
+            case "PRelu":  # the slopes were for channels, and now broadcast from the last axis
                 return opset < 7
             case "Scan":  # the converter drops the batch axis
                 return opset < 9
-            case "Dropout":  # its mask was no boolean
+            case "Dropout":  # the mask was not boolean
                 return opset < 10 and not mentioned.isdisjoint(node.output[1:])
             case "BatchNormalization":  # further outputs meant training
                 return opset < 14 and any(node.output[1:])

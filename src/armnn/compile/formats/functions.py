@@ -153,7 +153,7 @@ class Inliner:
         for node in function.node:
             yield from self._expand(node, scope, declarations)
         for own, name in wanted:
-            if made.get(own) != name:  # it returns an input, or one value twice
+            if made.get(own) != name:  # the function returns an input, or one value twice
                 yield helper.make_node("Identity", [scope.resolve(own)], [name])
         for value in function.value_info:
             if value.name in made:

@@ -13,7 +13,7 @@ from armnn.compile.formats.walk import all_graphs
 _FAMILY = ("Softmax", "LogSoftmax", "Hardmax")
 
 
-def mend_wrappers(old_model: onnx.ModelProto, converted: onnx.ModelProto) -> None:
+def fix_wrappers(old_model: onnx.ModelProto, converted: onnx.ModelProto) -> None:
     """Drop those around the last axis, where they do nothing but keep engines from fusing.
 
     The converter would too, but misses each rank that follows from a computed shape.

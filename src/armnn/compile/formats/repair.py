@@ -1,4 +1,4 @@
-"""Checks a model's structure, and mends what exporters commonly leave untidy."""
+"""Checks a model's structure, and fixes what exporters commonly leave untidy."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter

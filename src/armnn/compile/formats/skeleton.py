@@ -1,4 +1,4 @@
-"""Splits a model into its large weights and a small model that is quick to convert."""
+"""Splits a model into its large weights and a small model that is fast to convert."""
 
 from collections.abc import Mapping
 from pathlib import Path

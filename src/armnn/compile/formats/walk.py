@@ -20,7 +20,7 @@ def _may_have_bodies(op: str, domain: str) -> bool:
 
 
 def bodies_of(node: onnx.NodeProto) -> list[tuple[str, onnx.GraphProto]]:
-    # Asking the schema is several times quicker than reading each node's attributes.
+    # Asking the schema is several times faster than reading each node's attributes.
     if not _may_have_bodies(node.op_type, node.domain):
         return []
     return [(a.name, a.g) for a in node.attribute if a.type == AttributeProto.GRAPH]

@@ -16,8 +16,8 @@ from google.protobuf.message import DecodeError, Message
 from armnn.ir.graph import Array
 from armnn.ir.protobuf.weights import is_large, unpacked_type
 
-_LEAST_BYTES = 16_384  # a smaller weight is quicker to copy
-_MOST_FIELDS = 200_000  # of one message; protobuf takes the rest, and is much quicker
+_LEAST_BYTES = 16_384  # a smaller weight is faster to copy
+_MOST_FIELDS = 200_000  # of one message; protobuf takes the rest, and is much faster
 _VARINT, _SIZED = 0, 2  # the wire types that ONNX uses in the messages walked here
 
 

@@ -114,7 +114,7 @@ def _clip(draw: Sketch) -> None:
     x = _finite(draw, draw.shape())
     low = draw.optional(0, 1) if draw.dtype.kind == "u" else draw.optional(0, 1, -2)
     bounds = {"min": low, "max": draw.optional(2, 6)}
-    if draw.opset < 11:  # its default bounds are float32's, whatever the type
+    if draw.opset < 11:  # the default bounds are float32's, whatever the type
         x = draw.tensor(x.shape, -9, 9)
     if draw.special_case is not None:  # a default bound is finite to some, and absent to others
         bounds = {"min": -2, "max": 6}

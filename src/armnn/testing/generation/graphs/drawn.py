@@ -17,7 +17,7 @@ _ATTEMPTS = 200
 
 @dataclass(frozen=True)
 class DrawnGraph(ABC):
-    """It is drawn anew until its layers fit, and shrunk by lowering its choices."""
+    """A graph that is drawn again until its layers fit, and is shrunk by lowering its choices."""
 
     seed: int
     number: int
