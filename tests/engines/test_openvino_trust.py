@@ -91,10 +91,13 @@ def test_an_error_of_the_engine_is_the_cause_of_a_decline_unless_it_is_trusted(m
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("name", "bound"), [("resnet18-qdq", 0.05), ("minilm-float16", 0.01)])
-def test_trusted_it_takes_a_reduced_model_whole(name, bound):
+@pytest.mark.parametrize(
+    ("name", "trust", "bound"),
+    [("resnet18-qdq", True, 0.05), ("resnet18-qdq", False, 0.05), ("minilm-float16", True, 0.01)],
+)
+def test_it_takes_a_reduced_model_whole(name, trust, bound):
     model = ALL_MODELS[name]
-    with armnn.Session(model.path(), BOTH, trust=["OpenVino"], profile=True) as session:
+    with armnn.Session(model.path(), BOTH, trust=trust, profile=True) as session:
         outputs = session.run(model.inputs())
     assert [event.backend for event in session.profile.events] == ["OpenVino"]
     for key, expected in onnxruntime_outputs(model, model.inputs()).items():

@@ -156,3 +156,24 @@ def test_a_slice_of_the_campaign(backends, tmp_path):
 @pytest.mark.parametrize("backends", [["CpuRef"], ["OnnxRuntime"], ["OpenVino"], ALL_FOUR], ids=str)
 def test_a_longer_slice_of_the_campaign(backends, tmp_path):
     check_slice(backends, range(20, 140), tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fault", "operator"), [("rotary", "Concat"), ("snippets", "Softmax")])
+def test_the_graphs_find_the_faults_that_openvino_has_without_its_fixes(
+    fault, operator, monkeypatch
+):
+    from armnn_backend_openvino import conversion, engine
+
+    if fault == "rotary":
+        monkeypatch.setattr(conversion, "_may_be_rotary_embedding", lambda concat: False)
+    else:
+        compile_model = engine.Engine.compile_model
+        monkeypatch.setattr(
+            engine.Engine,
+            "compile_model",
+            lambda self, model, snippets: compile_model(self, model, snippets=True),
+        )
+    graphs = (RandomGraph(0, number) for number in range(1000))
+    likely = (g for g in graphs if operator in {n.op_type for n in nodes_of(g.build().model)})
+    assert any(judge_graph(graph, ["OpenVino"]).kind == "wrong" for graph in likely)

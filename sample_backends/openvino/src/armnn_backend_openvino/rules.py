@@ -82,7 +82,7 @@ _RULES_BY_OPERATORS = {
     "Where": Rule(BOOL, conditions.where),
     "BitwiseAnd BitwiseOr BitwiseXor": Rule(NUMBER),
     "Cast CastLike": Rule(ANY),
-    "DequantizeLinear": Rule(BYTES, conditions.attributes_among(block_size=[0])),
+    "DequantizeLinear": Rule(BYTES | _types("int32"), conditions.attributes_among(block_size=[0])),
     # Beside an integer kernel, a value near a tie may be rounded to the other side.
     "QuantizeLinear": Rule(condition=conditions.quantization, floats=NUMBERS),
     "DynamicQuantizeLinear": Rule(floats=FINITE, all_outputs=True),

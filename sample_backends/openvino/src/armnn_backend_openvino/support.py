@@ -89,7 +89,8 @@ def _constant_refusal(layer: armnn.Layer, rule: Rule) -> str | None:
                 return f"OpenVINO needs input {index} of {layer.op} to be a constant"
             continue
         limits = rule.floats if value.dtype.kind == "f" else None
-        if is_wide_integer(value.dtype) and index not in rule.bounds:
+        is_bias = layer.op == "DequantizeLinear" and index == 0  # ONNX rounds it to a float too
+        if is_wide_integer(value.dtype) and index not in rule.bounds and not is_bias:
             limits = EXACT_INTEGERS
         if limits and not limits.holds(value):
             return f"OpenVINO is right here from {limits}, and {tensor.name!r} holds other values"

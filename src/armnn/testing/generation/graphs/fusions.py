@@ -233,7 +233,10 @@ def _with_quantized_weights(g: GraphBuilder, x: Value) -> Value:
     weights = g.layer("DequantizeLinear", integers, np.asarray(scales), zeros, axis=axis)
     if not attributes:
         return g.layer("MatMul", x, weights)
-    bias = g.weights(shape[:1]) if g.chance() else None
+    bias = g.weights(shape[:1]) if g.chance(0.7) else None
+    if bias and g.chance(0.7):
+        sums = g.tensor(shape[:1], -5000, 5000, dtype=np.int32)
+        bias = g.layer("DequantizeLinear", sums, np.asarray(scales / np.float32(32)), axis=0)
     return g.layer("Conv", x, weights, bias, group=groups, **attributes)
 
 
