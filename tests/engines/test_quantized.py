@@ -71,9 +71,11 @@ def test_onnx_runtime_gets_its_slow_switch_only_where_products_saturate(saturate
         "  y = DequantizeLinear(r, other, middle)",
         "e = DequantizeLinear(q, other, zero)  m = ReduceMean<axes = [1]>(e)  y = Sub(e, m)",
         "w = DequantizeLinear(integers, step)  c = Conv(d, w)  a = Min(c, wide)  y = Max(a, other)",
+        "w = DequantizeLinear(integers, step)  c = Conv(d, w)  a = Sin(x)  m = Mul(a, gains)"
+        "  n = InstanceNormalization(m, steps, steps)  y = Add(c, n)",
         "y = QuantizeLinear<axis = 1>(d, steps, zeros)",
     ],
-    ids=["pool", "another scale", "float result", "along an axis"],
+    ids=["pool", "another scale", "float result", "zero gain", "along an axis"],
 )
 def test_openvino_is_right_beside_a_quantization_that_is_no_usual_group(layers):
     text = f"""(float[2, 3, 2] x) => (y) {{
@@ -82,6 +84,7 @@ def test_openvino_is_right_beside_a_quantization_that_is_no_usual_group(layers):
     weights = {"step": np.float32(0.031), "wide": np.float32(0.11), "other": np.float32(0.02)}
     weights |= {"zero": np.uint8(0), "middle": np.uint8(128), "zeros": np.int8([0, 5, -5])}
     weights |= {"steps": floats(0.1, 0.2, 0.3), "integers": np.int8([[[1], [-2], [3]]])}
+    weights["gains"] = np.float32([[0], [0], [-1]])
     model = model_from(text, opset=17, weights=weights)
     inputs = {"x": np.linspace(-1, 4, 12, dtype=np.float32).reshape(2, 3, 2)}
     actual = armnn.Session(model, ["OpenVino"], verify=False).run(inputs)["y"]

@@ -14,8 +14,9 @@ import armnn
 
 from .conditions import input_of, shape_of
 from .engine import int8_products_may_saturate
-from .ranges import Range
+from .ranges import Range, is_float
 
+_SCALING = ("Div", "Gemm", "Mul", "Sub")
 _SEVEN_BITS = Range(-64, 64)
 _PLAIN_GEMM = {"alpha": 1, "beta": 1, "transA": 0}
 
@@ -25,8 +26,10 @@ _Parameters = tuple[float, int, np.dtype[np.generic]]  # the scale, the zero poi
 class IntegerKernels:
     """The groups `DequantizeLinear`, operator, optional activation, `QuantizeLinear` of a graph."""
 
-    def __init__(self, graph: armnn.SubgraphView) -> None:
-        self._operators = set(filter(_has_integer_kernel, graph))
+    def __init__(self, graph: armnn.SubgraphView, *, is_body: bool) -> None:
+        # One integer kernel makes OpenVINO move scales in the whole model, bodies included.
+        has_control_flow = is_body or any(layer.bodies for layer in graph)
+        self._operators = set() if has_control_flow else set(filter(_has_integer_kernel, graph))
         activations = {
             consumer
             for layer in self._operators
@@ -55,8 +58,18 @@ class IntegerKernels:
         return [
             index
             for index, source in enumerate(layer.producers)
-            if source in self._members or (source and _dequantizes_activations(source))
+            if source and (source in self._members or self._looks_dequantized(source))
         ]
+
+    def _looks_dequantized(self, layer: armnn.Layer) -> bool:
+        """Beside integer kernels, OpenVINO takes any product with a constant for a scale."""
+        if layer.op == "DequantizeLinear":
+            return layer.constant(0) is None
+        if not self._operators or not is_float(layer.outputs[0]):
+            return False
+        has_constant = any(layer.constant(index) is not None for index in range(len(layer.inputs)))
+        is_scaling = layer.op in _SCALING or layer.op.endswith("Normalization")
+        return layer.op == "Neg" or (has_constant and is_scaling)
 
 
 def has_channels_along(consumer: armnn.Layer, dequantize: armnn.Layer) -> bool:
@@ -136,7 +149,3 @@ def _parameters(layer: armnn.Layer) -> _Parameters | None:
     if scale is None or zero_point is None or scale.size != 1 or not scale.item() > 0:
         return None
     return scale.item(), zero_point.item(), zero_point.dtype
-
-
-def _dequantizes_activations(layer: armnn.Layer) -> bool:
-    return layer.op == "DequantizeLinear" and layer.constant(0) is None

@@ -38,7 +38,8 @@ def _rewrite_graph(
     read_again: Container[str] = (),
 ) -> Editor:
     editor, signs, fences = Editor(names), Signs(graph), Fences(graph)
-    guards, kernels = Guards(graph, editor, signs, at_outputs), IntegerKernels(graph)
+    guards = Guards(graph, editor, signs, at_outputs)
+    kernels = IntegerKernels(graph, is_body=at_outputs is not None)
     repairs = Repairs(graph, editor, signs, kernels)
     layers = {layer.name: layer for layer in graph}
     for node in proto.node:
