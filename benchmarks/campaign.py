@@ -80,7 +80,7 @@ def _count_fallbacks(session: armnn.Session) -> int:
 
 
 def open_sessions(
-    case: GraphCase, number: int, backends: list[str], split: bool, verify: bool
+    case: GraphCase, number: int, backends: list[str], split: bool, verify: bool | None
 ) -> Iterator[tuple[str, armnn.Session]]:
     """Yield a fresh session, and then one from a saved network.
 
@@ -100,7 +100,7 @@ def open_sessions(
     network = armnn.optimize(
         model, listed, options=options, hints=hints, import_enabled=imports, strict=True
     )
-    checked_runs = len(case.runs) if verify else False
+    checked_runs = len(case.runs) if verify else verify
     yield "fresh", armnn.Session(network, strict=True, verify=checked_runs)
     with tempfile.TemporaryDirectory() as folder:
         network.save(path := Path(folder, "graph.armnn"))
@@ -108,7 +108,7 @@ def open_sessions(
 
 
 def judge_graph(
-    graph: RandomGraph, backends: list[str], split: bool = False, verify: bool = False
+    graph: RandomGraph, backends: list[str], split: bool = False, verify: bool | None = False
 ) -> Verdict:
     case = graph.build()
     try:
@@ -176,7 +176,7 @@ def _judge_runs(
 
 
 def _judge_in_child(
-    graph: RandomGraph, backends: list[str], modes: dict[str, bool], log: Path
+    graph: RandomGraph, backends: list[str], modes: dict[str, Any], log: Path
 ) -> Verdict:
     logging.disable()  # declined runs are counted instead
     with log.open("w") as file:
@@ -192,7 +192,7 @@ def _judge_in_child(
 class GraphRunner:
     """Judges graphs in a child process, which is started again after a crash or a hang."""
 
-    def __init__(self, backends: list[str], out: Path, **modes: bool) -> None:
+    def __init__(self, backends: list[str], out: Path, **modes: bool | None) -> None:
         self._log = out / "traceback.txt"
         self._backends = backends
         self._modes = modes
@@ -263,6 +263,7 @@ def _summary(kinds: Counter[str], counts: Counter[str]) -> str:
 @click.option("--seeds", default="0:200", help="FIRST:END, single seeds, or several with commas.")
 @click.option("--split", is_flag=True, help="Spread each graph's layers over the backends.")
 @click.option("--verify", is_flag=True, help="Verify each run. A move of layers is a failure.")
+@click.option("--default-check", is_flag=True, help="The same with a session's default check.")
 @click.option("--shrink/--no-shrink", default=True, help="Make each failing graph small.")
 @click.option("--stop-after", default=20, help="End after so many failing graphs.")
 @click.option("--out", type=Path, help="Where failing graphs go. By default a temporary folder.")
@@ -271,13 +272,18 @@ def main(
     seeds: str,
     split: bool,
     verify: bool,
+    default_check: bool,
     shrink: bool,
     stop_after: int,
     out: Path | None,
 ) -> None:
     out = out or Path(tempfile.mkdtemp(prefix="armnn-campaign-"))
     out.mkdir(parents=True, exist_ok=True)
-    runner = GraphRunner(backends.split(","), out, split=split, verify=verify)
+    if default_check:  # which must neither be switched off nor remember an earlier campaign
+        os.environ.pop("ARMNN_VERIFY", None)
+        os.environ["ARMNN_CACHE_DIR"] = tempfile.mkdtemp(prefix="cache-", dir=out)
+    checking = None if default_check else verify
+    runner = GraphRunner(backends.split(","), out, split=split, verify=checking)
     kinds: Counter[str] = Counter()
     counts: Counter[str] = Counter()
     failed = []
