@@ -68,7 +68,9 @@ def tune(model, record, monkeypatch):
 
     def run_tuned(*ratios, backends=(Fast.id, "CpuRef"), dims=None):
         network = armnn.optimize(armnn.load_model(model), backends, dims=dims)
-        found = SimpleNamespace(network=network, trials=[SimpleNamespace(name=backends[0])])
+        found = SimpleNamespace(
+            network=network, trials=[SimpleNamespace(name=backends[0], backends=backends)]
+        )
         times = (tuning._Times(ratio, 1, ratio) for ratio in ratios)
         monkeypatch.setattr(tuning, "tune", lambda *_, **__: found)
         monkeypatch.setattr(tuning.ModelTuner, "_compare", lambda *_: next(times))
@@ -119,7 +121,8 @@ def test_a_winner_is_found_by_content_also_in_a_copied_folder(model, tune, tmp_p
     assert ort.InferenceSession(model).run(None, FEED)[0].tolist() == [1, 2]
 
 
-def test_a_winner_gives_way_to_what_the_user_asks_for(model, tune):
+def test_a_winner_gives_way_to_what_the_user_asks_for(model, tune, monkeypatch):
+    monkeypatch.setenv("ARMNN_BACKENDS", f"OnnxRuntime,{Fast.id},CpuRef")
     tune(0.5)
     for keywords, expected in [
         ({"backends": "OnnxRuntime"}, "the engine"),
@@ -129,6 +132,8 @@ def test_a_winner_gives_way_to_what_the_user_asks_for(model, tune):
         dropin.configure(**keywords)
         assert runs_on(ort.InferenceSession(model)) == expected
     dropin.configure()
+    assert runs_on(ort.InferenceSession(model)) == Fast.id
+    monkeypatch.delenv("ARMNN_BACKENDS")
     newcomer = new_backend()
     armnn.operation("Neg", target=newcomer.id)(lambda x: -x)
     with armnn.backend_registry().registered(newcomer.id, newcomer):

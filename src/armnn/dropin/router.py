@@ -284,7 +284,8 @@ class Router:
     def _open_tuned(self, winner: Winner, path: str) -> "Session":
         keywords = {k: v for k, v in self._keywords.items() if k not in _DECIDED_BY_TUNING}
         options = self._backends.thread_options(winner.backends, self._threads)
-        return _new_session(path, keywords | {"options": options, "strict": True})
+        own = {"backends": winner.listed, "options": options, "strict": True}
+        return _new_session(path, keywords | own)
 
     def _open_general(self) -> "Session | None":
         assert self.winner

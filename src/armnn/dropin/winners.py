@@ -28,6 +28,8 @@ class Winner(SimpleNamespace):
     model: str
     backends: Sequence[str]
     """Those that run layers. None does if the engine's own object won."""
+    listed: Sequence[str]
+    """The list of backends that its networks were made for."""
     candidates: Sequence[str]
     """The backends that took part."""
     trust: Sequence[str]

@@ -16,9 +16,12 @@ from armnn.plugins.signals import raised_by_signal_handler
 _HOST = ("cpu", 0)
 
 
-def can_bind(session: Any) -> bool:
-    """Only a session of the engine can make an `OrtValue` that is no tensor of numbers."""
-    return not IS_INSTALLED or all(map(holds_numbers, session.get_outputs()))
+def can_bind(session: Any, is_on_engine: bool) -> bool:
+    """Tell whether `Binding` can make an `OrtValue` of each result that a run gives it."""
+    outputs = session.get_outputs()
+    if is_on_engine and any("bfloat" in each.type or "float8" in each.type for each in outputs):
+        return False  # the engine makes no array of these
+    return not IS_INSTALLED or all(map(holds_numbers, outputs))
 
 
 class EnginesBinding(api.IOBinding):  # type: ignore[misc]

@@ -234,7 +234,7 @@ def _new_binding(kind: type, /, session: Any = None, *_: Any, **__: Any) -> Any:
     if runner or (router and router.is_recording):
         from armnn.ort.binding import Binding, EnginesBinding, can_bind
 
-        if can_bind(session):
+        if can_bind(session, is_on_engine=runner is None):
             kind = Binding
         elif runner is not None:
             kind = EnginesBinding

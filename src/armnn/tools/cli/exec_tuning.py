@@ -17,26 +17,30 @@ from armnn.tools.launch.tuning import ModelTuner
 
 def tune_models(folder: str, seconds: float) -> None:
     """Tune each recorded model within its own budget, and print the times before and after."""
-    rows: list[tuple[str, ...]] = []
     total = len(list(Path(folder).glob("*/job")))
+    if not total:
+        click.echo("Nothing is tuned: the program opened no model that can be.", err=True)
+    rows = []
     with redirect_stdout(sys.stderr):
-        for number, (key, job, samples) in enumerate(read_jobs(folder), 1):
-            name, start = Path(job.name).name, time.monotonic()
-            with show_progress() as report:
+        try:
+            for number, (key, job, samples) in enumerate(read_jobs(folder), 1):
+                name = Path(job.name).name
+                title = f"{name} ({number} of {total})"
+                rows.append((name, *_tune(ModelTuner(key, job, samples), title, seconds)))
+        finally:  # after Ctrl-C too, since the winners so far are stored
+            if rows:
+                print_table(["Model", "Before", "After", "Ratio", "From now on"], rows)
+                click.echo(f"\n`armnn exec` finds the winners in {printable(winners_folder())}.")
 
-                def progress(stage: str, title: str = f"{name} ({number} of {total})") -> None:
-                    elapsed = min(time.monotonic() - start, seconds)  # noqa: B023
-                    report(f"{title}: {stage}", int(elapsed), int(seconds))
 
-                try:
-                    choice, before, after = ModelTuner(key, job, samples).tune(seconds, progress)
-                except Exception as error:  # an engine's own errors too: the next model may work
-                    rows.append((name, "", "", "", f"not tuned: {describe(error)}"))
-                    continue
-            times = map(format_milliseconds, (before, after))
-            rows.append((name, *times, f"{after / before:.2f}", choice))
-        if not rows:
-            click.echo("Nothing is tuned: the program opened no model that can be.")
-            return
-        print_table(["Model", "Before", "After", "Ratio", "From now on"], rows)
-        click.echo(f"\n`armnn exec` finds the winners in {printable(winners_folder())}.")
+def _tune(tuner: ModelTuner, title: str, seconds: float) -> tuple[str, ...]:
+    def show(stage: str) -> None:
+        report(f"{title}: {stage}", int(min(time.monotonic() - start, seconds)), int(seconds))
+
+    start = time.monotonic()
+    with show_progress() as report:
+        try:
+            choice, before, after = tuner.tune(seconds, show)
+        except Exception as error:  # an engine's own errors too: the next model may work
+            return "", "", "", f"not tuned: {describe(error)}"
+    return *map(format_milliseconds, (before, after)), f"{after / before:.2f}", choice

@@ -62,10 +62,10 @@ class ModelTuner:
 
         progress("Comparing the winner with what ran before")
         with self._sessions:
-            engine = job.baseline and job.baseline(job.path)
+            engine = self._open_engine()
             before = engine if engine and job.ran_on_engine else self._open(job.path, job.keywords)
-            times = self._compare(self._open(tuning.network, self._keywords), before)
-            choice = tuning.trials[0].name
+            choice, listed = tuning.trials[0].name, tuning.trials[0].backends
+            times = self._compare(self._open_network(tuning.network, listed), before)
             if engine and engine is not before:
                 on_engine = self._compare(engine, before)
                 if on_engine.ratio * _LEAST_GAIN < min(times.ratio, 1):
@@ -90,6 +90,7 @@ class ModelTuner:
             finally:
                 draft.unlink(missing_ok=True)
             winner.backends, winner.trust = plan.busy_backends, list(plan.request.trust)
+            winner.listed = plan.request.backends
             winner.shapes = _narrowed_shapes(plan, load_model(job.path).inputs)
             if winner.shapes:
                 progress("Trying the winner's settings with open shapes")
@@ -103,6 +104,7 @@ class ModelTuner:
             stem=str(Path(folder, f"{self._key}-{digest_json(sorted(targets.items()))}")),
             model=job.name,
             backends=[],
+            listed=[],
             candidates=self._candidates(),
             trust=[],
             arguments=job.arguments,
@@ -125,7 +127,10 @@ class ModelTuner:
                 trust=request.trust,
                 **self._keywords,
             )
-            if self._compare(self._open(network, self._keywords), rival).ratio > _LEAST_GAIN:
+            if (
+                self._compare(self._open_network(network, request.backends), rival).ratio
+                > _LEAST_GAIN
+            ):
                 return False
         except ArmNNError:  # a backend that takes only fixed shapes leaves the others to the engine
             return False
@@ -138,7 +143,7 @@ class ModelTuner:
         for earlier in list(stored_winners(self._key)):
             try:
                 if earlier.backends:
-                    run = self._open(earlier.network, self._keywords | {"strict": True})
+                    run = self._open_network(earlier.network, earlier.listed)
                     is_rival = earlier.arguments == job.arguments and (
                         set(earlier.candidates) == set(self._candidates())
                     )
@@ -155,6 +160,19 @@ class ModelTuner:
         keywords = self._job.keywords
         known = (*backend_registry().get_backend_ids(), *keywords.get("workers", ()))
         return [id for id in keywords["backends"] if id in known]
+
+    def _open_engine(self) -> Run | None:
+        job = self._job
+        try:
+            return job.baseline(job.path) if job.baseline else None
+        except Exception:  # it may lack an operator that another backend has run
+            if job.ran_on_engine:
+                raise
+            return None
+
+    def _open_network(self, network: Any, backends: Sequence[str]) -> Run:
+        """The backends are named, or `ARMNN_BACKENDS` would place the network anew."""
+        return self._open(network, self._keywords | {"backends": backends, "strict": True})
 
     def _open(self, model: Any, keywords: Mapping[str, Any]) -> Run:
         return self._sessions.enter_context(LenientSession(model, **keywords)).run
