@@ -101,6 +101,13 @@ def test_memory_and_channels_are_arguments_like_any_other(process):
     first.close(), second.close(), process.child.close_channel(channel)
 
 
+def test_memory_in_a_temporary_file_is_shared_too(process, monkeypatch):
+    monkeypatch.delattr("os.memfd_create", raising=False)  # as on macOS
+    with closing(SharedMemory.create()) as memory:
+        assert process.call("run", "result = given[0].write(2, b'abc')", memory) == 3
+        assert (memory.size, memory.read(0, 99)) == (5, b"\0\0abc")
+
+
 def test_the_deadline_kills_the_child(process):
     process.call("run", "")
     with pytest.raises(ChildEndedError) as caught:

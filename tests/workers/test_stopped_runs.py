@@ -1,5 +1,8 @@
 """A run's time-out or cancellation returns at once, and fails no other run."""
 
+import gc
+import random
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -8,7 +11,7 @@ import pytest
 
 import armnn
 from armnn.workers import process
-from tests.support.processes import wait_until
+from tests.support.processes import posix_only, wait_until
 from tests.support.unreliable import causing
 from tests.workers.test_recovery import SOUND, is_right
 
@@ -90,6 +93,32 @@ def test_contexts_hear_the_end_of_an_abandoned_run_before_the_unload(open_sessio
         session.run(causing("sleep"), timeout=0.2)
     heard = log.read_text().splitlines()
     assert heard.index("after_run with an error") < heard.index("before_unload_network")
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.timeout(120, method="thread")  # the other method needs the alarm
+def test_a_signal_handlers_error_passes_wherever_it_falls(open_session, request):
+    def give_up(number, frame):
+        raise TimeoutError("the application's own")
+
+    session, chance, texts = open_session("Kernels"), random.Random(0), set()
+    session.run(SOUND)
+    workers, before = open_session.workers(), signal.signal(signal.SIGALRM, give_up)
+    request.addfinalizer(lambda: signal.signal(signal.SIGALRM, before))
+    for _ in range(150):
+        try:
+            try:
+                signal.setitimer(signal.ITIMER_REAL, chance.uniform(1e-5, 5e-4))
+                assert is_right(session.run(SOUND))
+            finally:
+                signal.setitimer(signal.ITIMER_REAL, 0)
+        except TimeoutError as error:
+            texts.add(str(error))
+    assert is_right(session.run(SOUND))
+    assert (texts, open_session.workers()) == ({"the application's own"}, workers)
+    session.close()
+    gc.collect()  # the errors' tracebacks refer to channels
 
 
 def test_a_step_that_logs_for_ever_still_times_out(open_session, caplog):

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from armnn.errors import ArmNNError, ExecutionError, describe
+from armnn.errors import ArmNNError
 from armnn.ir.graph import Array
 from armnn.ir.plan.values import decode_dtype, decode_value, encode_value
 from armnn.plugins.processes import Channel
@@ -35,10 +35,6 @@ _MOST_BYTES = 2**46  # a request for more can only come from a damaged worker
 _LAYOUTS_KEPT = 256
 _ALWAYS_KEPT_BYTES = 2**24
 _SMALL_STEPS_TO_SHRINK = 64  # in a row, each using under a quarter of the memory
-
-
-class NoSharedMemoryError(ExecutionError):
-    """The host could not get the shared memory for a step. The worker is not at fault."""
 
 
 class _Message(NamedTuple):
@@ -146,7 +142,7 @@ class HostStepChannel(_StepChannel):
     ) -> Answer | ArmNNError:
         """Return the answer, whose values are the caller's own, or the error that the step raised.
 
-        Raises what `Channel` raises, or one of `DAMAGE`. The channel is then of no more use.
+        After any exception, such as OSError or one of `DAMAGE`, the channel is of no more use.
         """
         self._deadline, channel = deadline, self.channel
         if (levels := get_levels()) is not self._levels or is_stoppable is not self._is_stoppable:
@@ -192,12 +188,8 @@ class HostStepChannel(_StepChannel):
     def _grow(self, size: int) -> None:
         size = max(size + size // 4, _LEAST_BYTES)  # pages that are never touched cost nothing
         self.release_memory()
-        try:
-            self._memory = SharedMemory.create(size)
-            self._use_mapping(self._memory.map(0, size, is_writable=True))
-        except OSError as error:
-            text = f"a request for {size:,} bytes of shared memory failed ({describe(error)})"
-            raise NoSharedMemoryError(text) from error
+        self._memory = SharedMemory.create(size)
+        self._use_mapping(self._memory.map(0, size, is_writable=True))
         self.channel.send(_bare_message(_MEMORY, size), self._deadline, [self._memory.handle])
 
 

@@ -8,12 +8,13 @@ import time
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from armnn.backend import Cancellation
 from armnn.errors import ArmNNError, BackendUnavailableError, ExecutionError, describe
 from armnn.plugins.processes import START_SECONDS
-from armnn.workers.process import WorkerDiedError, WorkerProcess
+from armnn.workers.process import WorkerDiedError, WorkerProcess, start_thread
 from armnn.workers.settings import Worker
 
 _T = TypeVar("_T")
@@ -42,9 +43,21 @@ class _Restart:
     """A restart has its own thread, so that a run's time-out or Ctrl-C does not undo it."""
 
     def __init__(self) -> None:
-        self.is_over = threading.Event()
         self.process: WorkerProcess | None = None
         self.error: Exception | None = None
+        self._is_over = False
+        self._running = threading.Lock()  # a signal handler's exception can break an `Event`
+        self._running.acquire()
+
+    def finish(self) -> None:
+        self._is_over = True
+        self._running.release()
+
+    def wait(self, seconds: float) -> bool:
+        """Return whether the restart is over."""
+        if not self._is_over and self._running.acquire(timeout=seconds):
+            self._running.release()
+        return self._is_over
 
 
 class Keeper:
@@ -113,7 +126,7 @@ class Keeper:
         while (process := self._process) is None or not process.is_alive:
             self.check_wanted(cancellation)
             restart = self._begin_restart(process)
-            while restart and not restart.is_over.wait(_POLL_SECONDS):
+            while restart and not restart.wait(_POLL_SECONDS):
                 self.check_wanted(cancellation)
             if restart and restart.error:
                 raise type(restart.error)(*restart.error.args) from restart.error.__cause__
@@ -159,7 +172,7 @@ class Keeper:
         if self._timer:
             self._timer.cancel()
         if restart:
-            restart.is_over.wait(CLOSING_SECONDS)
+            restart.wait(CLOSING_SECONDS)
         if process is None:
             return
         process.wait_for_abandoned_steps()
@@ -187,11 +200,14 @@ class Keeper:
         with self._lock:
             if self._restart is None and self._process is dead and not self.is_closing:
                 restart = _Restart()
-                threading.Thread(target=self._start, args=(restart, dead), daemon=True).start()
+                start_thread(partial(self._start, restart, dead))
                 self._restart = restart
             return self._restart
 
     def _start(self, restart: _Restart, dead: WorkerProcess | None) -> None:
+        with self._lock:
+            if self._restart is not restart:  # `_begin_restart` was interrupted
+                return
         process = None
         try:
             if dead and not (death := dead.end()).is_bystander and not dead.charged:
@@ -221,7 +237,7 @@ class Keeper:
             self._process = process
             if process and self.is_closing:
                 process.end()
-        restart.is_over.set()
+        restart.finish()
 
     def _new_process(self) -> WorkerProcess:
         while self._spares:

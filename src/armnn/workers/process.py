@@ -1,5 +1,6 @@
 """The host's end of one worker process, from its start to its death."""
 
+import _thread
 import itertools
 import threading
 import time
@@ -9,7 +10,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from armnn.backend import Cancellation
-from armnn.errors import ArmNNError, BackendUnavailableError, ExecutionError
+from armnn.errors import ArmNNError, BackendUnavailableError, ExecutionError, describe
 from armnn.plugins.processes import DAMAGED, Channel, ChildEndedError, ChildProcess, NoChildError
 from armnn.plugins.processes.calls import ServiceProcess
 from armnn.plugins.processes.replies import DAMAGE, expect
@@ -51,11 +52,11 @@ class WorkerProcess:
         self.replace: weakref.WeakMethod[Callable[[WorkerProcess], object]] | None = None
         """Is called when an abandoned step has ended the process, to start the next one early."""
         self._calling = threading.RLock()
-        self._lock = threading.RLock()  # for `_opener`, `_abandoned` and `_watcher`
+        self._lock = threading.RLock()  # for `_opener` and `_abandoned`
         self._numbers = itertools.count()
         self._idle: list[HostStepChannel] = []
         self._abandoned: dict[HostStepChannel, float] = {}  # since when
-        self._watcher: threading.Thread | None = None
+        self._watching = threading.Lock()  # held by the thread that watches the abandoned steps
         self._steps: dict[HostStepChannel, float] = {}  # that runs are waiting for, since when
         self._last_answer = 0.0
         self._killed_for: str | None = None
@@ -164,8 +165,12 @@ class WorkerProcess:
                 raise ExecutionError("the run was stopped") from None
             if isinstance(error, TimeoutError):
                 raise self._end_for_time_out(seconds) from None
-            if isinstance(error, EOFError | OSError):
+            if isinstance(error, EOFError | ConnectionError):
                 raise self.end() from None
+            if isinstance(error, OSError):  # the host is out of memory or of descriptors
+                raise ExecutionError(
+                    f"a request for shared memory failed ({describe(error)})"
+                ) from None
             raise self.end(DAMAGED) from error
         finally:
             self._steps.pop(channel, None)
@@ -196,8 +201,9 @@ class WorkerProcess:
 
     def wait_for_abandoned_steps(self) -> None:
         """Return when they have ended, or the process has. A network cannot unload under them."""
-        if (watcher := self._watcher) and watcher is not threading.current_thread():
-            watcher.join(3 * ABANDONED_IDLE_SECONDS)
+        deadline = time.monotonic() + 3 * ABANDONED_IDLE_SECONDS
+        while self._abandoned and time.monotonic() < deadline:
+            time.sleep(_POLL_SECONDS)
         if self._abandoned:
             self.kill(_STEP_HUNG)
 
@@ -231,17 +237,18 @@ class WorkerProcess:
             return
         with self._lock:
             self._abandoned[channel] = time.monotonic()
-            if self._watcher is None:
-                watcher = threading.Thread(target=self._watch_abandoned_steps, daemon=True)
-                watcher.start()
-                self._watcher = watcher
+            if not self._watching.locked():
+                start_thread(self._watch_abandoned_steps)
 
     def _watch_abandoned_steps(self) -> None:
         """Cancel the abandoned steps and wait for them. Kill the process if one does not end."""
+        with self._lock:
+            if not self._watching.acquire(blocking=False):
+                return
         while True:
             with self._lock:
                 if not (watched := self._abandoned.copy()):
-                    self._watcher = None
+                    self._watching.release()
                     break
             running = self._cancel_steps([channel.number for channel in watched])
             for channel, since in watched.items():
@@ -292,6 +299,21 @@ class WorkerProcess:
         if output := death.output[-_OUTPUT_CHARACTERS:]:
             text += f" Its last output:\n{output}"
         return WorkerDiedError(text)
+
+
+def start_thread(function: Callable[[], object]) -> None:
+    """Start a daemon thread from a run, in which a signal handler may raise at any point.
+
+    `Thread.start` waits on a condition, which such an exception can leave broken.
+    """
+
+    def start() -> None:
+        try:
+            threading.Thread(target=function, daemon=True).start()
+        except RuntimeError:  # no further thread is allowed
+            function()
+
+    _thread.start_new_thread(start, ())
 
 
 def _release(child: ChildProcess, channels: list[Channel], idle: list[HostStepChannel]) -> None:

@@ -20,7 +20,7 @@ class Store:
     """Blocks of bytes, one after another. A call passes `memory` and a `Span` to the worker."""
 
     def __init__(self) -> None:
-        self.memory = SharedMemory.create()
+        self.memory = SharedMemory.create().closing_when_dropped()
         self.next_offset = 0
 
     def append(self, data: Any) -> Span:

@@ -1,5 +1,6 @@
 """Memory that a host shares with a child. It is freed when its last user closes it or dies."""
 
+import io
 import mmap
 import os
 import sys
@@ -15,36 +16,38 @@ _MOST_BYTES_AT_ONCE = 2**30  # macOS and Windows refuse to read or write 2 GiB i
 class SharedMemory:
     """A file in memory that can grow. As an argument of a call, it arrives as the same memory."""
 
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, file: io.FileIO) -> None:
         """Use `create` or `from_handle`."""
-        self._descriptor = descriptor
-        self.close = weakref.finalize(self, os.close, descriptor)
-        self.close.atexit = False
+        self._file = file
 
     @classmethod
     def create(cls, size: int = 0) -> Self:
+        """The caller must close it."""
         memory = cls(_create_file())
-        os.ftruncate(memory._descriptor, size)
+        memory._file.truncate(size)
         return memory
 
     @classmethod
     def from_handle(cls, handle: int) -> Self:
-        """Take over a handle that has arrived on a channel."""
+        """Take over a handle that came on a channel. It is closed with the last reference."""
         if sys.platform == "win32":
             handle = msvcrt.open_osfhandle(handle, os.O_NOINHERIT)
-        return cls(handle)
+        return cls(io.FileIO(handle, "r+")).closing_when_dropped()
+
+    def closing_when_dropped(self) -> Self:
+        """Return this memory, which now needs no `close`."""
+        weakref.finalize(self, self._file.close).atexit = False
+        return self
 
     @property
     def handle(self) -> int:
-        if not self.close.alive:
-            raise ValueError("the shared memory is closed")
         if sys.platform == "win32":
-            return msvcrt.get_osfhandle(self._descriptor)
-        return self._descriptor
+            return msvcrt.get_osfhandle(self._file.fileno())
+        return self._file.fileno()
 
     @property
     def size(self) -> int:
-        return os.fstat(self._descriptor).st_size
+        return os.fstat(self._file.fileno()).st_size
 
     def write(self, offset: int, data: Any) -> int:
         """Write any buffer, past the end if need be, and return its number of bytes."""
@@ -52,12 +55,12 @@ class SharedMemory:
         view = view.cast("B") if view.c_contiguous and view.nbytes else memoryview(view.tobytes())
         done = 0
         while done < len(view):
-            done += _write_at(self._descriptor, view[done:][:_MOST_BYTES_AT_ONCE], offset + done)
+            done += _write_at(self._file.fileno(), view[done:][:_MOST_BYTES_AT_ONCE], offset + done)
         return done
 
     def read(self, offset: int, size: int) -> bytes:
         chunks = []
-        while chunk := _read_at(self._descriptor, min(size, _MOST_BYTES_AT_ONCE), offset):
+        while chunk := _read_at(self._file.fileno(), min(size, _MOST_BYTES_AT_ONCE), offset):
             chunks.append(chunk)
             offset, size = offset + len(chunk), size - len(chunk)
         return b"".join(chunks)
@@ -65,26 +68,31 @@ class SharedMemory:
     def map(self, offset: int, size: int, is_writable: bool = False) -> mmap.mmap:
         """The offset is a multiple of 64 KiB. The mapping stays valid after `close`."""
         access = mmap.ACCESS_WRITE if is_writable else mmap.ACCESS_READ
-        return mmap.mmap(self._descriptor, size, access=access, offset=offset)
+        return mmap.mmap(self._file.fileno(), size, access=access, offset=offset)
+
+    def close(self) -> None:
+        self._file.close()
 
 
-def _create_file() -> int:
+def _create_file() -> io.FileIO:
     if sys.platform == "linux" and hasattr(os, "memfd_create"):  # a portable build may lack it
         import fcntl
 
+        # With `map`, no signal handler can raise between the two calls and lose the descriptor.
+        descriptors = map(os.memfd_create, ["armnn"], [os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING])
+        (file,) = map(io.FileIO, descriptors, ["r+"])
         # This is outside /dev/shm and its limit. If a child shrank it, reading would kill the host.
-        descriptor = os.memfd_create("armnn", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
-        fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
-        return descriptor
+        fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        return file
     import tempfile
 
     if sys.platform == "win32":
         # Windows keeps a short-lived file in memory, and deletes a temporary one with its handles.
         flags = os.O_SHORT_LIVED | os.O_TEMPORARY | os.O_NOINHERIT | os.O_BINARY
         path = os.path.join(tempfile.gettempdir(), f"armnn-{os.urandom(16).hex()}")
-        return os.open(path, flags | os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
-    with tempfile.TemporaryFile() as file:
-        return os.dup(file.fileno())
+        return io.FileIO(os.open(path, flags | os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600), "r+")
+    with tempfile.TemporaryFile() as temporary:
+        return io.FileIO(os.dup(temporary.fileno()), "r+")
 
 
 if sys.platform == "win32":  # both processes share the position, but a call has them take turns
