@@ -106,6 +106,8 @@ def test_a_signal_handlers_error_passes_wherever_it_falls(open_session, request)
     session.run(SOUND)
     workers, before = open_session.workers(), signal.signal(signal.SIGALRM, give_up)
     request.addfinalizer(lambda: signal.signal(signal.SIGALRM, before))
+    gc.disable()  # a finalizer would swallow the error
+    request.addfinalizer(gc.enable)
     for _ in range(150):
         try:
             try:
