@@ -14,6 +14,7 @@ from armnn import dropin, ort
 from armnn.dropin.report import Report
 from armnn.dropin.settings import COUNTERS_VARIABLE
 from tests.support.models import floats, model_from, new_backend
+from tests.support.opencl import require_opencl
 
 CPU = "CPUExecutionProvider"
 FEED = {"x": floats(1, -2)}
@@ -275,8 +276,48 @@ def test_strict_refuses_a_saved_network_for_another_target(tmp_path, monkeypatch
         ort.InferenceSession(tmp_path / "m.armnn")
 
 
+def test_strict_refuses_a_saved_network_for_other_backends(tmp_path):
+    armnn.optimize(armnn.load_model(model_from(TEXT)), "OnnxRuntime").save(tmp_path / "m.armnn")
+    dropin.configure(backends="CpuRef", strict=True)
+    with pytest.raises(Exception, match=r"OnnxRuntime.*CpuRef"):
+        ort.InferenceSession(tmp_path / "m.armnn")
+
+
+def test_a_wrong_kernel_is_corrected_by_the_default_check(default_check, report):
+    wrong = new_backend()
+    armnn.operation("Neg", target=wrong.id)(lambda x: x)
+    with armnn.backend_registry().registered(wrong.id, wrong):
+        assert open_session().run(None, FEED)[0].tolist() == [-1, -4]
+    assert "1 run\n  OnnxRuntime: 2 layers" in report()
+    assert f"{wrong.id} left a step" in report()
+
+
 def test_a_model_whose_file_is_gone_still_reaches_the_engine_if_it_was_kept(tmp_path):
     onnx.save(model_from("(float x) => (y) { y = Neg(x) }"), tmp_path / "m.onnx")
     session = ort.InferenceSession(tmp_path / "m.onnx", providers=[Python.id])
     (tmp_path / "m.onnx").unlink()
     assert session.get_tuning_results() == []
+
+
+@pytest.mark.parametrize("way", ["binding", "values"])
+def test_a_result_that_is_fed_back_stays_on_its_device(way):
+    require_opencl()
+    dropin.configure(backends="OpenCl", import_enabled=False, profile=True)
+    session = open_session("(float[2] x) => (y) { y = Add(x, x) }")
+    state, binding = ort.OrtValue.ortvalue_from_numpy(FEED["x"]), session.io_binding()
+    for _ in range(8):
+        if way == "binding":
+            binding.bind_ortvalue_input("x", state)
+            binding.bind_output("y")
+            session.run_with_iobinding(binding)
+            (state,) = binding.get_outputs()
+        else:
+            (state,) = session.run_with_ort_values(None, {"x": state})
+        assert (state.shape(), state.data_type()) == ([2], "tensor(float)")
+    events = session._armnn_router.session.profile.events
+    assert sum(event.kind == "transfer" for event in events) == 1
+
+    dropin.configure()
+    assert open_session().run(None, {"x": state})[0].tolist() == [-(2**16), -(2**18)]
+    state.update_inplace(floats(3, 4))
+    assert session.run(None, {"x": state})[0].tolist() == [6, 8]

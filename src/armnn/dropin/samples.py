@@ -15,13 +15,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from armnn.dropin.model_file import ModelFile, may_have_external_weights
 from armnn.dropin.winners import key_of
 from armnn.errors import ArmNNError, describe
 from armnn.plugins.digests import digest_json
 from armnn.plugins.files import OWNER_ONLY, replacing
+from armnn.runtime import DeviceTensor
 
 Baseline: TypeAlias = Callable[[str], Callable[[Mapping[str, Any]], object]]
 
@@ -82,7 +81,9 @@ class Recorder:
             self._runs[shapes] += 1
             # The first runs are often a warm-up on zeros, so runs 2, 4, 8... replace the sample.
             if self._runs[shapes].bit_count() == 1:
-                sample = pickle.dumps(dict(inputs), pickle.HIGHEST_PROTOCOL)
+                sample = pickle.dumps(
+                    {n: _on_host(v) for n, v in inputs.items()}, pickle.HIGHEST_PROTOCOL
+                )
                 if len(sample) <= MOST_SAMPLE_BYTES:
                     _write(path, sample)
         except (OSError, pickle.PickleError, TypeError) as error:
@@ -114,10 +115,14 @@ def _copy_model(model: ModelFile, prepare: Callable[[ModelFile], Any] | None, fo
     return str(copy)
 
 
+def _on_host(value: Any) -> Any:
+    return value.numpy() if isinstance(value, DeviceTensor) else value
+
+
 def _shape_of(value: Any) -> Any:
     if isinstance(value, list):
         return [len(value), *map(_shape_of, value[:1])]
-    return value.shape if isinstance(value, np.ndarray) else None
+    return getattr(value, "shape", None)
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armnn.ort.engine import IS_INSTALLED, EngineSession, api
+from armnn.ort.kept import tensor_in, value_of
 from armnn.ort.memory import array_at, fill, fits, new_value, to_host
 from armnn.ort.metadata import dtype_of, holds_numbers
 from armnn.ort.providers import CPU, is_device_provider
@@ -35,9 +36,13 @@ class _Output(NamedTuple):
     value: Any
     device: tuple[str, int] | None = None  # where to make the value, if the program gave none
 
+    @property
+    def may_stay_on_backend(self) -> bool:
+        return self.device is not None and (self.value is None or bool(tensor_in(self.value)))
+
 
 class Binding(api.IOBinding):  # type: ignore[misc]
-    """Inputs are read at each run, and outputs are copied into place."""
+    """Inputs are read at each run. An output stays on its backend unless it has memory bound."""
 
     def __init__(self, session: Any) -> None:
         self._owner = session
@@ -103,8 +108,8 @@ class Binding(api.IOBinding):  # type: ignore[misc]
         return vector
 
     def copy_outputs_to_cpu(self) -> list[Any]:
-        arrays = map(to_host, self.get_outputs())
-        return [each.copy() if isinstance(each, np.ndarray) else each for each in arrays]
+        values = (tensor_in(value) or to_host(value) for value in self.get_outputs())
+        return [np.array(each) if hasattr(each, "dtype") else each for each in values]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -118,7 +123,8 @@ class Binding(api.IOBinding):  # type: ignore[misc]
         if not self._outputs:
             raise RuntimeError("Error in execution: At least one output should be requested.")
         try:
-            results = session._armnn_run(list(self._outputs), self._inputs, run_options)
+            keep = [n for n, each in self._outputs.items() if each.may_stay_on_backend]
+            results = session._armnn_run(list(self._outputs), self._inputs, run_options, keep)
             for name, result in zip(list(self._outputs), results, strict=True):
                 self._store(name, result)
         except Exception as error:
@@ -129,11 +135,14 @@ class Binding(api.IOBinding):  # type: ignore[misc]
     def _store(self, name: str, result: Any) -> None:
         """As in the engine, a value that the program took from an earlier run is filled again."""
         value, device = self._outputs[name]
-        is_numeric = isinstance(result, np.ndarray) and not result.dtype.hasobject
+        is_numeric = hasattr(result, "dtype") and not result.dtype.hasobject
         if value is not None and is_numeric and fits(value, result):
-            fill(value, result)
+            if tensor_in(value) and not isinstance(result, np.ndarray):
+                value.tensor = result
+            else:
+                fill(value, np.asarray(result))
         elif device is not None:
-            self._outputs[name] = _Output(new_value(result, *device), device)
+            self._outputs[name] = _Output(value_of(result, device), device)
         else:
             raise RuntimeError(
                 f"the output {name!r} is {result.dtype} {list(result.shape)}, and its memory is "

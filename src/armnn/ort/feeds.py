@@ -7,6 +7,7 @@ import numpy as np
 
 from armnn.ir.graph import Array, TensorInfo
 from armnn.ort.exceptions import new_exception
+from armnn.ort.kept import tensor_in
 from armnn.ort.memory import is_sparse, to_host
 from armnn.ort.metadata import NodeArg, element_name
 
@@ -50,7 +51,7 @@ class FeedReader:
         for name, value in feed.items():
             if name not in self._tensors:
                 raise new_exception("InvalidArgument", f"Invalid input name: {name}")
-            values[name] = _convert(to_host(value), self._tensors[name])
+            values[name] = _convert(tensor_in(value) or to_host(value), self._tensors[name])
         unshaped = (n for n, v in values.items() if self._tensors[n].shape == () and np.ndim(v))
         return values, Changes(frozenset(values.keys() - self._inputs.keys()), frozenset(unshaped))
 

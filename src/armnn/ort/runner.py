@@ -16,7 +16,8 @@ from armnn.ort import observing
 from armnn.ort.engine import IS_INSTALLED, EngineSession, api
 from armnn.ort.exceptions import new_exception, translate
 from armnn.ort.feeds import Changes, FeedReader, check_required_inputs
-from armnn.ort.memory import is_sparse, new_value
+from armnn.ort.kept import value_of
+from armnn.ort.memory import is_sparse
 from armnn.ort.metadata import ModelMetadata, NodeArg, describe_interface, holds_numbers
 from armnn.ort.providers import CPU
 from armnn.ort.settings import Settings
@@ -45,6 +46,7 @@ class Runner:
             for group in interface or describe_interface(router.session)
         )
         self._output_names = [output.name for output in self._outputs]
+        self._keepable = {each.name for each in self._outputs if holds_numbers(each)}
         self._has_sparse_outputs = any(each.type.startswith("sparse") for each in self._outputs)
         self._reader = FeedReader(router.session.inputs, description.overridable, self._inputs)
         if self._reader.may_need_changes:
@@ -84,7 +86,10 @@ class Runner:
             "_provider_options": self._providers,
         }
 
-    def run(self, names: Sequence[str] | None, feed: Any, run_options: Any = None) -> list[Any]:
+    def run(
+        self, names: Sequence[str] | None, feed: Any, run_options: Any, keep: Sequence[str] = ()
+    ) -> list[Any]:
+        """The outputs in `keep` may come back as a `DeviceTensor` each."""
         cancellation = None
         if run_options is not None:
             if feature := self._engine_only_in(run_options):
@@ -106,8 +111,9 @@ class Runner:
                 session = router.session_for(values)
             if session is None:
                 return self._run_on_engine("", names, feed, run_options)
+            kept = [name for name in keep if name in self._keepable] if keep else False
             try:
-                results = session.run(values, cancellation=cancellation)
+                results = session.run(values, cancellation=cancellation, keep=kept)
             except ExecutionError as error:
                 if not router.winner or (cancellation and cancellation.is_cancelled):
                     raise
@@ -131,7 +137,7 @@ class Runner:
         wanted = (each for each in self._outputs if not names or each.name in names)
         if IS_INSTALLED and not all(map(holds_numbers, wanted)):
             return self.call_engine("run_with_ort_values", names, feed, run_options)
-        return [new_value(result) for result in self.run(names, feed, run_options)]
+        return list(map(value_of, self.run(names, feed, run_options, names or self._output_names)))
 
     def run_async(
         self,

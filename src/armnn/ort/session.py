@@ -63,7 +63,11 @@ class InferenceSession(EngineSession):  # type: ignore[misc]
         _count_on_engine(self, input_feed)
         return results
 
-    _armnn_run = run  # for bindings, which must not call a subclass's `run`
+    def _armnn_run(self, names: Any, feed: Any, run_options: Any, keep: Sequence[str]) -> Any:
+        """The run of a binding, which must not call a subclass's `run`."""
+        if self._armnn_runner is None:
+            return InferenceSession.run(self, names, feed, run_options)
+        return self._armnn_runner.run(names, feed, run_options, keep)
 
     def run_with_ort_values(
         self, output_names: Any, input_dict_ort_values: Any, run_options: Any = None
