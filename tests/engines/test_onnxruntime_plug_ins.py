@@ -93,4 +93,4 @@ def test_a_library_of_custom_operators(tmp_path):
     flags = ["--report", "--cache-dir", "kept"]
     done = run(sys.executable, "-m", "armnn", "exec", *flags, "app.py", cwd=tmp_path)
     assert done.stdout == "['A']\n" * 2
-    assert done.stderr.count("OnnxRuntime: 2 layers") == 2
+    assert "2 runs\n  OnnxRuntime: 2 layers" in done.stderr
