@@ -12,7 +12,7 @@ import onnx
 import psutil
 import pytest
 
-from tests.support.distributions import write_distribution
+from tests.support.distributions import write_backend, write_distribution
 from tests.support.models import floats, model_from
 from tests.support.venvs import run
 from tests.support.without_onnxruntime import HIDE_THE_ENGINE
@@ -128,6 +128,20 @@ heavy = {{"onnx", "armnn.runtime", "click"}}
 print(answer(), InferenceSession.__module__, heavy & {{*sys.modules}})
 """
     assert python(code, *EXEC, "app.py").stdout == f"{RIGHT} armnn.ort.session set()\n"
+
+
+def test_a_package_of_other_operators_slows_down_only_the_first_start(python, tmp_path):
+    def install(op):
+        kernel = f"import armnn\narmnn.operation({op!r}, target='Few')(lambda x: 0 * x)"
+        return write_backend(tmp_path, "Few", before=kernel)
+
+    code = f"{ANSWER}\nimport sys\nprint(answer(), 'onnx' in sys.modules)"
+    installed = install("Tanh")
+    for loads_onnx in (True, False):
+        assert python(code, *EXEC, "app.py").stdout == f"{RIGHT} {loads_onnx}\n"
+    installed.uninstall()
+    install("Neg")
+    assert python(code, *EXEC, "app.py").stdout == "[0.0, -0.0] True\n"
 
 
 def test_an_existing_sitecustomize_still_runs(python, tmp_path):

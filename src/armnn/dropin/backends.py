@@ -1,10 +1,11 @@
-"""Lists the backends for a drop-in, from their entry modules alone: none of them is started."""
+"""Lists the backends for a drop-in, from their entry modules and without starting them."""
 
 import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from armnn.dropin.settings import user_keywords
+from armnn.errors import ArmNNError
 from armnn.plugins.loader import ensure_loaded
 from armnn.plugins.registry import CPU_REF, BackendRegistry, backend_registry, environment_list
 
@@ -56,6 +57,30 @@ class BackendList:
         """Return a constant of a backend's entry module, or `None`."""
         factory = self._registry.get_factory(backend_id) if backend_id in self._registry else None
         return getattr(sys.modules.get(getattr(factory, "entry_module", "")), name, None)
+
+    def describe_kernels_ahead(self, options: Mapping[str, Mapping[str, Any]]) -> list[Any] | None:
+        """Return all that decides which layers the backends before the engine take.
+
+        It is `None` unless they are installed backends of kernels that start in this process. What
+        a compiler takes also depends on its device, and on failures that may pass.
+        """
+        from armnn.backend import CompilerBackend
+        from armnn.plugins.registry.fingerprint import backend_fingerprint, core_fingerprint
+        from armnn.runtime import BackendPool
+        from armnn.runtime.selection import started_alone
+
+        facts: list[Any] = [core_fingerprint()]
+        for id in self.ahead:
+            if id in self.workers or not (code := backend_fingerprint(self._registry, id)):
+                return None
+            try:
+                with started_alone(id, BackendPool(self._registry), options) as backend:
+                    if isinstance(backend, CompilerBackend):
+                        return None
+            except ArmNNError:
+                return None
+            facts.append([id, code, repr(options.get(id))])
+        return facts if all(facts) else None
 
     def thread_options(self, ids: Sequence[str], threads: int) -> dict[str, dict[str, Any]]:
         """Return the options that limit these backends to the program's number of threads."""

@@ -5,6 +5,8 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from types import FrameType
 from typing import TYPE_CHECKING, Any
 
@@ -102,18 +104,17 @@ class Router:
         if self.model.is_saved_network():
             self._variant, self.session = None, self._open_saved()
         elif SAMPLES_VARIABLE in os.environ or not self._open_winner():
-            self.session = self.open_untuned(self._prepared(self.model.source))
+            self.session = self._open_unless_idle()
         return self.session
 
     def open_untuned(self, model: Callable[[], Any]) -> "Session | None":
         """Return what runs a model without a winner. `model` gives it, if a backend must see it."""
-        backends, keywords = self._backends, self._session_keywords()
+        backends = self._backends
         prefers_engine = self._may_use_engine and not self._needs_core()
-        has_names_to_check = backends.unknown or (keywords.get("strict") and backends.is_named)
-        if prefers_engine and not backends.ahead and not has_names_to_check:
+        if prefers_engine and not backends.ahead and not self._has_names_to_check():
             return None
         try:
-            session = _new_session(model(), keywords)
+            session = _new_session(model(), self._session_keywords())
         except (ModelError, UnsupportedLayerError) as error:
             if not self._may_use_engine:
                 raise
@@ -198,6 +199,36 @@ class Router:
             self._usage.count(session, "Tuned." if is_tuned else note or self._note, runs)
         if self._recorder and inputs is not None:
             self._recorder.record(inputs)
+
+    def _open_unless_idle(self) -> "Session | None":
+        """Remember a model of which the backends before the engine take no layer.
+
+        Otherwise a package of custom operators would make every other model compile twice.
+        """
+        open_untuned = partial(self.open_untuned, self._prepared(self.model.source))
+        is_open_question = self._may_use_engine and self._backends.ahead and self.model.size
+        if not is_open_question or self._variant is None:
+            return open_untuned()
+        from armnn.plugins.digests import digest_json, recall, remember
+
+        keywords, key = self._session_keywords(), None
+        if not self._needs_core() and not self._has_names_to_check():
+            with suppress(OSError):  # whoever reads the model reports that
+                if facts := self._backends.describe_kernels_ahead(keywords["options"]):
+                    key = digest_json(
+                        [self.model.digest(), self._variant, keywords["trust"], facts]
+                    )
+        if key and recall("idle-backends", key):
+            return None
+        session = open_untuned()
+        if key and session is None and not self._note:
+            remember("idle-backends", key, True)
+        return session
+
+    def _has_names_to_check(self) -> bool:
+        """Tell whether the core may have to say that a listed backend cannot be used."""
+        backends = self._backends
+        return bool(backends.unknown or (self._given.get("strict") and backends.is_named))
 
     def _needs_core(self) -> bool:
         """Tell whether the user asked for something that the engine's own object would not do."""

@@ -49,7 +49,7 @@ class Runner:
         self._keepable = {each.name for each in self._outputs if holds_numbers(each)}
         self._has_sparse_outputs = any(each.type.startswith("sparse") for each in self._outputs)
         self._reader = FeedReader(router.session.inputs, description.overridable, self._inputs)
-        if self._reader.may_need_changes:
+        if self._reader.may_need_changes and not router.model.is_saved_network():
             router.model.keep()
         self._has_fixed_shapes = bool(router.winner and router.winner.shapes)
         self._changed: dict[Changes, Session | None] = {}
