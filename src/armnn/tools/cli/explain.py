@@ -58,6 +58,7 @@ def command(request: ModelRequest, profile: bool, html: Path | None, as_json: bo
 
 def _print(explanation: Explanation, html: Path | None) -> None:
     _print_shares(explanation)
+    _print_source_operators(explanation)
     _print_bodies(explanation)
     _print_refusals(explanation)
     if explanation.unplaced:
@@ -91,6 +92,18 @@ def _print_shares(explanation: Explanation) -> None:
             for share in explanation.shares
         ],
     )
+
+
+def _print_source_operators(explanation: Explanation) -> None:
+    rows = []
+    for backend_id, counts in explanation.source_operators.items():
+        operators = [f"{name} ({count:,})" for name, count in counts.most_common()]
+        for start in range(0, len(operators), _OPERATORS_IN_A_ROW):
+            some = ", ".join(operators[start : start + _OPERATORS_IN_A_ROW])
+            rows.append(("" if start else backend_id, some))
+    if rows:
+        _heading("Operators of the file")
+        print_table(["Backend", "Operators"], rows)
 
 
 def _print_bodies(explanation: Explanation) -> None:

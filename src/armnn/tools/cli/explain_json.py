@@ -16,11 +16,12 @@ def render_json(explanation: Explanation) -> str:
             {
                 "layer": placed.layer,
                 "op": placed.op,
+                **({"source_op": name} if (name := explanation.source_operator(index)) else {}),
                 "backend": None if placed.backend == NO_BACKEND else placed.backend,
                 "declined": placed.declined,
                 "within": [{"layer": layer, "body": body} for layer, body in placed.within],
             }
-            for placed in explanation.placement
+            for index, placed in enumerate(explanation.placement)
         ],
         "refusals": [
             {"backend": backend_id, "reason": refusal.reason, "layers": refusal.count}

@@ -108,7 +108,7 @@ def _describe_layers(
             )
         layer: dict[str, Any] = {
             "name": printable(placed.layer),
-            "op": printable(placed.op),
+            "op": printable(explanation.operator_label(graph.positions[node])),
             "backend": printable(placed.backend),
             "colour": colours[placed.backend],
             "declined": [[printable(id), printable(why)] for id, why in placed.declined.items()],

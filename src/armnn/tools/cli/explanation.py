@@ -104,6 +104,27 @@ class Explanation:
                 ]
         return refusals
 
+    @property
+    def source_operators(self) -> dict[str, Counter[str]]:
+        """For a model that a parser read: how many of the file's operators each backend has.
+
+        An operator whose layers are on several backends counts for each of them.
+        """
+        found: dict[str, dict[str, str]] = {share.backend: {} for share in self.shares}
+        for node, placed in zip(self.graph.nodes, self.placement, strict=True):
+            if node.source and node.source.operator and node.source.details:
+                found[placed.backend][node.source.details] = node.source.operator
+        return {id: Counter(each.values()) for id, each in found.items() if each}
+
+    def source_operator(self, index: int) -> str | None:
+        """Return the operator of the file that a parser made a layer from."""
+        source = self.graph.nodes[index].source
+        return source.operator if source and source.operator else None
+
+    def operator_label(self, index: int) -> str:
+        op, original = self.placement[index].op, self.source_operator(index)
+        return op if original in (None, op) else f"{op} of {original}"
+
     @cached_property
     def positions(self) -> dict[str, int]:
         return {placed.layer: index for index, placed in enumerate(self.placement)}
