@@ -154,6 +154,7 @@ class _NoisyReference(CpuRefBackend):
         variable = [n for n in range(len(layer.inputs)) if layer.constant(n) is None]
         epsilon = requested_epsilon(op, layer.attributes)
         block_size = layer.attributes.get("block_size", 1)
+        input_error = layer.source.input_error if layer.source else 0.0
 
         def with_noise(given: tuple[Any, ...], draw: int) -> Any:
             errors, inputs = _Errors(noise.ulps, seed, draw), list(given)
@@ -168,6 +169,8 @@ class _NoisyReference(CpuRefBackend):
                 inputs[_OUTPUT_SCALE_INPUT[op]] = errors.perturb(inputs[_OUTPUT_SCALE_INPUT[op]])
             elif epsilon:
                 inputs[0] = errors.shift(inputs[0], epsilon / 2 * _peaks(inputs[0], block_size))
+            if input_error:  # the model's own format allows it
+                inputs[0] = errors.shift(inputs[0], input_error * np.abs(given[0]).max(initial=0))
             result = workload(*inputs)
             if op in _WITHOUT_NOISE:
                 return result
