@@ -11,6 +11,7 @@ NAMES = (
     "existing_programs",
     "workers",
     "trusted",
+    "tflite",
     "tuning",
     "reference",
     "opencl",

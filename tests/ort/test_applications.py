@@ -4,24 +4,20 @@ import json
 import os
 import re
 import signal
-import site
 import socket
 import subprocess
-import sys
 import time
-import venv
 from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from filelock import FileLock
 
-from tests.support.distributions import write_backend
+from tests.support.applications import environment_with
 from tests.support.models import model_from
 from tests.support.real_models import ALL_MODELS, REAL_MODELS, onnxruntime_outputs, relative_error
-from tests.support.venvs import REPOSITORY, Environment, plain_variables, run
+from tests.support.venvs import plain_variables, run
 
 pytestmark = pytest.mark.slow
 
@@ -42,50 +38,11 @@ WORDS = {
     "rapidocr": "Backend 42",
     "silero_vad": "1 of speech",
 }
-FACTORY = """
-without_kernels = backend_factory
-
-def backend_factory():
-    from . import kernels
-
-    return without_kernels()
-"""
-KERNELS = """
-import atexit, sys
-import numpy as np
-import armnn
-
-calls = []
-atexit.register(lambda: print(f"{len(calls)} kernel calls", file=sys.stderr))
-
-def count(op, kernel):
-    armnn.operation(op, target="Counting")(lambda x: calls.append(op) or kernel(x))
-
-count("Relu", lambda x: np.maximum(x, 0))
-count("Sigmoid", lambda x: 1 / (1 + np.exp(-x)))
-count("Sqrt", np.sqrt)
-count("Tanh", np.tanh)
-"""
 
 
 @pytest.fixture(scope="module")
 def environment():
-    """The packages on top of the tests' own, and a backend of Python kernels. Runs share it."""
-    folder = REPOSITORY / "build" / f"applications-{sys.implementation.cache_tag}"
-    folder.parent.mkdir(exist_ok=True)
-    environment = Environment(folder)
-    with FileLock(folder.with_suffix(".lock")):
-        recipe, made_for = folder / "recipe", repr([sys.prefix, PACKAGES, KERNELS])
-        if not recipe.exists() or recipe.read_text() != made_for:
-            venv.create(folder, clear=True, symlinks=True)
-            (packages,) = folder.glob("lib/*/site-packages")
-            ours = site.getsitepackages()[0]
-            (packages / "tests.pth").write_text(f"import site; site.addsitedir({ours!r})\n")
-            pip = [sys.executable, "-m", "pip", "--python", environment.python]
-            run(*pip, "install", "--quiet", "--no-compile", *PACKAGES)
-            write_backend(packages, "Counting", after=FACTORY, modules={"kernels.py": KERNELS})
-            recipe.write_text(made_for)
-    return environment
+    return environment_with("applications", PACKAGES)
 
 
 @pytest.mark.parametrize("package", WORDS)

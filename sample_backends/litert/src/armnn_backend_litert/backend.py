@@ -53,11 +53,14 @@ class LiteRtBackend(
 
         return Workload(Program.decode(compiled.data), compiled.inputs, self._settings)
 
-    def compile_and_load(self, part: armnn.SubgraphView) -> "Workload":
+    def compile_and_load(self, part: armnn.SubgraphView) -> "Workload | None":
         from .compiler import compile_part
         from .workload import Workload
 
-        return Workload(compile_part(part), part.inputs, self._settings)
+        try:
+            return Workload(compile_part(part), part.inputs, self._settings)
+        except armnn.BackendUnavailableError:  # a host without the device can still compile
+            return None
 
     @cached_property
     def _settings(self) -> Settings:

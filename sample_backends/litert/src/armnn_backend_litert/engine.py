@@ -1,5 +1,6 @@
 """Makes LiteRT's interpreters."""
 
+import weakref
 from typing import Any
 
 from ai_edge_litert import interpreter as litert
@@ -18,9 +19,14 @@ def create_interpreter(model: bytes, settings: Settings) -> Any:
         raise armnn.BackendUnavailableError(
             f"a delegate does not load: {plain_message(error)}"
         ) from error
-    return litert.Interpreter(
+    interpreter = litert.Interpreter.__new__(litert.Interpreter)
+    # The cycle collector could destroy a delegate before its interpreter, which would crash. A
+    # reference from outside prevents that, also if the constructor fails.
+    weakref.finalize(interpreter, len, delegates).atexit = False
+    interpreter.__init__(
         model_content=model, num_threads=settings.threads, experimental_delegates=delegates
     )
+    return interpreter
 
 
 def plain_message(error: Exception) -> str:

@@ -20,10 +20,14 @@ def shift_right(build: Builder, x: Value, bits: int) -> Value:
     return build("Round", build("Mul", x, 2.0**-bits * (1 + 2.0**-44))) if bits else x
 
 
-def rescale(build: Builder, x: Value, factor: float) -> Value:
+def rescale(build: Builder, x: Value, factor: float, may_overflow: bool = False) -> Value:
     """Multiply by a factor that has 31 significant bits. LiteRT rounds twice, and so does this."""
     fraction, exponent = math.frexp(factor)
     fraction = math.floor(fraction * 2**31 + 0.5) / 2**31
+    if may_overflow:  # LiteRT shifts to the left first, in 32 bits
+        period = 2.0 ** (32 - max(exponent, 0))
+        turns = build("Floor", build("Add", build("Div", x, period), 0.5))
+        x = build("Sub", x, build("Mul", turns, period))
     product = build("Mul", x, fraction * 2 ** max(exponent, 0))
     return shift_right(build, build("Floor", build("Add", product, 0.5)), max(-exponent, 0))
 

@@ -26,6 +26,9 @@ _BOUNDS = {
     _Activation.RELU_N1_TO_1: (-1.0, 1.0),
     _Activation.RELU6: (0.0, 6.0),
 }
+# Calibration gives a tensor that was always 0 a scale near 0. LiteRT's integer kernels overflow if
+# they must multiply by more than this, so any result is as right as another.
+_LARGEST_GAIN = 2**24
 
 
 def converts(*names: str) -> Callable[[Converter], Converter]:
@@ -246,9 +249,11 @@ class Operator:
         dtype = tensor.dtype
         if dtype == np.int8:
             quantization, dtype = raised(quantization), np.dtype(np.uint8)
-        return dequantize(
-            self.build, quantize(self.build, value, quantization, dtype), quantization
-        )
+        integers = quantize(self.build, value, quantization, dtype)
+        read = [self.scope.tensor(port.tensor).quantization for port in self.read]
+        if any(each and each.scale.max() / _LARGEST_GAIN > quantization.scale for each in read):
+            self.build.nodes[-1].input_error = 1
+        return dequantize(self.build, integers, quantization)
 
     def result(
         self, value: Value, channels_first: bool = False, activation: int = _Activation.NONE

@@ -119,6 +119,7 @@ def svdf(op: Operator) -> None:
     memory, y = remember(op, next(centred), next(centred), _wide(op, 2))
     if op.has(3):
         y = build("Add", y, _wide(op, 3))
-    y = build("Add", rescale(build, y, float(to_output)), _zero_point(op.output()))
+    y = rescale(build, y, float(to_output), may_overflow=True)
+    y = build("Add", y, _zero_point(op.output()))
     op.store(build.cast(saturate(build, y, 8), np.int8))
     keep_state(op, 4, build.cast(build("Add", memory, zero), state.dtype))

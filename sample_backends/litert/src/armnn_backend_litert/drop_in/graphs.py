@@ -40,15 +40,17 @@ class Graph:
         self.output_names = [name for name, _ in interface.outputs]
         self._initial = [initial_value(model, each) for each in interface.variables]
         self.variables = [each.before for each in interface.variables]
-        self.state: list[Array] = []
-        self.reset_variables()
+        self.state = [value.copy() for value in self._initial]
+        self._are_tensors = [main.tensors[index].isVariable for index in self.variables]
         self._last_feeds: dict[str, Array] = {}
         self._inner_values: dict[int, Array] | None = None
         self._inner_session: tuple[armnn.Session, list[int]] | None = None
         self._litert_session: armnn.Session | None = None
 
     def reset_variables(self) -> None:
-        self.state = [value.copy() for value in self._initial]
+        """As in LiteRT, this resets the state of LSTMs and the like, but no resource variable."""
+        each = zip(self._are_tensors, self._initial, self.state, strict=True)
+        self.state = [initial.copy() if is_tensor else now for is_tensor, initial, now in each]
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         """The caller must not change the inputs afterwards."""

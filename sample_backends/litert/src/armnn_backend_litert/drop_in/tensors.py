@@ -29,6 +29,7 @@ class Tensors:
                 each["index"]: np.zeros(each["shape"], each["dtype"]) for each in input_details
             }
             self._outputs = {}
+            self.graph.reset_variables()
 
     def set_tensor(self, tensor_index: int, value: Any) -> None:
         target, value = self._view(tensor_index), np.asarray(value)
