@@ -7,6 +7,7 @@ NAMES = (
     "startup",
     "engines",
     "first_answer",
+    "checks",
     "applications",
     "existing_programs",
     "workers",

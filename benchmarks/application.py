@@ -9,11 +9,15 @@ import time
 OPENVINO_SETTINGS = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
 
 
-def through_armnn(inputs, path, engine, cache=None):
+def through_armnn(inputs, path, engine, cache=None, **keywords):
     import armnn
 
-    session = armnn.Session(path, [engine, "CpuRef"], strict=True, cache=cache)
+    session = armnn.Session(path, [engine, "CpuRef"], strict=True, cache=cache, **keywords)
     return session, next(iter(session.run(inputs).values()))
+
+
+def unchecked(*arguments):
+    return through_armnn(*arguments, verify=False)
 
 
 def onnxruntime_on_onnx(inputs, path):
