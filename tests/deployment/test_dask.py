@@ -64,7 +64,7 @@ def test_a_worker_that_lacks_a_listed_backend_says_so(example, client, model_pat
     finally:
         client.run(lambda: armnn.load_dynamic_backends().loaded, workers=[lacking])
     assert str(refusal.value).startswith(f"Worker {lacking}: Backend 'SampleDynamic' is unknown")
-    assert "Install armnn-backend-sample" in str(refusal.value)
+    assert "Install its distribution" in str(refusal.value)
 
 
 def test_the_cluster_listens_on_loopback_only(client):

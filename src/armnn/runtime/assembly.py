@@ -148,7 +148,7 @@ class Assembler:
             on_device = (n for n, each in enumerate(locations) if each.factory is not HOST)
             call = partial(call, device_outputs=frozenset(on_device))
         if "cancellation" in step.keywords:
-            call = partial(_with_cancellation, call)
+            call = _with_cancellation(call)
         if "cancellation" in step.keywords or step.kind != "workload":
             reads.insert(0, RUN_SLOT)
         if allocates:
@@ -325,8 +325,12 @@ def _keep_out_of_arena(operand: Operand) -> None:
         plan.outside_arena.add(key)
 
 
-def _with_cancellation(workload: Workload, run: Run, *inputs: Any, **keywords: Any) -> Any:
-    return workload(*inputs, cancellation=run.cancellation, **keywords)
+def _with_cancellation(workload: Workload) -> Workload:
+    def call(run: Run, *inputs: Any, **keywords: Any) -> Any:
+        keywords["cancellation"] = run.cancellation
+        return workload(*inputs, **keywords)
+
+    return call
 
 
 def _needed_for(names: Sequence[str], steps: Sequence[LoadedStep]) -> list[LoadedStep]:

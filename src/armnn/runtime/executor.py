@@ -166,6 +166,8 @@ class Executor:
             with self._contexts.around("unload_network", self.id):
                 memory.close()
 
+    # ONNX arithmetic overflows and makes NaNs in silence, whatever the application has set.
+    @np.errstate(all="ignore")
     def _run(
         self,
         graph: LoadedGraph,
@@ -175,9 +177,7 @@ class Executor:
         keep: frozenset[str],
     ) -> Sequence[Any]:
         try:
-            # ONNX arithmetic overflows and makes NaNs in silence, whatever the application has set.
-            with np.errstate(all="ignore"):
-                return graph.run(feeds, run, outputs, keep)
+            return graph.run(feeds, run, outputs, keep)
         except LostRunError as lost:
             by_name = self._recovery.rerun(lost, feeds, run.cancellation)
         names = self._output_names if outputs is None else outputs

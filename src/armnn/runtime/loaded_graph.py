@@ -57,7 +57,7 @@ class LoadedGraph:
                     feeds[position] = np.asarray(feed)
         handles = tuple((slot - FIRST_INPUT_SLOT, each.factory.id) for slot, each in fed.items())
         program = self._program_for(Variant(outputs, keep, handles))
-        return self.wrap_kept(program.run(feeds, run, self._kept_tensors, fed), outputs, keep)
+        return self.wrap_kept(program.run(feeds, run, (self._kept_tensors, fed)), outputs, keep)
 
     def wrap_kept(
         self, results: list[Any], outputs: tuple[str, ...] | None, keep: frozenset[str]

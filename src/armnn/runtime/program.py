@@ -34,8 +34,8 @@ class Program:
     memory_plans: Sequence[MemoryPlan]
     has_stranded_constants: bool
 
-    def run(self, feeds: Sequence[Any], run: Run, *keep_arguments: Any) -> list[Any]:
-        """Return the outputs. The last arguments are passed on to each `KeepOutput`."""
+    def run(self, feeds: Sequence[Any], run: Run, keep_arguments: Sequence[Any] = ()) -> list[Any]:
+        """Return the outputs. `keep_arguments` are passed on to each `KeepOutput`."""
         if not self.memory_plans:
             return self._run(feeds, run, None, keep_arguments)
         with self.leases(tuple([getattr(feed, "shape", None) for feed in feeds])) as leases:
@@ -81,8 +81,8 @@ class Program:
                 values[slot] = None
 
         results = [*map(values.__getitem__, self.output_slots)]
-        for position, keep in self.kept_outputs.items():
-            results[position] = keep(values, *keep_arguments)
+        for position in self.kept_outputs:
+            results[position] = self.kept_outputs[position](values, *keep_arguments)
         if self.borrowing_outputs is None:
             return results
         return owned(results, feeds, self.borrowing_outputs)

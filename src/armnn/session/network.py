@@ -78,10 +78,20 @@ class Network:
             if checker.faults:
                 self._replacing.take(partial(self._replace, opening, loaded), cancellation)
                 continue
+            shapes = [getattr(feed, "shape", None) for feed in feeds]
+            if shapes == checker.settled_shapes:
+                try:
+                    return executor.execute(feeds, cancellation, outputs, keep)
+                except ArmNNError:
+                    if checker.faults:  # another thread is replacing the plan
+                        continue
+                    raise
             recording, errors = checker.record(cancellation), []
             try:
                 results = executor.execute(feeds, cancellation, outputs, keep, recording.wrap)
                 recording.finish(results)
+                if outputs is None and recording.is_empty:
+                    checker.note_nothing_recorded(shapes)
             except ArmNNError as error:  # often the late effect of a wrong step
                 errors.append(error)
             if recording.samples:

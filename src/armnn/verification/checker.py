@@ -30,6 +30,7 @@ class Checker:
         plan = self.plan = bound.plan
         self.faults: Sequence[Finding] = ()  # once there are any, the plan must be replaced
         self.pending: dict[int, set[Shapes]] = {}  # for each step, the shapes that have passed
+        self.settled_shapes: Sequence[object] | None = None  # of inputs that need no recording
         self._policy = policy
         self._ledger = ledger
         self._pool = bound.backends.pool
@@ -54,6 +55,11 @@ class Checker:
         """Return the recording for one run. Give its samples to `judge` afterwards."""
         judge_early = partial(self.judge, cancellation=cancellation)
         return Recording(self._table, self.pending, self._is_wanted, judge_early)
+
+    def note_nothing_recorded(self, shapes: Sequence[object]) -> None:
+        """A whole run on inputs of these shapes gave no sample. Note it, if the next gives none."""
+        if self._table.steps_on_inputs.issuperset(self.pending):
+            self.settled_shapes = shapes
 
     def judge(self, samples: Sequence[Sample], cancellation: Cancellation | None) -> None:
         """Compare the samples with `CpuRef`, and set `faults` if one is wrong."""

@@ -30,6 +30,17 @@ class StepTable:
         self.rows: list[tuple[Graph, Step]] = list(plan.schedule.walk())
 
     @cached_property
+    def steps_on_inputs(self) -> frozenset[int]:
+        """The steps that run every time, and read only the model's inputs and weights."""
+        top = self.plan.schedule.graph
+        given = {*(tensor.name for tensor in top.inputs), *top.constants}
+        return frozenset(
+            number
+            for number, (graph, step) in enumerate(self.rows)
+            if graph is top and given.issuperset(tensor.name for tensor in step.reads)
+        )
+
+    @cached_property
     def judged_with(self) -> dict[int, Sequence[int]]:
         """For each step, all those that a backend's rewrite made of the same layers, in order."""
         by_node: dict[Node, list[int]] = {}
@@ -75,6 +86,10 @@ class Recording:
         self._rounds: Counter[int] | None = None
         self._begun: dict[int, Sample] = {}  # by the steps that have yet to add to them
         self._made: dict[int, tuple[Array, str, Sample]] = {}  # outputs in host memory, by identity
+
+    @property
+    def is_empty(self) -> bool:
+        return self._rounds is None
 
     def wrap(self, execute: Execute) -> Execute:
         def execute_recorded(instruction: Instruction, values: list[Any]) -> None:
