@@ -90,3 +90,17 @@ def test_openvino_is_right_beside_a_quantization_that_is_no_usual_group(layers):
     actual = armnn.Session(model, ["OpenVino"], verify=False).run(inputs)["y"]
     expected = armnn.Session(model, ["CpuRef"]).run(inputs)["y"]
     np.testing.assert_allclose(actual, expected, atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("engine", ["OnnxRuntime", "OpenVino"])
+@pytest.mark.parametrize(("op", "rank"), [("Conv", 3), ("Gemm", 2)])
+def test_a_quantized_bias_keeps_a_scale_of_its_own(engine, op, rank):
+    text = f"""(float{[1] * rank} x) => (y) {{
+        q = QuantizeLinear(x, step, zero)  d = DequantizeLinear(q, step, zero)
+        w = DequantizeLinear(integers, step, none)  b = DequantizeLinear(sums, step)
+        p = {op}(d, w, b)  r = QuantizeLinear(p, step, zero)  y = DequantizeLinear(r, step, zero)
+    }}"""
+    weights = {"step": np.float32(0.25), "zero": np.uint8(0), "none": np.int8(0)}
+    weights |= {"integers": np.full([1] * rank, 4, np.int8), "sums": np.int32([40])}
+    session = armnn.Session(model_from(text, weights=weights), [engine], verify=False)
+    assert session.run({"x": np.ones([1] * rank, np.float32)})["y"].item() == 11

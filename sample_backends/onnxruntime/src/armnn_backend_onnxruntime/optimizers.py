@@ -7,6 +7,8 @@ that is known to misfire runs only if every layer that it could take in is in th
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 import armnn
 
 from .integers import survives_conversion_to_uint8
@@ -100,6 +102,23 @@ def _has_no_risky_integer_kernel(product: armnn.Layer) -> bool:
     return True
 
 
+def _has_the_usual_bias_scale(product: armnn.Layer) -> bool:
+    """The integer kernel takes a bias to have the input's scale times that of the weights."""
+    if len(product.inputs) < 3:
+        return True
+    sources = [
+        next((p for p in producers_of(product, index) if p.op == "DequantizeLinear"), None)
+        for index in range(3)
+    ]
+    if None in sources:
+        return True
+    data, weights, bias = (source.constant(1) for source in filter(None, sources))
+    if data is None or weights is None or bias is None or data.size != 1:
+        return False
+    is_comparable = 1 in (weights.size, bias.size) or weights.size == bias.size
+    return is_comparable and np.allclose(bias.ravel(), data.item() * weights.ravel(), 1e-5, 0)
+
+
 class _Guard(NamedTuple):
     ops: str
     is_safe: Callable[[armnn.Layer], bool]
@@ -112,6 +131,7 @@ _GUARDS = (
         _keeps_a_scalar_a_scalar,
         "FastGeluFusion GeluFusionL1 GeluFusionL2 QuickGeluFusion",
     ),
+    _Guard("Conv Gemm", _has_the_usual_bias_scale, "QDQSelectorActionTransformer"),
     _Guard("Conv Gemm MatMul", _has_no_risky_integer_kernel, "QDQSelectorActionTransformer"),
     _Guard(
         "DequantizeLinear MatMulInteger",
