@@ -10,6 +10,11 @@ from tests.support.models import new_backend
 from tests.support.venvs import run
 
 
+@pytest.fixture(autouse=True)
+def checked_by_default(default_check):
+    """These tests see what users get. One that wants a backend's own answers says so."""
+
+
 @pytest.fixture(scope="session")
 def delegate(tmp_path_factory):
     """The path of the library that delegate.c makes."""

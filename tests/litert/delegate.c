@@ -176,4 +176,6 @@ Delegate *tflite_plugin_create_delegate(char **keys, char **values, size_t count
 }
 
 /* The memory is kept, so that a use after this call is noticed. */
-void tflite_plugin_destroy_delegate(Delegate *delegate) { delegate->is_destroyed = true; }
+void tflite_plugin_destroy_delegate(Delegate *delegate) {
+    if (delegate) delegate->is_destroyed = true;
+}

@@ -44,7 +44,7 @@ def test_an_onnx_model_costs_nothing_of_it(tmp_path):
     program = f"""
 import sys, armnn
 session = armnn.Session({str(path)!r}, verify=False)
-print(session.placement[0].declined, *(m for m in sys.modules if "litert." in m or "edge" in m))
+print(session.placement[0].declined, *(m for m in sys.modules if "litert." in m or "ai_edge" in m))
 """
     armnn.load_dynamic_backends()
     child = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

@@ -24,7 +24,7 @@ from armnn.plugins.registry import (
     environment_list,
     split_names,
 )
-from armnn.plugins.registry.backends import get_load_report
+from armnn.plugins.registry.backends import get_load_report, get_model_format
 from armnn.runtime.pool import BackendPool
 
 _log = logging.getLogger("armnn")
@@ -217,12 +217,19 @@ def started_alone(
 
 
 def list_backends(
-    backends: str | Iterable[str] | None, registry: BackendRegistry | BackendPool
+    backends: str | Iterable[str] | None,
+    registry: BackendRegistry | BackendPool,
+    model_format: str | None = None,
 ) -> list[str]:
-    """Return the ids to try, in order of preference."""
+    """Return the ids to try, in order of preference.
+
+    By default, a backend that is for the models of one parser is listed only for those.
+    """
     if backends is None:
+        own = registry.registry if isinstance(registry, BackendPool) else registry
+        ids = registry.get_backend_ids()
         backends = environment_list("ARMNN_BACKENDS") or sorted(
-            registry.get_backend_ids(),
+            (id for id in ids if get_model_format(own, id) in (None, model_format)),
             key=lambda id: (id == CPU_REF, -registry.get_priority(id), id),
         )
         if not backends:

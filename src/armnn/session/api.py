@@ -12,6 +12,7 @@ from armnn.backend import Cancellation
 from armnn.compile.planner import Planner
 from armnn.errors import InvalidArgumentError
 from armnn.ir.graph import ModelDescription, TensorInfo
+from armnn.ir.parsers import format_of
 from armnn.ir.plan import Placement, Plan
 from armnn.ir.plan.file import is_saved_network, read_plan
 from armnn.plugins.registry import BackendRegistry, backend_registry
@@ -224,7 +225,8 @@ def _begin_opening(
         from armnn.compile.formats import load_model
 
         model = load_model(model)  # a pickle must not see later changes to a message
-    return Opening(planner=planner, request=arguments.to_request(pool, strict), model=model)
+    request = arguments.to_request(pool, strict, model_format=format_of(model))
+    return Opening(planner=planner, request=request, model=model)
 
 
 def description_of(session: Session) -> ModelDescription:

@@ -122,11 +122,15 @@ class Arguments(NamedTuple):
         return self.backends is not None or bool(environment_list("ARMNN_BACKENDS"))
 
     def to_request(
-        self, registry: BackendRegistry | BackendPool, strict: bool, saved: Request | None = None
+        self,
+        registry: BackendRegistry | BackendPool,
+        strict: bool,
+        saved: Request | None = None,
+        model_format: str | None = None,
     ) -> Request:
         """Return the request. What was left out is taken from that of a saved network."""
         if saved is None or self.names_backends:
-            listed = tuple(list_backends(self.backends, registry))
+            listed = tuple(list_backends(self.backends, registry, model_format))
         else:
             listed = saved.backends
         saved = saved or Request(listed)

@@ -161,7 +161,7 @@ def optimize_with(
             f"optimize() takes what load_model() returns, not {type(model).__name__}"
         )
     pool = environment.create_pool()
-    request = arguments.to_request(pool, environment.strict)
+    request = arguments.to_request(pool, environment.strict, model_format=model.format)
     planner = Planner(pool, environment.strict)
     bound = Opening(
         planner=planner, request=request, constraints=constraints, model=model

@@ -27,7 +27,8 @@ def compare_model(
 ) -> ModelComparison:
     """Run the model on the backends, with `CpuRef` for what they decline."""
     model = request.load_model()
-    listed = list(dict.fromkeys([*list_backends(request.backends, request.pool), CPU_REF]))
+    listed = list_backends(request.backends, request.pool, request.model_format)
+    listed = list(dict.fromkeys([*listed, CPU_REF]))
     request.check_named_backends(listed)
     # A backend that was named must not be skipped: all would seem well.
     network = optimize(model, **request.keywords_for(listed), strict=request.backends is not None)

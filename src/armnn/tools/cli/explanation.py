@@ -14,6 +14,7 @@ from armnn.ir.graph.views import layer_of
 from armnn.ir.plan import CORE, Placement, Plan
 from armnn.plugins.loader import LoadStatus, load_dynamic_backends
 from armnn.plugins.registry import CPU_REF
+from armnn.plugins.registry.backends import get_model_format
 from armnn.reference import CpuRefBackend
 from armnn.runtime import Fallback, Transfer
 from armnn.runtime.selection import list_backends, started_alone
@@ -172,7 +173,7 @@ class Explanation:
 def explain(request: ModelRequest, profile: bool) -> Explanation:
     """Split the model as a `Session` would. With `profile`, run it too."""
     report = load_dynamic_backends()
-    listed = list_backends(request.backends, request.pool)
+    listed = list_backends(request.backends, request.pool, request.model_format)
     request.check_named_backends(listed)
     usable, skipped = _sift(listed, request)
     notes = [
@@ -180,7 +181,12 @@ def explain(request: ModelRequest, profile: bool) -> Explanation:
         for record in report
         if record.status is not LoadStatus.LOADED and record.name not in listed
     ]
-    if unlisted := sorted(set(request.pool.get_backend_ids()) - set(listed)):
+    fitting = (
+        id
+        for id in request.pool.get_backend_ids()
+        if get_model_format(request.pool.registry, id) in (None, request.model_format)
+    )
+    if unlisted := sorted(set(fitting) - set(listed)):
         notes.append(f"Not listed, and so never asked: {', '.join(unlisted)}.")
 
     transfers: Sequence[Transfer] = ()

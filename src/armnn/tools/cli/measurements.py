@@ -139,7 +139,7 @@ def _compare(
 
 def _backends_to_try(request: ModelRequest) -> list[str]:
     """Return CpuRef, so that it is the reference if it runs the model, and then the others."""
-    listed = list_backends(request.flags.get("backends"), request.pool)
+    listed = list_backends(request.flags.get("backends"), request.pool, request.model_format)
     ids = list(dict.fromkeys([CPU_REF, *listed]))
     request.check_named_backends(ids)
     return ids

@@ -60,6 +60,15 @@ class ModelRequest:
         return {**self.flags, **{name: getattr(merged, name) for name in Arguments._fields}}
 
     @property
+    def model_format(self) -> str | None:
+        """The id of the parser that the model comes from, or `None` for an ONNX model."""
+        from armnn.ir.parsers import format_of
+
+        if self.saved is None:
+            return format_of(self.path)
+        return next((node.source.format for node in self.saved.graph.nodes if node.source), None)
+
+    @property
     def backends(self) -> list[str] | None:
         return list(self.keywords["backends"]) if "backends" in self.keywords else None
 
