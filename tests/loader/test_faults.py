@@ -55,7 +55,7 @@ CASES = {
     "Api12": case("loaded", api=(1, 2)),
     "Api90": case("incompatible", "9.0", "1.2", api=(9, 0), after="del backend_factory"),
     # It would be `crashed`, had anything imported it.
-    "NeedsNewer": case("incompatible", ">=2", "1.1.0", requires=["Armnn_Core>=2"], before=SEGFAULT),
+    "NeedsNewer": case("incompatible", ">=2", "1.2.0", requires=["Armnn_Core>=2"], before=SEGFAULT),
     "BadRequirement": case("invalid", "armnn-core>>1", requires=["armnn-core>>1"]),
     "OtherUnmet": case("loaded", requires=["absent>=1", "armnn-core-x>=9", "armnn-core[a]~=1.0"]),
     "ForExtra": case("loaded", requires=["armnn-core>=2; extra == 'next'"]),

@@ -6,7 +6,7 @@ This file holds the little that every start needs, since each further module cos
 import _signal  # type: ignore[import-not-found]  # `signal` takes a millisecond to import
 from collections.abc import Callable
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 API_VERSION = (1, 2)
 """The version of the Backend API, which applications see as `armnn.BACKEND_API_VERSION`."""
 
