@@ -2,9 +2,11 @@
 
 import math
 import statistics
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import islice
+
+from armnn.tools.timing import standard_error, take_turns, time_runs
 
 _LEAST_ROUNDS = 12
 _PRECISE_ENOUGH = 0.005  # a median's relative standard error: half of a printed ratio's last digit
@@ -16,13 +18,7 @@ def timed(
     """Return a measurement of the median time of `action`, which ends early after `seconds`."""
 
     def measure() -> float:
-        samples, spent = [], 0.0
-        while len(samples) < repeats and spent < seconds:
-            start = time.perf_counter()
-            action()
-            samples.append(time.perf_counter() - start)
-            spent += samples[-1]
-        return statistics.median(samples)
+        return statistics.median(time_runs(action, seconds, most=repeats)[0])
 
     return measure
 
@@ -35,24 +31,15 @@ def interleave(
     `pause` gives an engine's threads time to stop spinning before the next one's turn. The
     rounds end early once more of them would not change a printed ratio.
     """
-    names = list(measurements)
-    samples: dict[str, list[float]] = {name: [] for name in names}
-    for round_number in range(rounds):
-        start = round_number % len(names)
-        for name in names[start:] + names[:start]:
-            time.sleep(pause)
-            samples[name].append(measurements[name]())
-        if start == len(names) - 1 and all(map(_is_precise, samples.values())):
+    turns = islice(take_turns(list(measurements.values()), pause), rounds)
+    for done, samples in enumerate(turns, 1):
+        if done % len(samples) == 0 and done >= _LEAST_ROUNDS and all(map(_is_precise, samples)):
             break
-    return {name: statistics.median(values) for name, values in samples.items()}
+    return dict(zip(measurements, map(statistics.median, samples), strict=True))
 
 
 def _is_precise(values: list[float]) -> bool:
-    if len(values) < _LEAST_ROUNDS:
-        return False
-    low, median, high = statistics.quantiles(values, n=4)
-    standard_error = 0.93 * (high - low) / math.sqrt(len(values))  # under normal noise
-    return standard_error <= _PRECISE_ENOUGH * median
+    return standard_error(values) <= _PRECISE_ENOUGH * statistics.median(values)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import armnn
-from armnn.tools.cli.measurements import relative_error
+from armnn.tools.tuning.verifying import relative_error
 from tests.support.models import floats
 
 NEGATION = "(float[8] x) => (float[8] y) { y = Neg(x) }"
@@ -62,7 +62,7 @@ def test_the_fastest_is_recommended_and_the_figures_are_measured(bench, save, ne
 
 def test_a_pipe_gets_progress_apart_from_the_result(cli, five_layers):
     result = cli("bench", five_layers, "--runs", 1, "--json")
-    assert result.stderr.splitlines() == ["[0/2] Timing CpuRef", "[1/2] Timing SampleDynamic"]
+    assert result.stderr.splitlines()[:2] == ["[0/2] Timing CpuRef", "[1/2] Timing SampleDynamic"]
     assert len(json.loads(result.stdout)["measured"]) == 2
 
 
@@ -73,7 +73,7 @@ def test_a_slow_backend_stops_at_the_time_limit(bench, save, negating_with):
 
 def test_a_wrong_backend_is_not_recommended_however_fast(cli, bench, save, negating_with):
     model = save(
-        "(float[1000000] x) => (float[1000000] y) { a = Neg(x) b = Neg(a) y = Neg(b) }",
+        "(float[100000] x) => (float[100000] y) { a = Neg(x) b = Neg(a) y = Neg(b) }",
     )
     wrong = negating_with(lambda x: x)
     survey, measured = bench(model, wrong, status=1)
@@ -122,6 +122,38 @@ def test_an_engine_is_the_reference_where_cpuref_cannot_run_the_model(bench, sav
     assert "No backend runs the model" in refused("bench", model, "-b", "CpuRef")
 
 
+def test_a_backend_for_a_custom_operator_is_timed_with_each_other_backend(bench, save, with_kernel):
+    custom = with_kernel("Sin", np.sin)
+    armnn.operation("Twice", target=custom, domain="acme")(lambda x: x * 2)
+    armnn.operation("Neg", target=custom)(slowly)
+    text = "(float[8] x) => (float[8] y) <float[8] a> { a = acme.Twice(x) y = Neg(a) }"
+    survey, measured = bench(save(text, domains=["acme"]), custom, "OnnxRuntime")
+    assert measured["OnnxRuntime"]["backends"] == ["OnnxRuntime", "CpuRef", custom]
+    assert measured["OnnxRuntime"]["agrees"]
+    assert not survey["recommended"].startswith(custom)
+
+
+def test_a_backend_for_some_layers_is_timed_in_front_of_another(bench, save, with_kernel):
+    first, second = with_kernel("Neg", np.negative), with_kernel("Abs", np.abs)
+    model = save("(float[8] x) => (float[8] y) { a = Abs(x) y = Neg(a) }")
+    (both,) = (m for name, m in bench(model, first, second)[1].items() if " before " in name)
+    assert ({*both["backends"][:2]}, both["agrees"]) == ({first, second}, True)
+
+
+def test_fixed_shapes_are_timed_too(bench, five_layers):
+    survey, measured = bench(five_layers, "OnnxRuntime")
+    assert measured["OnnxRuntime, fixed shapes"]["dims"] == {"batch": 1}
+    assert survey["recommended"] in ("OnnxRuntime,CpuRef", "CpuRef")
+
+
+def test_a_wrong_layer_is_found_though_the_answer_hides_it(bench, save, negating_with):
+    model = save("(float[8] x) => (float[8] y) { [neg] a = Neg(x) y = Sign(a) }")
+    wrong = negating_with(lambda x: -1.1 * x)
+    measured = bench(model, wrong, status=1)[1][wrong]
+    assert (measured["error"], measured["agrees"]) == (0, False)
+    assert "'neg'" in measured["fault"]
+
+
 def test_the_answers_of_a_random_model_are_not_compared(bench, save):
     model = save("(float[8] x) => (float[8] y) { y = RandomNormalLike(x) }")
     survey, measured = bench(model, "OnnxRuntime")
@@ -129,13 +161,15 @@ def test_the_answers_of_a_random_model_are_not_compared(bench, save):
     assert measured["OnnxRuntime"]["agrees"] is None
 
 
-def test_a_quantized_model_may_round_a_tie_either_way_but_not_be_wrong(bench, save, negating_with):
+def test_a_quantized_model_may_round_a_tie_either_way_but_not_be_wrong(bench, save, with_kernel):
     model = save(
-        "(float[4000] x) => (float[4000] y) <float s = {0.01}, int8 z = {0}>"
-        "{ n = Neg(x)  q = QuantizeLinear(n, s, z)  y = DequantizeLinear(q, s, z) }"
+        "(float[200] x) => (float[200] y) <float one = {1}, float s = {0.5}, int8 z = {0}>"
+        "{ n = Mul(x, one)  q = QuantizeLinear(n, s, z)  y = DequantizeLinear(q, s, z) }"
     )
-    rounding, wrong = negating_with(lambda x: 1e-4 - x), negating_with(lambda x: -0.9 * x)
-    measured = bench(model, rounding, wrong, status=1)[1]
+    np.save("ties.npy", np.arange(-100, 100, dtype=np.float32) / 2 + 0.25)
+    rounding = with_kernel("Mul", lambda a, b: np.nextafter(a * b, np.float32(np.inf)))
+    wrong = with_kernel("Mul", lambda a, b: 0.9 * a * b)
+    measured = bench(model, rounding, wrong, arguments=["-i", "ties.npy"], status=1)[1]
     assert 0 < measured[rounding]["error"] < measured[wrong]["error"] < 0.2
     assert (measured[rounding]["agrees"], measured[wrong]["agrees"]) == (True, False)
 

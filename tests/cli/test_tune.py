@@ -1,7 +1,12 @@
 import json
+import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import armnn
 from tests.support.hostile import SPELLED_OUT, hostile_backend, hostile_model
@@ -46,3 +51,26 @@ def test_names_stay_text_in_the_table_and_on_the_page(cli, save):
 def test_the_model_is_not_written_over(refused, save):
     assert "is read by this command" in refused("tune", save(MODEL), "-o", "model.onnx")
     assert "the same file" in refused("tune", "model.onnx", "-o", "a", "--html", "a")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="Windows has no signal that a process can handle")
+@pytest.mark.parametrize("moment", ["armnn.tools.tuning.contest.Contest._challenge", "os.fsync"])
+def test_sigterm_leaves_no_file(save, tmp_path, monkeypatch, moment):
+    owner, _, name = moment.rpartition(".")
+    program = f"""if True:
+        import os, pkgutil, signal, time
+        from armnn.tools.cli import main
+        def stop(*arguments):
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(30)
+        setattr(pkgutil.resolve_name({owner!r}), {name!r}, stop)
+        main(["tune", "model.onnx", "-b", "CpuRef", "--html", "page.html"])
+    """
+    save(MODEL)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tmp").mkdir()
+    before = set(Path().iterdir())
+    variables = os.environ | {"TMPDIR": str(tmp_path / "tmp")}
+    status = subprocess.run([sys.executable, "-c", program], env=variables, check=False).returncode
+    assert status in (-signal.SIGTERM, 128 + signal.SIGTERM)
+    assert (set(Path().iterdir()), list((tmp_path / "tmp").iterdir())) == (before, [])

@@ -111,7 +111,7 @@ def test_only_a_saved_network_replaces_a_saved_network():
     before = saved.read_bytes()
     with (
         pytest.raises(armnn.InvalidArgumentError, match="holds a saved network"),
-        output_files.replacing(saved, []) as draft,
+        output_files.replacing(saved) as draft,
     ):
         draft.write_text("results")
     assert saved.read_bytes() == before

@@ -10,23 +10,27 @@ import psutil
 import pytest
 
 import armnn
-from armnn.tools.tuning.duel import hold_duel
+from armnn.tools.timing import paired_timing
+from armnn.verification.referee import Referee
 from tests.support.models import floats, model_from, new_backend, registry_with
 from tests.support.real_models import ALL_MODELS, onnxruntime_outputs, relative_error
 from tests.support.traps import TRAPS
-from tests.tuning.backends import SLOW, compiler, kernels
+from tests.tuning.backends import FUNCTIONS, SLOW, compiler, kernels
 from tests.verification.compilers import fuse_wrongly
 
 X = {"x": floats(-2.5, -1, 0.5, 2.5)}
-CHAIN = model_from("""(float[n] x) => (float[n] y) {
-    [cos] a = Cos(x)  [sin] b = Sin(a)  [abs] c = Abs(b)  [neg] y = Neg(c)
-}""")
+LAYERS = "{ [cos] a = Cos(x)  [sin] b = Sin(a)  [abs] c = Abs(b)  [neg] y = Neg(c) }"
+CHAIN = model_from(f"(float[4] x) => (float[4] y) {LAYERS}")
+ANY_LENGTH = model_from(f"(float[n] x) => (float[n] y) {LAYERS}")
 everything = partial(kernels, Sin=SLOW, Abs=SLOW, Cos=SLOW, Neg=SLOW)
 
 
 def tune(*backends, model=CHAIN, inputs=X, **keywords):
     ids = [backend.id for backend in backends]
     return armnn.tune(model, inputs, ids, registry=registry_with(*backends), **keywords)
+
+
+tune_any_length = partial(tune, model=ANY_LENGTH)
 
 
 def places(tuning):
@@ -42,14 +46,14 @@ def assert_right(tuning):
         np.testing.assert_allclose(session.run(X)["y"], -abs(np.sin(np.cos(X["x"]))), rtol=1e-6)
 
 
-def test_the_quicker_backend_wins_whatever_the_order():
-    slow, quick = everything(), everything(Sin=0, Abs=0, Cos=0)
+def test_the_faster_backend_wins_whatever_the_order():
+    slow, fast = everything(), everything(Sin=0, Abs=0, Cos=0)
     children = psutil.Process().children()
-    tuning = tune(slow, quick)
-    assert set(places(tuning).values()) == {quick.id}
-    assert (tuning.trials[0].name, tuning.trials[0].reason) == (quick.id, None)
+    tuning = tune(slow, fast)
+    assert set(places(tuning).values()) == {fast.id}
+    assert (tuning.trials[0].name, tuning.trials[0].reason) == (fast.id, None)
     loser = trial_of(tuning, slow.id)
-    assert f"times as long as {quick.id}" in loser.reason
+    assert f"times as long as {fast.id}" in loser.reason
     assert (loser.error, loser.layers) == (0, {slow.id: 4})
     assert loser.milliseconds >= 4000 * SLOW
     assert "not listed" in trial_of(tuning, "CpuRef").reason
@@ -57,7 +61,7 @@ def test_the_quicker_backend_wins_whatever_the_order():
     assert_right(tuning)
 
 
-def test_each_backend_gets_the_operators_that_it_is_quick_at():
+def test_each_backend_gets_the_operators_that_it_is_fast_at():
     one, other = everything(Sin=0, Abs=0), everything(Cos=0, Neg=0)
     tuning = tune(one, other)
     assert places(tuning) == {"sin": one.id, "abs": one.id, "cos": other.id, "neg": other.id}
@@ -86,22 +90,22 @@ def test_several_samples_are_tuned_for_their_total():
     for_short = everything(Sin=lambda x: time.sleep(SLOW * x.size), Abs=0, Cos=0, Neg=0)
     for_long = everything(Sin=4 * SLOW, Abs=0, Cos=0, Neg=0)
     short, long = ({"x": np.ones(size, np.float32)} for size in (1, 16))
-    assert places(tune(for_short, for_long, inputs=short))["sin"] == for_short.id
-    assert places(tune(for_short, for_long, inputs=[short, long]))["sin"] == for_long.id
+    assert places(tune_any_length(for_short, for_long, inputs=short))["sin"] == for_short.id
+    assert places(tune_any_length(for_short, for_long, inputs=[short, long]))["sin"] == for_long.id
 
 
-def test_a_quick_wrong_backend_keeps_only_what_it_gets_right():
+def test_a_fast_wrong_backend_keeps_only_what_it_gets_right():
     wrong, right = compiler(lambda *_: 0, fuse_wrongly), everything()
     tuning = tune(wrong, right)
     assert "'abs' (Abs) together wrong" in trial_of(tuning, wrong.id).reason
     assert list(places(tuning).values()).count(wrong.id) == 3
-    assert tuning.trials[0].name.startswith(f"{wrong.id}, mended")
+    assert tuning.trials[0].name.startswith(f"{wrong.id}, corrected")
     assert_right(tuning)
 
 
 def test_a_fault_that_only_a_later_sample_shows_is_found():
     wrong = everything(Sin=0, Abs=lambda x: x, Cos=0, Neg=0)
-    tuning = tune(wrong, everything(), inputs=[{"x": floats(1, 0.5)}, X])
+    tuning = tune_any_length(wrong, everything(), inputs=[{"x": floats(1, 0.5)}, X])
     assert places(tuning)["abs"] != wrong.id
 
 
@@ -146,9 +150,9 @@ class WithOptions(
     default_options = {"lanes": 2, "half": False}  # noqa: RUF012
 
 
-def with_options():
+def with_options(cost=8 * SLOW):
     backend = compiler(
-        lambda self, _: 8 * SLOW / self.options["lanes"] / (1 + 3 * self.options["half"]),
+        lambda self, _: cost / self.options["lanes"] / (1 + 3 * self.options["half"]),
         base=WithOptions,
     )
     exact_load = backend.load
@@ -183,17 +187,97 @@ def test_an_option_that_the_user_has_set_is_kept():
     assert tuning.trials[0].options == {backend.id: {"lanes": 1}}
 
 
-def test_trust_is_tried():
-    tuning = tune(backend := compiler(lambda self, _: SLOW * (1 if self.trusted else 3)))
-    assert tuning.trials[0].trust == (backend.id,)
+def test_a_backend_is_trusted_only_if_the_user_says_so():
+    backend, other = compiler(lambda self, _: SLOW * (1 if self.trusted else 3)), everything()
+    assert {trial.trust for trial in tune(backend).trials} == {()}
+    trials = tune(other, backend, trust=[backend.id]).trials
+    assert trials[0].trust == (backend.id,)
+    assert all(set(t.trust) == {backend.id}.intersection(t.backends) for t in trials)
+
+
+def test_every_backend_is_timed_before_any_is_verified_and_cpuref_runs_once(tmp_path, monkeypatch):
+    def note_run(self, *arguments):
+        with (tmp_path / "runs").open("a") as file:
+            file.write("x")
+        return compute(self, *arguments)
+
+    compute = Referee._on_reference
+    monkeypatch.setattr(Referee, "_on_reference", note_run)
+    slow, fast, stages = compiler(lambda *_: 3 * SLOW), with_options(cost=SLOW), []
+    tuning = tune(slow, fast, progress=stages.append)
+    verified = [stage for stage in stages if stage.startswith("Verifying")]
+    assert stages.index(verified[0]) > max(stages.index(f"Timing {b.id}") for b in (slow, fast))
+    assert (verified[0], len(verified)) == (f"Verifying {fast.id}", 2)
+    assert stages.count("Running CpuRef") == 1
+    assert not (tmp_path / "runs").exists()  # no check had to run CpuRef again
+    assert trial_of(tuning, slow.id).error < 1e-6
+
+
+def test_the_third_fastest_wins_if_the_two_that_beat_it_are_wrong():
+    def wrong(seconds):
+        return kernels(**dict.fromkeys(FUNCTIONS, lambda x: time.sleep(seconds) or x + 1))
+
+    right = everything()
+    tuning = tune(right, wrong(SLOW / 8), wrong(0))
+    assert set(places(tuning).values()) == {right.id}
+
+
+def faster_with_fixed_shapes():
+    def compile(self, subgraph):
+        self.is_fixed = all(tensor.fixed_shape for tensor in subgraph.inputs)
+        return exact_compile(self, subgraph)
+
+    backend = compiler(lambda self, _: SLOW / 8 if getattr(self, "is_fixed", 0) else SLOW)
+    exact_compile, backend.compile = backend.compile, compile
+    return backend
+
+
+def test_fixed_shapes_are_timed_but_win_only_if_allowed_and_all_samples_agree():
+    backend, longer = faster_with_fixed_shapes(), {"x": np.ones(5, np.float32)}
+    fixed = f"{backend.id}, fixed shapes"
+    tuning = tune_any_length(backend)
+    assert "--fix-shapes" in trial_of(tuning, fixed).reason
+    assert armnn.Session(tuning.network).run(longer)["y"].shape == (5,)
+
+    tuning = tune_any_length(backend, inputs=[X, X], fix_shapes=True)
+    assert tuning.trials[0].name == fixed
+    assert_right(tuning)
+    with pytest.raises(armnn.InvalidArgumentError, match="got the shape"):
+        armnn.Session(tuning.network).run(longer)
+
+    tuning = tune_any_length(backend, inputs=[X, longer], fix_shapes=True)
+    assert fixed not in [trial.name for trial in tuning.trials]
+
+
+@pytest.mark.usefixtures("default_check")
+def test_the_saved_network_is_not_checked_again_on_the_shapes_of_the_samples(tmp_path, monkeypatch):
+    backend, checks = compiler(lambda *_: 0), []
+    tune_any_length(backend, inputs=[X] * 4).network.save(tmp_path / "tuned.armnn")
+    judge = Referee.judge
+    monkeypatch.setattr(Referee, "judge", lambda *given: checks.append(1) or judge(*given))
+    with armnn.Session(tmp_path / "tuned.armnn", registry=registry_with(backend)) as session:
+        session.run(X)
+        assert not checks
+        session.run({"x": floats(1, 2)})
+        assert checks
+
+
+def test_without_fork_a_backend_of_the_program_is_tuned_in_this_process(monkeypatch, caplog):
+    monkeypatch.setattr("armnn.tools.tuning.runner._CAN_FORK", False)
+    faulty, fast = everything(Abs=raise_error), everything(Sin=0, Abs=0, Cos=0, Neg=0)
+    tuning = tune(faulty, fast)
+    assert set(places(tuning).values()) == {fast.id}
+    assert "on fire" in trial_of(tuning, faulty.id).reason
+    assert caplog.text.count("run in this process") == 1
+    assert_right(tuning)
 
 
 def test_a_custom_operator_keeps_its_backend_and_is_reported_as_unchecked(caplog):
-    custom, slow, quick = new_backend(), everything(), everything(Sin=0)
+    custom, slow, fast = new_backend(), everything(), everything(Sin=0)
     armnn.operation("Twice", target=custom.id, domain="acme")(lambda x: x * 2)
     text = "(float[4] x) => (float[4] y) { [sin] a = Sin(x) [own] y = acme.Twice(a) }"
-    tuning = tune(slow, quick, custom, model=model_from(text, domains=["acme"]))
-    assert places(tuning) == {"sin": quick.id, "own": custom.id}
+    tuning = tune(slow, fast, custom, model=model_from(text, domains=["acme"]))
+    assert places(tuning) == {"sin": fast.id, "own": custom.id}
     assert "'own' on backend" in caplog.text
 
 
@@ -224,24 +308,24 @@ def test_a_bad_argument_is_refused(keywords, words):
 
 
 @pytest.mark.parametrize(("true_ratio", "is_tie"), [(1.0, True), (0.9, False), (1.1, False)])
-def test_a_duel_sees_through_drift_and_stalls(true_ratio, is_tie):
-    def duel(seed):
+def test_paired_timing_sees_through_drift_and_stalls(true_ratio, is_tie):
+    def timing(seed):
         noise, drift = random.Random(seed), [1.0]
 
         def turn(seconds):
             drift[0] *= noise.uniform(0.98, 1.02)
             return seconds * drift[0] * noise.gauss(1, 0.02) * (1 + 2 * (noise.random() < 0.05))
 
-        return hold_duel(partial(turn, true_ratio), partial(turn, 1.0), math.inf)
+        return paired_timing(partial(turn, true_ratio), partial(turn, 1.0), math.inf)
 
-    duels = list(map(duel, range(100)))
-    assert sum(each.is_tie == is_tie for each in duels) >= 90
-    assert is_tie or all((each.ratio < 1) == (true_ratio < 1) for each in duels)
+    timings = list(map(timing, range(100)))
+    assert sum(each.is_tie == is_tie for each in timings) >= 90
+    assert is_tie or all((each.ratio < 1) == (true_ratio < 1) for each in timings)
 
 
 def test_a_plain_win_is_no_tie_however_unsteady():
     challenger, leader = iter([35.0, 8.0]), iter([72.0, 89.0])
-    assert not hold_duel(challenger.__next__, leader.__next__, math.inf).is_tie
+    assert not paired_timing(challenger.__next__, leader.__next__, math.inf).is_tie
 
 
 def test_installed_engines_are_tuned_in_new_interpreters(tmp_path):

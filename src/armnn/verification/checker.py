@@ -19,6 +19,7 @@ from armnn.verification.turns import Turns
 
 if TYPE_CHECKING:
     from armnn.verification.comparing import Comparer, Finding
+    from armnn.verification.running import Values
 
 _SHAPES_CHECKED = 4  # by default: those of a step's first run, and the next three new ones
 
@@ -61,10 +62,18 @@ class Checker:
         if self._table.steps_on_inputs.issuperset(self.pending):
             self.settled_shapes = shapes
 
-    def judge(self, samples: Sequence[Sample], cancellation: Cancellation | None) -> None:
-        """Compare the samples with `CpuRef`, and set `faults` if one is wrong."""
+    def judge(
+        self,
+        samples: Sequence[Sample],
+        cancellation: Cancellation | None,
+        expected: "Values | None" = None,
+    ) -> None:
+        """Compare the samples with `CpuRef`, and set `faults` if one is wrong.
+
+        `expected` has `CpuRef`'s outputs for the whole run, if the caller knows them.
+        """
         if complete := [sample for sample in samples if sample.is_complete]:
-            self._turns.take(partial(self._judge, complete), cancellation)
+            self._turns.take(partial(self._judge, complete, expected), cancellation)
 
     def choose_moves(self, round_number: int) -> list[Exclusion]:
         from armnn.verification.moving import choose_moves
@@ -93,7 +102,7 @@ class Checker:
                 tuple(None if shape is None else tuple(shape) for shape in each) for each in passed
             }
 
-    def _judge(self, samples: Sequence[Sample]) -> None:
+    def _judge(self, samples: Sequence[Sample], expected: "Values | None") -> None:
         # Another thread may have judged the same steps while this one waited for its turn.
         samples = [each for each in samples if self._is_wanted(each.steps[0], each.shapes)]
         if self.faults or not samples:
@@ -113,7 +122,7 @@ class Checker:
                 for sample in samples:
                     if self._stop.is_cancelled:
                         break
-                    verdicts[sample] = comparer.judge(sample)
+                    verdicts[sample] = comparer.judge(sample, expected)
         except CancelledError:
             pass
         finally:

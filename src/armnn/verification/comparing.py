@@ -136,7 +136,7 @@ class Comparer:
                 text = "another backend had to run some of it"
                 self.found.unchecked.append(self.finding_about(sample, text))
 
-    def judge(self, sample: Sample) -> bool:
+    def judge(self, sample: Sample, expected: Values | None = None) -> bool:
         """Tell whether the sample shows no fault. Raises `CancelledError` if stopped undecided."""
         found, first = self.found, sample.steps[0]
         wrong, unchecked = len(found.wrong), len(found.unchecked)
@@ -146,8 +146,10 @@ class Comparer:
             graph, step = self._table.rows[first]
             nodes = self._nodes_of(sample)
             referee = self._referee(step.backend, is_from_bytes=step.compiled is not None)
+            is_whole = graph is self._table.plan.graph and len(nodes) == len(graph.nodes)
             try:
-                self._judge(referee, cut_out(graph, nodes, graph.outputs_of(nodes)), sample.values)
+                part = cut_out(graph, nodes, graph.outputs_of(nodes))
+                self._judge(referee, part, sample.values, expected if is_whole else None)
             except ArmNNError as error:
                 found.unchecked.append(self.finding_about(sample, str(error)))
         if len(found.wrong) > wrong or len(found.unchecked) > unchecked:
@@ -170,12 +172,14 @@ class Comparer:
             )
         return self._referees[backend, is_from_bytes]
 
-    def _judge(self, referee: Referee, part: Graph, values: Values) -> None:
+    def _judge(
+        self, referee: Referee, part: Graph, values: Values, expected: Values | None
+    ) -> None:
         found, backend = self.found, referee.backend
         if missing := [tensor.name for tensor in part.inputs if tensor.name not in values]:
             raise ArmNNError(f"the backend's rewrite does not read {missing[0]!r}")
         inputs = {tensor.name: values[tensor.name] for tensor in part.inputs}
-        fault, drift, is_partial, unchecked = referee.judge(part, inputs, values)
+        fault, drift, is_partial, unchecked = referee.judge(part, inputs, values, expected)
         found.compared += len(unchecked) < len(part.nodes)
         culprits, reasons = list[Culprit](), dict(unchecked)
         hides_faults = is_partial or (drift and self._standard.searches_drift)

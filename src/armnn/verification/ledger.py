@@ -46,7 +46,11 @@ class Ledger:
 
     def noted_in(self, plan: Plan) -> Plan:
         """Return the plan with these checks in its notes, which are saved with it."""
-        return plan._replace(notes={**plan.notes, _TOPIC: self._passed()})
+        shapes = {  # `verify=N` may have checked one shape several times
+            key: [each for index, each in enumerate(passed) if each not in passed[:index]]
+            for key, passed in self.shapes.items()
+        }
+        return plan._replace(notes={**plan.notes, _TOPIC: {**self._passed(), "shapes": shapes}})
 
     def _passed(self) -> dict[str, Any]:
         return {"shapes": dict(self.shapes), "closed": sorted(self.closed)}

@@ -68,20 +68,23 @@ class Referee:
         self._constraints = Constraints(needs_bytes=is_from_bytes)
         self._stop = stop
 
-    def judge(self, graph: Graph, inputs: Values, actual: Values) -> Judgement:
-        """Raises `ArmNNError` if there is nothing to compare with."""
+    def judge(
+        self, graph: Graph, inputs: Values, actual: Values, expected: Values | None = None
+    ) -> Judgement:
+        """Compute `expected` unless it is given. Raises `ArmNNError` if that cannot be done."""
         if unreferenced := self._find_wholly_unreferenced(graph):
             return Judgement(unchecked=unreferenced)
-        feeds = feeds_for(graph, inputs)
-        with self._on_reference(graph, self._registry) as reference:
-            expected = reference.run(feeds)
-        by_name = {node.name: node for node in with_inner_nodes(graph.nodes)}
-        unchecked = [
-            (by_name[placed.layer], placed.declined[CPU_REF])
-            for placed in reference.plan.placement
-            if placed.backend == self.backend and CPU_REF in placed.declined
-            if placed.layer in by_name
-        ]
+        feeds, unchecked = feeds_for(graph, inputs), []
+        if expected is None:
+            with self._on_reference(graph, self._registry) as reference:
+                expected = reference.run(feeds)
+            by_name = {node.name: node for node in with_inner_nodes(graph.nodes)}
+            unchecked = [
+                (by_name[placed.layer], placed.declined[CPU_REF])
+                for placed in reference.plan.placement
+                if placed.backend == self.backend and CPU_REF in placed.declined
+                if placed.layer in by_name
+            ]
         judge = Judge.for_graph(graph, feeds.values(), *self._standard[:2])
         random = {
             name

@@ -54,14 +54,14 @@ def command(
 ) -> None:
     """Time MODEL on each usable backend, and recommend one.
 
-    CpuRef takes the layers that a backend declines, and gives the answer that the others must
-    agree with. The exit status is 1 if one does not.
+    Each backend is timed by itself, with fixed shapes, and in front of the fastest other one.
+    Its steps are checked against CpuRef. The exit status is 1 if an answer is wrong.
     """
-    from armnn.tools.cli.measurements import survey_backends
+    from armnn.tools.cli.measurements import Surveyor
     from armnn.tools.cli.progress import show_progress
 
     with show_progress() as report:
-        survey = survey_backends(request, runs, seconds, tolerance, report)
+        survey = Surveyor(request, runs, seconds, report).survey(tolerance)
     if as_json:
         click.echo(json.dumps(asdict(survey), indent=2))
     else:
@@ -70,6 +70,8 @@ def command(
 
 
 def _print(survey: Survey) -> None:
+    from armnn.tools.tuning.candidates import FIXED_SHAPES
+
     print_table(
         ["Backend", "Layers", "Load", "Median", "10% to 90%", "Runs", "Answer"],
         [
@@ -92,6 +94,11 @@ def _print(survey: Survey) -> None:
         for measured in survey.measured
         if measured.fallbacks
     ]
+    notes += [f"{m.backend}: {m.fault.rstrip('.')}." for m in survey.measured if m.fault]
+    fastest = survey.measured[0]
+    if fastest.backend.endswith(FIXED_SHAPES) and fastest.agrees is not False:
+        flags = shlex.join(f"--dim={name}={size}" for name, size in fastest.dims.items())
+        notes.append(f"The fastest takes only these shapes, and needs {flags}.")
     if not survey.repeatable:
         notes.append("The model gives another answer at each run, so answers are not compared.")
     if any(measured.agrees is False for measured in survey.measured):

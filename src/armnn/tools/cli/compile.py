@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from armnn.tools.cli.model_options import ModelRequest, model_options
-from armnn.tools.cli.output_files import FILE_TO_WRITE, replacing
+from armnn.tools.cli.output_files import FILE_TO_WRITE, check_writable, replacing
 from armnn.tools.cli.session_flags import session_flags
 from armnn.tools.cli.terminal import format_size, print_table, printable
 
@@ -32,14 +32,12 @@ def command(request: ModelRequest, output: Path | None) -> None:
     arguments = dict(request.keywords)
     workers, strict = arguments.pop("workers", None), arguments.pop("strict", False)
     samples = request.make_samples() if request.input_files or request.seed is not None else []
-    with replacing(output, request.files_read()) as draft:
-        environment, to_save = (
-            Environment.read(None, workers, strict),
-            Constraints(needs_bytes=True),
-        )
-        network = optimize_with(loaded, Arguments.read(**arguments), environment, to_save)
-        if samples:
-            network = checked_on(network, samples)
+    check_writable(output, request.files_read())
+    environment, to_save = Environment.read(None, workers, strict), Constraints(needs_bytes=True)
+    network = optimize_with(loaded, Arguments.read(**arguments), environment, to_save)
+    if samples:
+        network = checked_on(network, samples)
+    with replacing(output) as draft:
         network.save(draft)
         size = draft.stat().st_size
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ import click
 
 from armnn.errors import UnsupportedLayerError
 from armnn.tools.cli.model_options import ModelRequest, model_options
-from armnn.tools.cli.output_files import FILE_TO_WRITE, replacing
+from armnn.tools.cli.output_files import FILE_TO_WRITE, check_writable, replacing
 from armnn.tools.cli.session_flags import session_flags
 from armnn.tools.cli.terminal import print_table, printable
 
@@ -39,9 +38,10 @@ def command(request: ModelRequest, profile: bool, html: Path | None, as_json: bo
     from armnn.tools.cli.explain_page import render_page
     from armnn.tools.cli.explanation import explain
 
-    with replacing(html, request.files_read()) if html else nullcontext() as draft:
-        explanation = explain(request, profile)
-        if draft:
+    check_writable(html, request.files_read())
+    explanation = explain(request, profile)
+    if html:
+        with replacing(html) as draft:
             draft.write_text(render_page(explanation), encoding="utf-8")
 
     for reason in explanation.skipped:

@@ -12,7 +12,7 @@ import click
 
 from armnn.errors import InvalidArgumentError
 from armnn.tools.cli.model_options import ModelRequest, model_options
-from armnn.tools.cli.output_files import FILE_TO_WRITE, replacing
+from armnn.tools.cli.output_files import FILE_TO_WRITE, check_writable, replacing
 from armnn.tools.cli.session_flags import session_flags
 from armnn.tools.cli.terminal import print_table, printable
 
@@ -43,17 +43,16 @@ def command(
 
     if output and trace and os.path.realpath(output) == os.path.realpath(trace):
         raise InvalidArgumentError(f"--output and --trace both name {str(output)!r}.")
+    targets = [target for target in (output, trace) if target]
+    for target in targets:
+        check_writable(target, request.files_read())
+    with request.open_session(profile=trace is not None) as session:
+        inputs = request.make_inputs(session)
+        with inputs.advising_on_errors():
+            results = session.run(inputs, timeout=timeout)
+    outputs = as_plain_arrays(results)
     with ExitStack() as stack:
-        drafts = {
-            target: stack.enter_context(replacing(target, request.files_read()))
-            for target in (output, trace)
-            if target
-        }
-        with request.open_session(profile=trace is not None) as session:
-            inputs = request.make_inputs(session)
-            with inputs.advising_on_errors():
-                results = session.run(inputs, timeout=timeout)
-        outputs = as_plain_arrays(results)
+        drafts = {target: stack.enter_context(replacing(target)) for target in targets}
         if output:
             write_arrays(drafts[output], outputs)
         if trace and session.profile:

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median_low
-from time import monotonic
 
 from armnn.runtime import Profile, ProfileEvent
 from armnn.runtime.profiling import own_times
+from armnn.tools.timing import time_runs
 
 _MOST_RUNS = 9
 _SECONDS_TO_SPEND = 2
@@ -77,11 +77,13 @@ def measure(run: Callable[[], object], profile: Profile) -> Timings:
     """Time a few runs, after one that warms the backends up."""
     run()
     runs: list[Sequence[ProfileEvent]] = []
-    deadline = monotonic() + _SECONDS_TO_SPEND
-    while not runs or (len(runs) < _MOST_RUNS and monotonic() < deadline):
+
+    def run_profiled() -> None:
         profile.clear()
         run()
         runs.append(profile.events)
+
+    time_runs(run_profiled, _SECONDS_TO_SPEND, most=_MOST_RUNS)
     # A fallback or a random number may have taken some runs another way than the last.
     alike = [own_times(events) for events in runs if _route(events) == _route(runs[-1])]
     events = [

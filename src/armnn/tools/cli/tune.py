@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import time
-from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +12,7 @@ import click
 
 from armnn.errors import InvalidArgumentError
 from armnn.tools.cli.model_options import ModelRequest, model_options
-from armnn.tools.cli.output_files import FILE_TO_WRITE, replacing
+from armnn.tools.cli.output_files import FILE_TO_WRITE, check_writable, replacing
 from armnn.tools.cli.session_flags import session_flags
 from armnn.tools.cli.terminal import format_milliseconds, print_table, printable
 
@@ -23,10 +22,15 @@ if TYPE_CHECKING:
 
 @click.command()
 @model_options
-@session_flags("outputs", "workers")
+@session_flags("outputs", "trust", "workers")
 @click.option("-o", "--output", type=FILE_TO_WRITE, help="Default: MODEL with the suffix .armnn.")
 @click.option("--seconds", default=60.0, show_default=True, help="The budget.")
 @click.option("--tolerance", type=float, help="Try lower precision too, up to this relative error.")
+@click.option(
+    "--fix-shapes",
+    is_flag=True,
+    help="Let a network win that takes only the sizes on which all samples agree.",
+)
 @click.option("--html", type=FILE_TO_WRITE, help="Write the table and the split as a page.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(
@@ -34,6 +38,7 @@ def command(
     output: Path | None,
     seconds: float,
     tolerance: float | None,
+    fix_shapes: bool,
     html: Path | None,
     as_json: bool,
 ) -> None:
@@ -50,23 +55,25 @@ def command(
         raise InvalidArgumentError("--html and --output name the same file.")
     samples = request.make_samples()
     keywords = {**request.flags, "dims": request.dims}
-    with (
-        replacing(output, request.files_read()) as draft,
-        replacing(html, request.files_read()) if html else nullcontext() as page,
-    ):
-        with show_progress() as report, samples[0].advising_on_errors():
-            start = time.monotonic()
-            tuning = tune(
-                request.path if request.path.is_file() else request.load_model(),
-                samples,
-                seconds=seconds,
-                tolerance=tolerance,
-                progress=lambda stage: report(stage, int(time.monotonic() - start), int(seconds)),
-                **keywords,
-            )
+    for target in (output, html):
+        check_writable(target, request.files_read())
+    with show_progress() as report, samples[0].advising_on_errors():
+        start = time.monotonic()
+        tuning = tune(
+            request.path if request.path.is_file() else request.load_model(),
+            samples,
+            seconds=seconds,
+            tolerance=tolerance,
+            fix_shapes=fix_shapes,
+            progress=lambda stage: report(stage, int(time.monotonic() - start), int(seconds)),
+            **keywords,
+        )
+    with replacing(output) as draft:
         tuning.network.save(draft)
-        if page:
-            page.write_text(_draw(request, draft, tuning), encoding="utf-8")
+        if html:
+            text = _draw(request, draft, tuning)
+            with replacing(html) as page:
+                page.write_text(text, encoding="utf-8")
     if as_json:
         trials = list(map(asdict, tuning.trials))
         record = {"output": str(output), "seconds": tuning.seconds, "trials": trials}

@@ -18,9 +18,8 @@ from armnn.ir.plan.file import read_plan
 from armnn.plugins.digests import digest_json
 from armnn.plugins.registry import backend_registry
 from armnn.session import LenientSession, optimize
+from armnn.tools.timing import paired_timing, time_runs
 from armnn.tools.tuning import tune
-from armnn.tools.tuning.duel import hold_duel
-from armnn.tools.tuning.measuring import time_runs
 
 Run = Callable[[Mapping[str, Any]], object]
 
@@ -55,7 +54,7 @@ class ModelTuner:
             raise ModelError("Its file has changed since the program opened it.")
         if (folder := winners_folder()) is None:
             raise InvalidArgumentError("This user has no cache folder. Set ARMNN_CACHE_DIR.")
-        arguments = {name: value for name, value in job.keywords.items() if name != "trust"}
+        arguments = {**job.keywords, "fix_shapes": True}
         tuning = tune(job.path, self._samples, seconds=seconds, progress=progress, **arguments)
         Path(folder).parent.mkdir(0o700, parents=True, exist_ok=True)
         Path(folder).mkdir(exist_ok=True)
@@ -191,9 +190,9 @@ class ModelTuner:
             return turn
 
         turns = turn_of(new), turn_of(old)
-        duel = hold_duel(*turns, time.monotonic() + _COMPARISON_SECONDS)
-        before = 1e3 * duel.leader_seconds / len(self._samples)
-        return _Times(duel.ratio, before, before * duel.ratio)
+        timing = paired_timing(*turns, time.monotonic() + _COMPARISON_SECONDS)
+        before = 1e3 * timing.leader_seconds / len(self._samples)
+        return _Times(timing.ratio, before, before * timing.ratio)
 
 
 class _Times(NamedTuple):

@@ -1,11 +1,15 @@
-"""What is tried, and what a try has shown."""
+"""The ways to run a model that `tune` and `bench` try, and what a try has shown."""
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from armnn.ir.graph import TensorInfo
 from armnn.ir.plan import CORE, Exclusion, Request
+from armnn.plugins.registry import CPU_REF
+
+FIXED_SHAPES = "fixed shapes"
 
 
 class Candidate(NamedTuple):
@@ -14,7 +18,9 @@ class Candidate(NamedTuple):
     name: str
     request: Request
     is_low_precision: bool = False
-    mendings: int = 0  # how often verification has moved layers, on the way to this one
+    is_mix: bool = False  # whether it was put together from several candidates
+    may_win: bool = True  # False if it is timed only for comparison
+    corrections: int = 0  # how often verification has moved layers, on the way to this one
     exclusions: tuple[Exclusion, ...] = ()
 
     @property
@@ -24,6 +30,60 @@ class Candidate(NamedTuple):
     def vary(self, change: str, **arguments: Any) -> "Candidate":
         name = f"{self.name}, {change}"
         return self._replace(name=name, request=self.request._replace(**arguments))
+
+    def with_fixed_shapes(self, sizes: Mapping[str, int]) -> "Candidate":
+        return self.vary(FIXED_SHAPES, dims={**self.request.dims, **sizes})
+
+    def backed_by(self, others: Iterable[str], given: Request) -> "Candidate":
+        """List these backends behind its own, with the options and trust that the user gave."""
+        backends = tuple(dict.fromkeys((*self.request.backends, *others)))
+        options = {id: each for id, each in given.options.items() if id in backends}
+        request = self.request._replace(
+            backends=backends,
+            options={**options, **self.request.options},
+            trust=tuple(id for id in backends if id in given.trust),
+        )
+        return self._replace(request=request)
+
+
+def alone(backend_id: str, given: Request) -> Candidate:
+    """Return the backend by itself. If `CpuRef` is listed, it gets what the backend declines."""
+    candidate = Candidate(backend_id, given._replace(backends=(backend_id,), options={}, hints={}))
+    return candidate.backed_by({CPU_REF}.intersection(given.backends), given)
+
+
+def in_front(first: Candidate, base: Candidate) -> Candidate:
+    """Give the first candidate's backend all that it takes, and the base the rest."""
+    backends = tuple(dict.fromkeys((first.backend, *base.request.backends)))
+    return join(f"{first.name} before {base.name}", base, [first], backends=backends)
+
+
+def join(name: str, base: Candidate, others: Sequence[Candidate], **arguments: Any) -> Candidate:
+    """Return the base with these arguments, and each other backend with its own settings."""
+    request, exclusions = base.request._replace(**arguments), [*base.exclusions]
+    for other in others:
+        id, own = other.backend, other.request
+        request = request._replace(
+            trust=tuple(sorted({*request.trust, *{id}.intersection(own.trust)})),
+            options={**({id: own.options[id]} if id in own.options else {}), **request.options},
+            dims={**own.dims, **request.dims},
+        )
+        exclusions += [each for each in other.exclusions if each.backend == id]
+    is_low_precision = any(each.is_low_precision for each in (base, *others))
+    return Candidate(name, request, is_low_precision, is_mix=True, exclusions=tuple(exclusions))
+
+
+def common_sizes(
+    inputs: Iterable[TensorInfo], samples: Sequence[Mapping[str, Any]]
+) -> dict[str, int]:
+    """Return the size of each symbolic dimension of the inputs on which all samples agree."""
+    seen = defaultdict(set)
+    for tensor in (each for each in inputs if each.kind == "tensor"):
+        for sample in samples:
+            for symbol, size in zip(tensor.shape or (), sample[tensor.name].shape, strict=False):
+                if isinstance(symbol, str):
+                    seen[symbol].add(size)
+    return {symbol: sizes.pop() for symbol, sizes in seen.items() if len(sizes) == 1}
 
 
 class PlacedLayer(NamedTuple):
@@ -63,23 +123,24 @@ class Trial:
 
 @dataclass(eq=False)
 class Entry:
-    """A candidate in the contest, with all that is known of it so far."""
+    """A candidate, with all that is known of it so far."""
 
     candidate: Candidate
     split: Split | None = None
     steps: Sequence[StepTime] = ()
     seconds: float | None = None
+    answers: Sequence[Mapping[str, Any]] | None = None  # kept until there is a reference
     error: float | None = None
     reason: str | None = None
     beaten_by: "Entry | None" = None
     has_failed: bool = False
     is_unplaced: bool = False  # a layer found no backend
     compile_limit: float | None = None  # the seconds within which it could not be compiled
-    mended: Candidate | None = None  # if it is wrong: the same without the layers that are off
+    corrected: Candidate | None = None  # if it is wrong: the same with the wrong layers moved
 
     @property
-    def is_sound(self) -> bool:
-        """Whether it ran, and nothing but the clock speaks against it."""
+    def is_working(self) -> bool:
+        """Whether the candidate ran, and has neither failed nor been found wrong."""
         return self.seconds is not None and not self.has_failed
 
     @property
@@ -92,12 +153,12 @@ class Entry:
 
     @property
     def complexity(self) -> tuple[int, ...]:
-        """Of two candidates that are as quick as each other, the one with less of this wins."""
+        """Of two equally fast candidates, the one with the lower complexity wins."""
         request = self.candidate.request
         return (
             self.candidate.is_low_precision,
+            len(request.dims),
             len(self.layer_counts),
-            len(request.trust),
             sum(map(len, request.options.values())),
             len(self.steps),
         )
@@ -107,8 +168,8 @@ class Entry:
         compilers = self.split.compilers if self.split else frozenset()
         return (
             self.layers == other.layers
-            # To other backends, trust means no more than getting more layers.
-            and compilers.intersection(ours.trust) == compilers.intersection(theirs.trust)
+            # To a backend that compiles nothing, fixed shapes mean no more than getting layers.
+            and (ours.dims == theirs.dims or not compilers)
             and all(ours.options.get(id) == theirs.options.get(id) for id in self.layer_counts)
         )
 

@@ -9,7 +9,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from armnn.compile.formats import Model, ModelSource, load_model
@@ -34,11 +33,12 @@ from armnn.runtime import BackendPool, ListedBackends
 from armnn.runtime.inputs import InputReader
 from armnn.session import OptimizedNetwork
 from armnn.session.arguments import Arguments, Environment
-from armnn.tools.tuning.candidates import Entry, Trial
+from armnn.tools.tuning.candidates import Entry, Trial, alone, common_sizes
 from armnn.tools.tuning.contest import OUT_OF_TIME, Contest
-from armnn.tools.tuning.inside import Task
 from armnn.tools.tuning.runner import Runners
 from armnn.tools.tuning.search import Search
+from armnn.tools.tuning.service import Task
+from armnn.verification.referee import is_random
 from armnn.workers import WorkersArgument
 
 _log = logging.getLogger("armnn")
@@ -52,7 +52,7 @@ class Tuning:
 
     network: OptimizedNetwork
     trials: tuple[Trial, ...]
-    """What was tried: the winner, and then the others, the quickest first."""
+    """What was tried: the winner, and then the others, the fastest first."""
     seconds: float
     """How long the tuning took."""
 
@@ -71,6 +71,8 @@ def tune(
     outputs: Iterable[str] | None = None,
     workers: WorkersArgument = None,
     progress: Callable[[str], object] | None = None,
+    trust: bool | Iterable[str] | None = None,
+    fix_shapes: bool = False,
 ) -> Tuning:
     """Find the fastest way to run a model whose answers to these inputs are verified right.
 
@@ -83,13 +85,15 @@ def tune(
         tolerance: Allows lower precision, up to this relative error in each output.
         options: These are kept as they are, and others that a backend offers are tried.
         progress: Is called with a line of text whenever something new begins.
+        trust: The backends that run without their guards. They are verified like any other.
+        fix_shapes: Lets a network win that takes only the sizes on which all samples agree.
     """
     start = time.monotonic()
     if not (isinstance(seconds, Real) and 0 < seconds < math.inf):
         raise InvalidArgumentError(f"seconds is a number above 0, not {seconds!r}")
     if tolerance is not None and not (isinstance(tolerance, Real) and tolerance >= 0):
         raise InvalidArgumentError(f"tolerance is a number of 0 or more, not {tolerance!r}")
-    arguments = Arguments.read(backends, options=options, dims=dims, outputs=outputs)
+    arguments = Arguments.read(backends, options=options, dims=dims, outputs=outputs, trust=trust)
     environment = Environment.read(registry, workers)
     pool = environment.create_pool()
     loaded = load_model(model)
@@ -106,27 +110,27 @@ def tune(
     )
     ranked = sorted(request.backends, key=lambda id: -pool.get_priority(id))
     layers = {node.name for node in with_inner_nodes(graph.nodes)}
-    with (
-        TemporaryDirectory(prefix="armnn-tune-", ignore_cleanup_errors=True) as folder,
-        closing(Runners(task, loaded, pool.registry)) as runners,
-    ):
-        runners.start_ahead(Request((CPU_REF,)), Request((ranked[0], CPU_REF)))
-        contest = Contest(runners, Path(folder), start, seconds, tolerance, progress or bool)
-        Search(contest, request, ranked, layers, tolerance is not None).run()
-        if (winner := contest.winner) is None:
-            raise _explain_defeat(contest.entries, contest.reference)
-        plan = read_plan(winner.path)
-        description = plan.description._replace(origin=description_of(loaded).origin)
-        network = OptimizedNetwork(plan._replace(description=description), environment)
-    winner.entry.reason = None  # it may have lost to one that has failed since
+    is_repeatable = not any(is_random(node, graph) for node in graph.nodes)
+    sizes = common_sizes(graph.inputs, task.samples)
+    with closing(Runners(task, loaded, pool.registry)) as runners:
+        runners.start_ahead(alone(ranked[0], request).request, 2)
+        contest = Contest(runners, start, seconds, tolerance, is_repeatable, progress or bool)
+        Search(contest, request, ranked, layers, sizes, fix_shapes, tolerance is not None).run()
+    if (winner := contest.winner) is None:
+        raise _error_without_winner(contest.entries)
+    plan = read_plan(winner.saved)
+    description = plan.description._replace(origin=description_of(loaded).origin)
+    network = OptimizedNetwork(plan._replace(description=description), environment)
+    winner.entry.reason = None  # it may have lost to a candidate that failed later
     for warning in (*winner.warnings, *_budget_warnings(contest.entries)):
         _log.warning("%s", warning)
-    entries = sorted(contest.entries, key=lambda e: (e is not winner.entry, e.seconds or math.inf))
+    losers = (entry for entry in contest.entries if entry is not winner.entry)
+    entries = [winner.entry, *sorted(losers, key=lambda entry: entry.seconds or math.inf)]
     return Tuning(network, tuple(e.to_trial() for e in entries), time.monotonic() - start)
 
 
 def _without_unknown_backends(request: Request, pool: BackendPool) -> Request:
-    """Warn of them as a session does, without calling any factory in this process."""
+    """Warn of unknown backends as a session does, without calling any factory in this process."""
     known = tuple(id for id in request.backends if id in pool)
     for id in request.backends:
         if id not in known:
@@ -160,9 +164,9 @@ def _installed_backends(registry: BackendRegistry, ids: set[str]) -> dict[str, s
     }
 
 
-def _explain_defeat(entries: Sequence[Entry], reference: Entry | None) -> Exception:
+def _error_without_winner(entries: Sequence[Entry]) -> Exception:
     reasons = " ".join(f"{entry.candidate.name}: {entry.reason}." for entry in entries)
-    if {entry.is_unplaced for entry in entries if entry is not reference} == {True}:
+    if {entry.is_unplaced for entry in entries if entry.candidate.may_win} == {True}:
         return UnsupportedLayerError(f"No candidate runs the model. {reasons}")
     advice = " Give it more seconds." * bool(_budget_warnings(entries))
     return ExecutionError(f"No candidate was verified right. {reasons}{advice}")

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,28 +16,27 @@ from armnn.compile.formats import Model, load_model
 from armnn.compile.planner import Planner
 from armnn.errors import BackendUnavailableError
 from armnn.ir.plan import Constraints, Exclusion, Plan, Request
-from armnn.ir.plan.file import write_plan
+from armnn.ir.plan.file import plan_to_bytes
 from armnn.plugins.processes.service import Service
 from armnn.plugins.registry import BackendRegistry, backend_registry
-from armnn.reference.comparison.tolerance import Judge
 from armnn.runtime import BoundPlan
 from armnn.runtime.profiling import own_times
 from armnn.runtime.selection import started_alone
 from armnn.session import LoadedNetwork
 from armnn.session.arguments import Environment
 from armnn.session.opening import Opening, StoredPlan
+from armnn.tools.timing import time_runs
 from armnn.tools.tuning.candidates import PlacedLayer, Split, StepTime
-from armnn.tools.tuning.measuring import time_runs
-from armnn.verification.comparing import compare_steps, describe_unchecked
-from armnn.verification.moving import choose_moves
+from armnn.tools.tuning.verifying import Values, Verdict, verify
+from armnn.verification.ledger import Ledger
 from armnn.workers import Worker
 from armnn.workers.inside.finding import find_installed
 
 _PROFILE_SECONDS = 0.2
-_PROFILED_ROUNDS = 5
+_PROFILED_ROUNDS = 6
 _TURN_SECONDS = 0.06
-_LONG_ROUND_SECONDS = 0.25  # beside it, warming the processor's caches is nothing
-_QUIET_CHECK_SECONDS, _QUIET_CHECKS = 0.004, 50
+_LONG_ROUND_SECONDS = 0.25  # a round this long needs no warm-up run before it
+_IDLE_CHECK_SECONDS, _IDLE_CHECKS = 0.004, 50
 
 
 class Task(NamedTuple):
@@ -49,24 +49,18 @@ class Task(NamedTuple):
 
 
 class FirstRuns(NamedTuple):
-    answers: list[Any]
-    is_repeatable: bool
+    answers: list[dict[str, Any]]
     steps: Sequence[StepTime]
-
-
-class Verdict(NamedTuple):
-    moves: Sequence[Exclusion]  # empty if it is right
-    warnings: Sequence[str]
+    seconds: float  # of the fastest round over all samples
 
 
 class CandidateService(Service):
-    """The host calls `prepare` once. Then it calls `compile`, `run_first`, and then the others."""
+    """The host calls `prepare` once, and begins each candidate with `compile` and `run_first`."""
 
     _plan: Plan
 
     def __init__(self, inherited: tuple[Task, BackendRegistry] | None = None) -> None:
-        """A fork inherits the host's own task and backends."""
-        logging.getLogger("armnn").addHandler(logging.NullHandler())
+        """A service that is no new interpreter inherits the host's own task and backends."""
         self._inherited = inherited
         self._unloaded: BoundPlan | None = None
         self._network: LoadedNetwork | None = None
@@ -74,10 +68,13 @@ class CandidateService(Service):
         self._round_seconds = 0.0
 
     def handle(self, method: str, arguments: Sequence[Any]) -> Any:
+        logger, silencer = logging.getLogger("armnn"), logging.NullHandler()
+        logger.addHandler(silencer)
         try:
             return super().handle(method, arguments)
         finally:
-            _wait_until_quiet()
+            logger.removeHandler(silencer)
+            _wait_until_idle()
 
     def prepare(self, task: Task | None) -> None:
         given = self._inherited if task is None else (task, backend_registry())
@@ -85,12 +82,12 @@ class CandidateService(Service):
         self._task, self._registry = given
         self._model = load_model(self._task.model)
 
-    def greet(self) -> None:
-        """Return once the process is ready, which is on no candidate's account."""
+    def wait_until_ready(self) -> None:
+        """Do nothing. The host calls this so that no candidate is charged with the start-up."""
 
     def compile(self, request: Request, exclusions: tuple[Exclusion, ...]) -> Split:
         for id in self._task.distributions.keys() & set(request.backends):
-            with suppress(BackendUnavailableError):  # listing it says why
+            with suppress(BackendUnavailableError):  # `started_alone` below gives the reason
                 find_installed(id, self._task.distributions[id])
         # As bytes, so that what is timed and verified is the very thing that is saved.
         constraints = Constraints(exclusions, needs_bytes=True)
@@ -114,34 +111,34 @@ class CandidateService(Service):
             frozenset(id for placed in plan.placement for id in placed.declined),
         )
 
-    def run_first(self) -> FirstRuns:
-        """Get the answers, and the time of each step if there are several."""
+    def run_first(self, least_rounds: int) -> FirstRuns:
+        """Return the answers to the samples, and the time of each step if there are several."""
         steps = [step for _, step in self._plan.schedule.walk()]
         if len(steps) <= 1:
-            answers = self._run(network := self._timed_network())
+            (seconds,), answers = time_runs(partial(self._run, self._timed_network()), 0, most=1)
             self._is_warm = True
-            is_repeatable = self._are_alike(self._run(network), answers)
-            return FirstRuns(
-                answers, is_repeatable, [StepTime(s.backend, s.layers, 0) for s in steps]
-            )
+            return FirstRuns(answers, [StepTime(s.backend, s.layers, 0) for s in steps], seconds)
         rounds: list[Counter[tuple[str, tuple[str, ...]]]] = []
 
-        def run_profiled() -> list[Any]:
+        first_answers: list[dict[str, Any]] = []
+
+        def run_profiled() -> None:
             profile = network.profile
             assert profile
             profile.clear()
             answers = self._run(network)
+            first_answers[:] = first_answers or answers
             rounds.append(Counter())
             for event in own_times(profile.events):
                 if event.kind == "workload":
                     rounds[-1][event.backend, event.layers] += event.duration_ns
-            return answers
 
         with self._profiled_network() as network:
-            answers = run_profiled()
-            _, last = time_runs(run_profiled, _PROFILE_SECONDS, most=_PROFILED_ROUNDS)
+            durations, _ = time_runs(
+                run_profiled, _PROFILE_SECONDS, least=least_rounds, most=_PROFILED_ROUNDS
+            )
         times = [StepTime(*step, min(each[step] for each in rounds) / 1e9) for step in rounds[-1]]
-        return FirstRuns(answers, self._are_alike(last, answers), times)
+        return FirstRuns(first_answers, times, min(durations))
 
     def take_turn(self) -> float:
         """Return the seconds that all samples take together."""
@@ -158,20 +155,19 @@ class CandidateService(Service):
         self._round_seconds = statistics.median(time_runs(run_all, _TURN_SECONDS)[0])
         return self._round_seconds
 
-    def verify(self, mendings: int) -> Verdict:
-        warnings = dict[str, None]()
+    def verify(self, expected: Sequence[Values] | None, corrections: int) -> Verdict:
+        """Check the candidate, and note the result in the plan that `save` returns."""
         self.unload()  # a device may not hold the weights twice
-        for sample in self._task.samples:
-            found = compare_steps(self._open().find_plan(), sample)
-            if found.wrong:
-                return Verdict(choose_moves(self._plan, found.wrong, mendings), ())
-            if found.error:
-                raise found.error
-            warnings |= dict.fromkeys(describe_unchecked(found))
-        return Verdict((), list(warnings))
+        ledger = Ledger()
+        with self._planner.pool.reusing():
+            bound = self._open().find_plan()
+            verdict = verify(bound, self._task.samples, expected, ledger, corrections)
+        self._plan = ledger.noted_in(self._plan)
+        return verdict
 
-    def save(self, path: Path) -> None:
-        write_plan(self._plan, path)
+    def save(self) -> bytes:
+        """Return the saved network. A temporary file would outlive a host that is killed."""
+        return plan_to_bytes(self._plan)
 
     def load(self) -> None:
         self._timed_network()
@@ -202,18 +198,15 @@ class CandidateService(Service):
         self._network = self._network or LoadedNetwork(self._open())
         return self._network
 
-    def _run(self, network: LoadedNetwork) -> list[Any]:
+    def _run(self, network: LoadedNetwork) -> list[dict[str, Any]]:
         samples = copy.deepcopy(self._task.samples)  # a faulty backend may write to them
-        return [list(network.run(sample).values()) for sample in samples]
-
-    def _are_alike(self, answers: list[Any], others: list[Any]) -> bool:
-        return not Judge.for_graph(self._plan.graph, ()).find_difference(answers, others)
+        return [network.run(sample) for sample in samples]
 
 
-def _wait_until_quiet() -> None:
+def _wait_until_idle() -> None:
     """An engine's threads spin on after a run, and would slow the next candidate's turn."""
-    for _ in range(_QUIET_CHECKS):
+    for _ in range(_IDLE_CHECKS):
         before = time.process_time()
-        time.sleep(_QUIET_CHECK_SECONDS)
-        if time.process_time() - before < _QUIET_CHECK_SECONDS / 4:
+        time.sleep(_IDLE_CHECK_SECONDS)
+        if time.process_time() - before < _IDLE_CHECK_SECONDS / 4:
             return
