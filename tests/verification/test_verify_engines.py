@@ -6,7 +6,7 @@ import armnn
 from armnn.testing.generation.graphs import RandomGraph
 from armnn.verification.referee import Referee
 from benchmarks.campaign import FAULTS, judge_graph
-from tests.support.real_models import ALL_MODELS
+from tests.support.real_models import ALL_MODELS, LANGUAGE_MODELS
 from tests.support.traps import TRAPS
 
 RAISING_WHEN_TRUSTED = [("rms_norm_that_its_scale_widens", "OnnxRuntime")]
@@ -15,7 +15,7 @@ ENGINES = ["OnnxRuntime", "OpenVino"]
 
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("name", TRAPS)
-def test_a_trusted_engines_wrong_answer_is_mended(name, engine):
+def test_a_trusted_engines_wrong_answer_is_corrected(name, engine):
     trap, raises = TRAPS[name](), (name, engine) in RAISING_WHEN_TRUSTED
     keywords = {"trust": True, "verify": True, "fallback": raises}
     with armnn.Session(trap.model, [engine, "CpuRef"], **keywords) as session:
@@ -65,5 +65,15 @@ def test_random_graphs_raise_no_alarm(engine, numbers):
 def test_a_real_model_raises_no_alarm(name, trust, engine):
     model = ALL_MODELS[name]
     with armnn.Session(model.path(), [engine, "CpuRef"], trust=trust, verify=True) as session:
+        session.run(model.inputs())
+        assert [fallback.reason for fallback in session.fallbacks if not fallback.error] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("name", [*ALL_MODELS, *LANGUAGE_MODELS])
+def test_the_default_check_raises_no_alarm_on_a_real_model(name, engine, default_check):
+    model = (ALL_MODELS | LANGUAGE_MODELS)[name]
+    with armnn.Session(model.path(), [engine, "CpuRef"]) as session:
         session.run(model.inputs())
         assert [fallback.reason for fallback in session.fallbacks if not fallback.error] == []
