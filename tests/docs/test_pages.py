@@ -24,7 +24,7 @@ def examples_in(page):
 
 
 @pytest.mark.parametrize("page", list(filter(examples_in, PAGES)), ids=name_of)
-def test_examples_run(page, tmp_path):
+def test_examples_run(page, tmp_path, default_check):
     if page.parent.name == "opencl":
         require_opencl()
     text = (

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import threadpoolctl
 
 import armnn
 from armnn.verification import policy
@@ -303,3 +304,18 @@ def test_an_interrupted_replacement_is_finished_by_the_next_run():
     with pytest.raises(KeyboardInterrupt):
         session.run({"x": [1]})
     assert session.run({"x": [1]})["y"] == 2
+
+
+def test_a_check_uses_one_blas_thread_and_gives_the_others_back(monkeypatch):
+    def blas_threads():
+        libraries = threadpoolctl.ThreadpoolController().select(user_api="blas")
+        return {library["num_threads"] for library in libraries.info()}
+
+    seen, judge = [], Referee.judge
+    monkeypatch.setattr(
+        Referee, "judge", lambda *given: seen.append(blas_threads()) or judge(*given)
+    )
+    with threadpoolctl.threadpool_limits(2, "blas"):
+        before = blas_threads()
+        armnn.Session(model_from(MODEL), "OnnxRuntime").run({"x": floats(2)})
+        assert (seen, blas_threads()) == ([{1}], before)

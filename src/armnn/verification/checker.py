@@ -113,12 +113,13 @@ class Checker:
             return
         from armnn.verification.comparing import Comparer, describe_unchecked
         from armnn.verification.referee import Standard
+        from armnn.verification.threads import one_blas_thread
 
         standard = Standard(searches_drift=policy.runs is not None)
         comparer = Comparer(self._table, self._pool, standard, self._stop, self._low_precision)
         verdicts: dict[Sample, bool] = {}
         try:
-            with self._pool.reusing():
+            with self._pool.reusing(), one_blas_thread():
                 for sample in samples:
                     if self._stop.is_cancelled:
                         break
