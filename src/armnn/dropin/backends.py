@@ -8,11 +8,13 @@ from armnn.dropin.settings import user_keywords
 from armnn.errors import ArmNNError
 from armnn.plugins.loader import ensure_loaded
 from armnn.plugins.registry import CPU_REF, BackendRegistry, backend_registry, environment_list
+from armnn.plugins.registry.backends import get_model_format
 
 
 def default_backends() -> list[str]:
-    """Return the ids of the registered backends by falling priority, with `CpuRef` last."""
-    return _by_priority(_registry_of(user_keywords()))
+    """Return the backends that take any model, by falling priority and with `CpuRef` last."""
+    registry = _registry_of(user_keywords())
+    return [id for id in _by_priority(registry) if get_model_format(registry, id) is None]
 
 
 def is_backend(name: str) -> bool:
@@ -30,8 +32,12 @@ class BackendList:
         """`before` and `after` are the backends that the program itself names around its engine."""
         self._registry = _registry_of(keywords)
         self.workers = _workers_of(keywords)
-        default = _by_priority(self._registry)
-        engines = {id: self.declared(id, "ENGINE") for id in default}
+        engines = {id: self.declared(id, "ENGINE") for id in _by_priority(self._registry)}
+        default = [
+            id
+            for id, wrapped in engines.items()
+            if wrapped == engine or get_model_format(self._registry, id) is None
+        ]
         self.engine_backend = next((id for id in default if engines[id] == engine), None)
         """The id of the backend that wraps the engine, if one is installed."""
 

@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
@@ -54,8 +54,14 @@ class ModelTuner:
             raise ModelError("Its file has changed since the program opened it.")
         if (folder := winners_folder()) is None:
             raise InvalidArgumentError("This user has no cache folder. Set ARMNN_CACHE_DIR.")
-        arguments = {**job.keywords, "fix_shapes": True}
-        tuning = tune(job.path, self._samples, seconds=seconds, progress=progress, **arguments)
+        tuning = tune(
+            job.path,
+            self._samples,
+            seconds=seconds,
+            fix_shapes=True,
+            progress=progress,
+            **job.keywords,
+        )
         Path(folder).parent.mkdir(0o700, parents=True, exist_ok=True)
         Path(folder).mkdir(exist_ok=True)
 
@@ -116,25 +122,21 @@ class ModelTuner:
 
     def _save_general(self, winner: Winner, plan: Plan, rival: Run) -> bool:
         """Save the network for other shapes, if the winner's settings are faster with those too."""
-        request = plan.request
-        try:
-            network = optimize(
-                load_model(self._job.path),
-                request.backends,
-                options=request.options,
-                hints=request.hints,
-                trust=request.trust,
-                **self._keywords,
-            )
-            if (
-                self._compare(self._open_network(network, request.backends), rival).ratio
-                > _LEAST_GAIN
-            ):
-                return False
-        except ArmNNError:  # a backend that takes only fixed shapes leaves the others to the engine
+        if plan.exclusions:  # tuning found wrong layers, which the settings alone do not move
             return False
-        network.save(winner.general_network)
-        return True
+        request, path = plan.request, winner.general_network
+        arguments = {name: getattr(request, name) for name in ("options", "hints", "trust")}
+        is_faster = False
+        with suppress(ArmNNError):  # a backend may take only fixed shapes
+            model = load_model(self._job.path)
+            optimize(model, request.backends, **arguments, **self._keywords).save(path)
+            # From the file, so that the default check's result holds for the program too.
+            with LenientSession(path, request.backends, strict=True, **self._keywords) as session:
+                ratio = self._compare(session.run, rival).ratio
+                is_faster = ratio <= _LEAST_GAIN and not session.fallbacks
+        if not is_faster:
+            Path(path).unlink(missing_ok=True)
+        return is_faster
 
     def _keep_or_remove_earlier(self, before: Run, to_beat: float) -> "_Times | None":
         """Return the times of this machine's earlier winner if it is still best, or remove it."""
