@@ -50,6 +50,19 @@ def replacing(
             os.remove(draft)
 
 
+def remove_unless_in_use(path: str | os.PathLike[str]) -> bool:
+    """Tell whether the file is gone. Windows keeps one that any process has open or mapped."""
+    try:
+        os.remove(path)
+    except FileNotFoundError:
+        pass
+    except PermissionError:
+        if os.name != "nt":
+            raise
+        return False
+    return True
+
+
 def permissions_of(status: os.stat_result) -> Permissions:
     return stat.S_IMODE(status.st_mode), status.st_gid
 

@@ -4,7 +4,6 @@ import inspect
 import json
 import os
 import pickle
-import shlex
 import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -23,6 +22,7 @@ from armnn.plugins.registry import (
     did_you_mean,
     environment_list,
 )
+from armnn.plugins.shell import format_command
 from armnn.reference.comparison.tolerance import Tolerance
 from armnn.testing.campaign import Campaign
 from armnn.testing.cases import Case
@@ -194,4 +194,4 @@ def _replay_command(backend_id: str, settings: CheckSettings, folder: str) -> st
         words += ["--option", f"{key}={json.dumps(value, default=str)}"]
     if settings.rtol or settings.atol:
         words += ["--rtol", str(settings.rtol), "--atol", str(settings.atol)]
-    return shlex.join(words)
+    return format_command(words)

@@ -14,7 +14,7 @@ from armnn.ir.plan.decoding import decode_plan
 from armnn.ir.plan.file import map_file, write_plan
 from armnn.ir.plan.records import Plan
 from armnn.plugins.digests import digest
-from armnn.plugins.files import OWNER_ONLY
+from armnn.plugins.files import OWNER_ONLY, remove_unless_in_use
 from armnn.plugins.loader import cache_folder
 
 DEFAULT_LIMIT_BYTES = 8 * 2**30
@@ -73,28 +73,29 @@ class NetworkCache:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         for draft, status in self._own_files(_DRAFT):
             if abs(time.time() - status.st_mtime) > _ABANDONED_SECONDS:
-                draft.unlink(missing_ok=True)
+                remove_unless_in_use(draft)
         # A model that was only in memory may have been decrypted.
         limits = () if plan.description.origin.permissions else (OWNER_ONLY,)
         write_plan(plan, path, {**notes, "key": key}, limits)
         _mark_as_used(path)
         if (size := path.stat().st_size) > self.limit:
-            path.unlink(missing_ok=True)
+            remove_unless_in_use(path)
             raise OSError(f"its {size:,} bytes are over the cache's limit of {self.limit:,}")
-        for entry in self.entries():
-            size += entry.size * (entry.path != path)
-            if size > self.limit and entry.path != path:
-                entry.path.unlink(missing_ok=True)
+        others = [entry for entry in self.entries() if entry.path != path]
+        size += sum(entry.size for entry in others)
+        for entry in reversed(others):
+            if size > self.limit and remove_unless_in_use(entry.path):
+                size -= entry.size
 
     def entries(self) -> list[CacheEntry]:
         """Return the saved networks, the one that was used last first."""
         found = [CacheEntry(path, s.st_size, s.st_mtime) for path, s in self._own_files(_ENTRY)]
         return sorted(found, key=lambda entry: -entry.last_used)
 
-    def clear(self) -> None:
-        """Remove the cache's own files, and leave any others."""
-        for path, _ in (*self._own_files(_ENTRY), *self._own_files(_DRAFT)):
-            path.unlink(missing_ok=True)
+    def clear(self) -> list[Path]:
+        """Remove the cache's own files, and leave any others. Return those that stay in use."""
+        files = (*self._own_files(_ENTRY), *self._own_files(_DRAFT))
+        return [path for path, _ in files if not remove_unless_in_use(path)]
 
     def _own_files(self, pattern: str) -> list[tuple[Path, os.stat_result]]:
         found = []

@@ -38,8 +38,10 @@ def command(
     stored = [] if cache_dir else list(stored_winners())
     winners = list(map(_describe_winner, stored))
     if action == "clear":
-        if not only_winners:
-            cache.clear()
+        in_use = [] if only_winners else cache.clear()
+        entries = {entry: each for entry, each in entries.items() if entry.path not in in_use}
+        for path in in_use:
+            click.echo(f"Warning: {printable(path)} is in use, and stays.", err=True)
         for winner in stored:
             winner.remove()
     total = f"{len(entries):,} ({format_size(sum(entry.size for entry in entries))})"

@@ -1,7 +1,6 @@
 """`armnn new`: a backend project from the template."""
 
 import json
-import shlex
 import shutil
 import sys
 from importlib.util import find_spec
@@ -11,6 +10,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from armnn.errors import ArmNNError, InvalidArgumentError
+from armnn.plugins.shell import format_command
 from armnn.tools.cli.terminal import printable
 
 _TEMPLATE = Path(__file__).parents[2] / "template"
@@ -43,13 +43,13 @@ def command(name: str, kind: str, output_dir: Path, author: str, core_source: st
         # Only this interpreter's pip is sure to have the core, and so to ask no index for it.
         raise ArmNNError(
             "`armnn new` needs the author extra. Install it with: "
-            f'{shlex.quote(sys.executable)} -m pip install "armnn-core[author]"'
+            f'{format_command([sys.executable])} -m pip install "armnn-core[author]"'
         )
     core_source = core_source or _installed_source()
     project = _generate(output_dir, name=name, kind=kind, author=author, core_source=core_source)
 
     click.echo(f"Created {printable(project)}. Next:\n")
-    click.echo(f"  pip install -e {printable(shlex.quote(str(project.absolute())))}")
+    click.echo(f"  pip install -e {printable(format_command([str(project.absolute())]))}")
     click.echo(f"  armnn check {name}\n")
     if not core_source:
         click.echo(
