@@ -2,21 +2,25 @@
 
 import sys
 
+from armnn.errors import ArmNNError, MissingPackageError, needing_packages
+
 
 def main() -> None:
     arguments = sys.argv[1:]
-    is_exec = arguments[:1] == ["exec"]
-    if is_exec:
+    if arguments[:1] == ["exec"]:
         _start_without_flags(arguments[1:])
-    from armnn.tools import cli
+    try:
+        with needing_packages("This command"):
+            from armnn.tools import cli
 
-    # On Windows, click would expand `*`, `~` and `%NAME%` in the program's own arguments.
-    cli.main(windows_expand_args=not is_exec)
+            # On Windows, click would expand `*`, `~` and `%NAME%` in names, options and paths.
+            cli.main(windows_expand_args=False)
+    except MissingPackageError as error:
+        sys.exit(f"Error: {error}")
 
 
 def _start_without_flags(arguments: list[str]) -> None:
     """Spare the program the import of click. This returns if click has something to do or say."""
-    from armnn.errors import ArmNNError
     from armnn.tools.launch.environment import become, find_command, hooked_environment
 
     is_module = arguments[:1] == ["-m"]

@@ -1,6 +1,7 @@
 """Every error that the package raises on purpose."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -49,6 +50,26 @@ class RunTimeoutError(ExecutionError):
 
 class RunDeclinedError(ArmNNError):
     """Raised by a workload, with the reason, to have another backend run its step this once."""
+
+
+class MissingPackageError(ArmNNError, ModuleNotFoundError):
+    """A package is needed that a run-only install leaves out."""
+
+
+@contextmanager
+def needing_packages(purpose: str) -> Iterator[None]:
+    """If an import in the block finds no module, say that `purpose` needs its package."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        package = (error.name or "armnn").partition(".")[0]
+        if isinstance(error, MissingPackageError) or package == "armnn":
+            raise
+        raise MissingPackageError(
+            f"{purpose} needs the package {package}, which is not installed. Install it, or "
+            "install armnn-core with all its dependencies.",
+            name=package,
+        ) from error
 
 
 def describe(error: BaseException) -> str:

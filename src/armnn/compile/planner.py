@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from armnn.compile.restoring import restore
-from armnn.errors import UnsupportedLayerError
+from armnn.errors import BackendUnavailableError, UnsupportedLayerError
 from armnn.ir.graph import Graph, ModelDescription
 from armnn.ir.plan import Constraints, Plan, Request
 from armnn.plugins.registry import CPU_REF
@@ -31,7 +31,7 @@ class Planner(NamedTuple):
         try:
             with self.listing(request, constraints) as backends:
                 return make_plan(graph, backends, description)
-        except UnsupportedLayerError:
+        except (UnsupportedLayerError, BackendUnavailableError):
             if CPU_REF in request.backends or not constraints.on_layers:
                 raise
         request = request._replace(backends=(*request.backends, CPU_REF))

@@ -7,10 +7,11 @@ import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-import pluggy
-
-from armnn.errors import InvalidArgumentError
+from armnn.errors import InvalidArgumentError, needing_packages
 from armnn.plugins.registry import did_you_mean
+
+with needing_packages("An observer, or a backend with a context,"):
+    import pluggy
 
 _hookspec = pluggy.HookspecMarker("armnn")
 

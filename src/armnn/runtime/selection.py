@@ -183,7 +183,9 @@ class ListedBackends:
             if backend_id not in self.skipped:
                 self.prepare(backend_id)
         except BackendUnavailableError as error:
-            if self.strict:
+            # In a run-only install, a backend that has lost some layers cannot compile the rest.
+            has_lost_layers = any(each.backend == backend_id for each in self.constraints.on_layers)
+            if self.strict and not (has_lost_layers and isinstance(error.__cause__, ImportError)):
                 raise
             self.skipped[backend_id] = error
             if not (backend_id in self._excluded and self._excluded[backend_id].is_silent):

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from armnn.errors import InvalidArgumentError
+from armnn.errors import InvalidArgumentError, needing_packages
 from armnn.ir.graph import Array, TensorInfo
 from armnn.ir.graph.structure import EncodedAttribute
 from armnn.ir.graph.tensor import container_info, elements_of, onnx_type_of
@@ -109,5 +109,6 @@ def decode_tensor(encoded: list[Any]) -> TensorInfo:
 
 def decode_dtype(name: str) -> np.dtype[Any]:
     if name not in np.sctypeDict:
-        import ml_dtypes  # noqa: F401  (it teaches NumPy the names of the narrow types)
+        with needing_packages(f"The type {name}"):
+            import ml_dtypes  # noqa: F401  (it teaches NumPy the names of the narrow types)
     return np.dtype(name)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from armnn.errors import InvalidArgumentError
@@ -64,7 +63,10 @@ def is_float(dtype: np.dtype[Any]) -> bool:
 
 @cache
 def float_limits(dtype: np.dtype[Any]) -> FloatLimits:
-    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    finfo: Any = np.finfo
+    if dtype.isbuiltin == 2:  # a narrow type, which ml_dtypes has added to NumPy
+        from ml_dtypes import finfo
+    info = finfo(dtype)
     return FloatLimits(float(info.eps), float(info.smallest_normal), float(info.max))
 
 

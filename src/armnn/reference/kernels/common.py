@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 
 from armnn.backend import operation
+from armnn.errors import needing_packages
 from armnn.ir.graph import Array, Layer
 from armnn.plugins.registry import CPU_REF
 
@@ -61,7 +62,8 @@ def numpy_type(element_type: int) -> np.dtype[Any]:
     """Return the type that ONNX's `TensorProto.DataType` gives this number."""
     if element_type in _NUMPY_TYPES:
         return np.dtype(_NUMPY_TYPES[element_type])
-    import ml_dtypes
+    with needing_packages(f"The type {_NARROW_TYPES[element_type]}"):
+        import ml_dtypes
 
     scalar_type: type[np.generic] = getattr(ml_dtypes, _NARROW_TYPES[element_type])
     return np.dtype(scalar_type)
