@@ -71,6 +71,7 @@ __all__ = [
     "WorkloadFactory",
     "WorkloadFactoryArguments",
     "backend_registry",
+    "describe_cpu",
     "load_dynamic_backends",
     "load_model",
     "operation",
@@ -123,6 +124,7 @@ if TYPE_CHECKING:
         TensorHandleFactoryRegistry,
         WorkloadFactory,
         WorkloadFactoryArguments,
+        describe_cpu,
         operation,
     )
     from armnn.backend.patterns import pattern

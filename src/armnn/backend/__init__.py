@@ -4,6 +4,7 @@ from armnn.backend.base import Backend
 from armnn.backend.cancellation import Cancellation
 from armnn.backend.compiler import CompiledPart, CompilerBackend
 from armnn.backend.contexts import BackendContext, BackendProfilingContext, NetworkEvent
+from armnn.backend.cpu import describe_cpu
 from armnn.backend.handles import (
     HOST_FACTORY_ID,
     TensorHandleFactory,
@@ -45,5 +46,6 @@ __all__ = [
     "Workload",
     "WorkloadFactory",
     "WorkloadFactoryArguments",
+    "describe_cpu",
     "operation",
 ]

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from armnn.backend import describe_cpu
 from armnn.ir.plan import Exclusion, Plan, Step
 from armnn.plugins.digests import digest_json, recall, remember
 
@@ -13,7 +14,8 @@ def step_key(plan: Plan, step: Step) -> str:
     """Return a name for a step of a model, in the very form in which it is loaded."""
     tensors = [[tensor and tensor.name for tensor in each] for each in (step.inputs, step.outputs)]
     form = [step.backend, plan.targets[step.backend], step.compiled is not None]
-    return digest_json([*form, step.label, tensors])
+    # A portable part has one target everywhere, but meets other kernels on another CPU.
+    return digest_json([*form, describe_cpu(), step.label, tensors])
 
 
 class Ledger:
@@ -24,7 +26,7 @@ class Ledger:
         self.closed: set[str] = set()  # the steps that cannot be checked, or not in time
         self.moves: dict[Exclusion, str | None] = {}  # each with its backend's target at the time
         self.warnings: dict[str, None] = {}
-        self._key = key
+        self._key = key and digest_json([key, describe_cpu()])
         self._dropped: set[Exclusion] = set()
         self._read()
 

@@ -63,14 +63,17 @@ class Compiler:
         return _create_session(model, part, settings)
 
     def compile_to_bytes(self, part: armnn.SubgraphView) -> bytearray:
-        """On the CPU, return the optimized graph. Other providers compile at each load."""
+        """Return the graph as optimized for this CPU, or else ONNX to optimize at each load."""
         model, settings = self._prepare(part)
-        if settings.is_cpu_only:
+        if settings.saves_optimized_graph:
             optimized = _save_optimized(model, part, settings)
             if not _has_bodies(part) or _loads(optimized, settings):
                 return optimized
         pieces = _lay_out_weights(model, part)
-        return saved.pack(model.SerializeToString(), pieces, settings, _needs_threads(part))
+        data = saved.pack(model.SerializeToString(), pieces, settings, _needs_threads(part))
+        if settings.is_portable:  # a refusal must come now: the board may be unable to compile
+            saved.load(data, self._settings._replace(threads=1))
+        return data
 
     def _prepare(self, part: armnn.SubgraphView) -> tuple[onnx.ModelProto, Settings]:
         settings = without_saturation(self._settings)

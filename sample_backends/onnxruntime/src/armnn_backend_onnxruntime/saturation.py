@@ -3,12 +3,19 @@
 from functools import cache
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
 from .sessions import trial_session
 from .settings import EXACT_PRODUCTS, Settings
 
-_TERMS = 64
+# `y = MatMulInteger(x, w)` for uint8 [4, 64] and int8 [64, 16] weights that are all 127, written
+# out so that loading a saved part needs no onnx.
+PRODUCT_MODEL = (
+    bytes.fromhex("08073acc080a180a01780a0177120179220d4d61744d756c496e746567657212")
+    + bytes.fromhex("01672a8c080840081010034201774a8008")
+    + bytes([127] * 64 * 16)
+    + bytes.fromhex("5a130a0178120e0a0c080212080a0208040a02084062090a")
+    + bytes.fromhex("017912040a02080642040a00100d")
+)
 
 
 def without_saturation(settings: Settings) -> Settings:
@@ -22,14 +29,5 @@ def without_saturation(settings: Settings) -> Settings:
 @cache
 def _products_saturate() -> bool:
     """On x86 without VNNI, pairs of products of uint8 and int8 are added in 16 bits."""
-    x, weights = np.full((4, _TERMS), 255, np.uint8), np.full((_TERMS, 16), 127, np.int8)
-    graph = helper.make_graph(
-        [helper.make_node("MatMulInteger", ["x", "weights"], ["y"])],
-        "saturation",
-        [helper.make_tensor_value_info("x", TensorProto.UINT8, x.shape)],
-        [helper.make_tensor_value_info("y", TensorProto.INT32, None)],
-        [numpy_helper.from_array(weights, "weights")],
-    )
-    model = helper.make_model(graph, ir_version=7, opset_imports=[helper.make_opsetid("", 13)])
-    (y,) = trial_session(model.SerializeToString()).run(["y"], {"x": x}, None)
-    return bool((y != 255 * 127 * _TERMS).any())
+    (y,) = trial_session(PRODUCT_MODEL).run(["y"], {"x": np.full((4, 64), 255, np.uint8)}, None)
+    return bool((y != 255 * 127 * 64).any())

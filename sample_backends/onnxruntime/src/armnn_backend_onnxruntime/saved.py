@@ -2,16 +2,14 @@
 
 import hashlib
 import json
-import platform
-import re
 import weakref
 from collections.abc import Iterable
-from functools import cache
 from typing import Any
 
 import armnn
 
 from .native import engine
+from .saturation import without_saturation
 from .sessions import Session, create_session
 from .settings import EXACT_PRODUCTS, Settings
 
@@ -19,12 +17,14 @@ WEIGHTS_FILE = "weights.data"
 
 _FORMAT = 1
 _ALIGNMENT = 4096
-_INSTRUCTION_SETS = r"\b(?:amx|asimd|avx|bf16|f16c|fma|fphp|i8mm|sme|sse4|sve)\w*"
 
 
 def describe_target(settings: Settings) -> str:
     """The optimized graph fits one version of the engine, and is laid out for one kind of CPU."""
-    device = _describe_cpu() if settings.is_cpu_only else " ".join(settings.providers)
+    if settings.saves_optimized_graph:
+        device = armnn.describe_cpu()
+    else:
+        device = "any CPU" if settings.is_cpu_only else " ".join(settings.providers)
     libraries = map(_describe_library, settings.custom_op_libraries)
     version = f"ONNX Runtime {engine.get_version_string()} (format {_FORMAT})"
     return ", ".join([version, device, *libraries])
@@ -41,16 +41,6 @@ def _describe_library(path: str) -> str:
         ) from error
 
 
-@cache
-def _describe_cpu() -> str:
-    try:
-        with open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:  # noqa: PTH123
-            flags = next((line for line in lines if line.startswith(("flags", "Features"))), "")
-    except OSError:
-        return f"{platform.machine()} {platform.processor()}"
-    return " ".join([platform.machine(), *sorted(re.findall(_INSTRUCTION_SETS, flags))])
-
-
 def pack(
     message: bytes, weights: Iterable[Any], settings: Settings, needs_threads: bool
 ) -> bytearray:
@@ -60,9 +50,9 @@ def pack(
         "needs_threads": needs_threads,
         "optimization_level": settings.optimization_level,
         "disabled_optimizers": sorted(settings.disabled_optimizers),
-        # The CPU that loads a part for other providers may differ from this one.
+        # Only an optimized graph is sure to be loaded on a CPU like this one.
         "may_saturate": settings.exact_int8_products
-        and (EXACT_PRODUCTS in settings.session_options or not settings.is_cpu_only),
+        and (EXACT_PRODUCTS in settings.session_options or not settings.saves_optimized_graph),
     }
     data = bytearray(json.dumps(header).encode())
     data[:0] = len(data).to_bytes(8, "little")
@@ -83,14 +73,14 @@ def load(data: Any, settings: Settings) -> Session:
     weights = data[message_end + -message_end % _ALIGNMENT :]
     # Repacking the weights is most of what is left to do.
     implied = {"session.prepack.enable_parallel": 1}
-    if header.get("may_saturate", settings.exact_int8_products):
-        implied[EXACT_PRODUCTS] = 1
     settings = settings._replace(
         threads=settings.threads if header["needs_threads"] else 1,
         optimization_level=header["optimization_level"],
         disabled_optimizers=frozenset(header["disabled_optimizers"]),
         session_options={**implied, **settings.session_options},
     )
+    if header.get("may_saturate", True):
+        settings = without_saturation(settings)
     if not weights:
         return create_session(message, settings)
     if not hasattr(engine.SessionOptions, "add_external_initializers_from_files_in_memory"):

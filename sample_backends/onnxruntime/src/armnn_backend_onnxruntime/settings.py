@@ -16,6 +16,7 @@ DEFAULT_OPTIONS: Mapping[str, Any] = {
     "session_options": {},
     "disabled_optimizers": (),
     "custom_op_libraries": (),
+    "portable": False,
 }
 
 EXACT_PRODUCTS = "session.x64quantprecision"
@@ -49,16 +50,24 @@ class Settings(NamedTuple):
     disabled_optimizers: frozenset[str]
     custom_op_libraries: tuple[str, ...]
     exact_int8_products: bool = False  # even where that is slower
+    is_portable: bool = False
 
     @property
     def is_cpu_only(self) -> bool:
         return all(name == CPU for name in self.providers)
+
+    @property
+    def saves_optimized_graph(self) -> bool:
+        """Otherwise a saved part is plain ONNX, which the engine optimizes at each load."""
+        return self.is_cpu_only and not self.is_portable
 
 
 def read_settings(options: Mapping[str, Any], trusted: bool) -> Settings:
     threads = options["threads"]
     if type(threads) is not int or not 0 <= threads <= 1024:
         raise _bad_option("threads", "a number from 1 to 1024, or 0 for one on each core", threads)
+    if type(options["portable"]) is not bool:
+        raise _bad_option("portable", "True or False", options["portable"])
     precision = _read_choice(options, "precision", _SESSION_OPTIONS_BY_PRECISION)
     if precision == "auto" and not trusted:
         precision = "float32"
@@ -82,6 +91,7 @@ def read_settings(options: Mapping[str, Any], trusted: bool) -> Settings:
         disabled_optimizers=frozenset(disabled),
         custom_op_libraries=_read_names(options, "custom_op_libraries"),
         exact_int8_products=precision == "float32",
+        is_portable=options["portable"],
     )
 
 

@@ -8,8 +8,9 @@ import openvino as ov
 from numpy.typing import NDArray
 from openvino import opset13
 
+from . import arm
 from .editor import all_onnx_nodes
-from .engine import shareable, shared_core
+from .engine import IS_ARM, shareable, shared_core
 
 # For this location, OpenVINO's reader takes the offset of external data as an address in memory.
 _IN_MEMORY = "*/_ORT_MEM_ADDR_/*"
@@ -53,13 +54,15 @@ def _give_extensions_constants(model: onnx.ModelProto, weights: Mapping[str, NDA
 
 
 def make_exact(model: ov.Model) -> None:
-    """Set the switches that an ONNX model has no way to set."""
+    """Set the switches that an ONNX model has no way to set, and avoid Arm's wrong kernels."""
     for node in _all_nodes(model):
         match node.get_type_name():
             case "Divide":  # else OpenVINO multiplies by the reciprocal, and 41 / 41 is less than 1
                 node.get_rt_info()["nonconvertable_divide_0"] = True
             case "TopK":  # of equal values, ONNX wants the first
                 node.set_attribute("stable", True)
+            case _ if IS_ARM:
+                arm.replace_if_wrong(node)
 
 
 def prevent_fusions_lost_on_export(model: ov.Model) -> None:

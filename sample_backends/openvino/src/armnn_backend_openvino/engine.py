@@ -17,6 +17,9 @@ from . import forks
 
 DEFAULT_OPTIONS = {"threads": 0, "device": "CPU", "precision": "float32"}
 
+IS_ARM = platform.machine().lower().startswith(("aarch64", "arm"))
+"""There the CPU's kernels are others, most of them from the Arm Compute Library."""
+
 _CONFIG_BY_PRECISION = {
     "float32": {
         "INFERENCE_PRECISION_HINT": "f32",
@@ -38,16 +41,9 @@ def shared_core() -> ov.Core:
     return ov.Core()
 
 
-@cache
 def int8_products_may_saturate() -> bool:
     """Tell whether the CPU may be an x86 without VNNI, which adds pairs of products in 16 bits."""
-    if platform.machine().lower() not in ("amd64", "x86_64"):
-        return False
-    try:
-        with open("/proc/cpuinfo", encoding="ascii", errors="replace") as lines:  # noqa: PTH123
-            return "_vnni" not in next((line for line in lines if line.startswith("flags")), "")
-    except OSError:
-        return True
+    return not IS_ARM and "_vnni" not in armnn.describe_cpu()
 
 
 class Engine:
@@ -93,13 +89,12 @@ class Engine:
 
     def describe_target(self) -> str:
         """Return what an exported model depends on. It fits any CPU with the same instructions."""
-        chip = "DEVICE_ARCHITECTURE" if self._device == "CPU" else "FULL_DEVICE_NAME"
+        if self._device == "CPU":  # OpenVINO's own properties are the same for most Arm cores
+            return f"OpenVINO {ov.get_version()} on {armnn.describe_cpu()}"
         name, abilities = (
             shared_core().get_property(self._device, key)
-            for key in (chip, "OPTIMIZATION_CAPABILITIES")
+            for key in ("FULL_DEVICE_NAME", "OPTIMIZATION_CAPABILITIES")
         )
-        if self._device == "CPU" and not int8_products_may_saturate():
-            abilities = [*abilities, "EXACT_INT8"]
         return f"OpenVINO {ov.get_version()} on {name} ({' '.join(abilities)})"
 
     def compile_model(self, model: ov.Model, *, snippets: bool) -> ov.CompiledModel:

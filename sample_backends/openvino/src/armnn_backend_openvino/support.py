@@ -1,10 +1,14 @@
 """Checks each layer against the allow-list."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 import armnn
 
-from .ranges import EXACT_INTEGERS, is_wide_integer
+from .engine import IS_ARM
+from .ranges import EXACT_INTEGERS, FINITE, is_wide_integer
 from .rules import ANY, INEXACT_FLOATS, NEWEST_DEFINITION, OLDEST_OPSET, Rule, find_rule, rule_of
 
 
@@ -26,6 +30,8 @@ class TrustingLayerSupport:
 def _find_doubt(layer: armnn.Layer) -> str | None:
     tensors = list(filter(None, (*layer.inputs, *layer.outputs, *layer.captured)))
     if layer.op in ("Cast", "CastLike") and tensors[-1].dtype == np.float32:
+        if IS_ARM and tensors[0].dtype == np.float16 and not _is_finite(layer.constant(0)):
+            return "on Arm, OpenVINO's cast from float16 makes 65504 of infinity"
         tensors = [tensor for tensor in tensors if tensor.dtype != np.float16]  # that is exact
     for tensor in tensors:
         if tensor.dtype in INEXACT_FLOATS:
@@ -36,6 +42,10 @@ def _find_doubt(layer: armnn.Layer) -> str | None:
                 return _within(name, inner, doubt)
     find = rule_of(layer).doubt
     return find(layer) if find else None
+
+
+def _is_finite(constant: NDArray[Any] | None) -> bool:
+    return constant is not None and FINITE.holds(constant)
 
 
 def _within(body: str, layer: armnn.Layer, reason: str) -> str:

@@ -1,0 +1,48 @@
+"""Replaces the nodes whose kernels for Arm CPUs are wrong.
+
+This edits OpenVINO's own graph, since its reader also makes such nodes for other operators, as it
+makes a `Log` for `ReduceLogSum`.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import openvino as ov
+from openvino import opset13 as ops
+
+from .ranges import FINITE
+
+
+def replace_if_wrong(node: ov.Node) -> None:
+    spell_out = _REPLACEMENTS.get(node.get_type_name())
+    if spell_out and node.get_output_element_type(0) == ov.Type.f32:
+        node.output(0).replace(spell_out(node.input_value(0)).output(0))
+
+
+def _log(x: ov.Output) -> ov.Node:
+    """The kernel reads the bits of any value as those of a positive, normal number."""
+    is_subnormal = ops.less(x, _number(np.finfo(np.float32).smallest_normal))
+    scaled = ops.multiply(x, ops.select(is_subnormal, _number(2**24), _number(1)))
+    excess = ops.select(is_subnormal, _number(24 * math.log(2)), _number(0))
+    is_ordinary = ops.logical_and(ops.less(_number(0), x), ops.less_equal(x, _number(FINITE.high)))
+    # Like a logarithm, a square root keeps infinity and makes NaN of a negative number.
+    special = ops.select(ops.equal(x, _number(0)), _number(-math.inf), ops.sqrt(x))
+    return ops.select(is_ordinary, ops.subtract(ops.log(scaled), excess), special)
+
+
+def _softplus(x: ov.Output) -> ov.Node:
+    """The kernel is wrong by up to 0.5%, and makes a number of NaN."""
+    is_negative = ops.less(x, _number(0))
+    small = ops.exp(ops.select(is_negative, x, ops.negative(x)))
+    one_more = ops.add(small, _number(1))
+    # Without the Maximum, OpenVINO would fuse these nodes to the same kernel again.
+    logarithm = ops.log(ops.maximum(one_more, one_more))
+    return ops.add(ops.select(is_negative, _number(0), x), logarithm)
+
+
+def _number(value: float) -> ov.Node:
+    return ops.constant(np.float32(value))
+
+
+_REPLACEMENTS: dict[str, Callable[[ov.Output], ov.Node]] = {"Log": _log, "SoftPlus": _softplus}
