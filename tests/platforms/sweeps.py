@@ -1,0 +1,94 @@
+"""The cases that an engine must get right on every CPU, each with what judges its answers."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from armnn.plugins.registry import backend_registry
+from armnn.reference.comparison.noise import UndefinedResultError
+from armnn.reference.comparison.tolerance import Tolerance
+from armnn.testing.cases import Case
+from armnn.testing.expectations import Expectations, UnusableCaseError
+from armnn.testing.generation import ELEMENTWISE, RandomLayer
+from armnn.testing.generation.draw import SPECIAL_CASES
+from armnn.testing.generation.graphs import RandomGraph
+from armnn.testing.generation.recipes import all_dtypes_of
+from armnn.testing.jobs import Job
+from armnn.testing.node_cases import node_cases
+from tests.support.models import model_from
+
+UNARY = [
+    *("Atan", "Asinh", "Celu", "Cos", "Elu", "Erf", "Exp", "Gelu", "HardSigmoid", "HardSwish"),
+    *("Log", "Mish", "Reciprocal", "Round", "Selu", "Sigmoid", "Sin", "Softplus", "Softsign"),
+    *("Sqrt", "Tan", "Tanh"),
+]
+
+
+def special_values(operators=ELEMENTWISE):
+    """Yield each element-wise operator on 0, negatives, infinities and NaN, long and short."""
+    for op in sorted(operators):
+        dtypes = [np.dtype(dtype) for dtype in all_dtypes_of(op)]
+        if np.float32 in dtypes:
+            for number in range(SPECIAL_CASES):
+                yield RandomLayer(
+                    op, 0, number, recent=True, special=True, usual_dtype=dtypes.index(np.float32)
+                )
+
+
+def wide_ranges(operators=UNARY):
+    """Yield each function of one variable on values of every magnitude, and densely near 0."""
+    magnitudes = np.concatenate([np.logspace(-30, 30, 481), np.linspace(0.01, 100, 2000)])
+    x = np.concatenate([-magnitudes, magnitudes]).astype(np.float32)
+    for op in operators:
+        values = x[x > 0] if op in ("Log", "Sqrt") else x
+        # Few implementations reduce a large angle exactly.
+        values = values[abs(values) <= 100] if op in ("Cos", "Sin", "Tan") else values
+        model = model_from(f"(float[N] x) => (float[N] y) {{ y = {op}(x) }}", opset=20)
+        yield Case(model, {"x": values}, name=f"range_{op}")
+
+
+def random_graphs(count):
+    return (RandomGraph(0, number) for number in range(count))
+
+
+def all_node_cases():
+    return sorted(node_cases(), key=lambda case: len(case.model.graph.node))
+
+
+def judge(engine, source):
+    """Return what became of a case on an `EmulatedEngine`, and if it is wrong, how."""
+    job = Job(source)
+    try:
+        expectations = Expectations(job, Tolerance(), backend_registry())
+        first, later, clash = expectations.prepare_runs()
+    except (UnusableCaseError, UndefinedResultError):
+        return "unusable", ""
+    is_graph = isinstance(source, RandomGraph)
+    runs = [first, *later] if is_graph else [first]
+    answers = engine.run(
+        job.build().model,
+        [dict(run.inputs) for run in runs] + ([dict(clash)] if clash else []),
+        saved=is_graph and source.number % 3 == 0,
+        threads=2 if is_graph and source.number % 4 == 0 else 1,
+    )
+    if isinstance(answers, str):
+        return _wrong_unless_cpu_ref_fails(expectations, first, answers)
+    if not answers.layers:
+        return "not claimed", ""
+    if clash and not isinstance(answers.results[-1], str):
+        return "wrong", "the sizes clash, yet it gives an answer"
+    for number, (run, result) in enumerate(zip(runs, answers.results, strict=False)):
+        try:
+            difference = result if isinstance(result, str) else run.find_difference(result)
+        except UndefinedResultError:
+            return "unusable", ""
+        if difference:
+            return _wrong_unless_cpu_ref_fails(expectations, run, f"in run {number}, {difference}")
+    return "handed over" if answers.handed_over > bool(clash) else "right", ""
+
+
+def _wrong_unless_cpu_ref_fails(expectations, run, text):
+    with suppress(UnusableCaseError), expectations.on_reference() as reference:
+        if not run.find_difference(reference.run(run.inputs)):
+            return "wrong", text
+    return "unusable", ""
