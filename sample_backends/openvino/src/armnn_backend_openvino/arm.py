@@ -22,7 +22,7 @@ def replace_if_wrong(node: ov.Node) -> None:
 
 def _log(x: ov.Output) -> ov.Node:
     """The kernel reads the bits of any value as those of a positive, normal number."""
-    is_subnormal = ops.less(x, _number(np.finfo(np.float32).smallest_normal))
+    is_subnormal = ops.less(x, _number(2.0**-126))
     scaled = ops.multiply(x, ops.select(is_subnormal, _number(2**24), _number(1)))
     excess = ops.select(is_subnormal, _number(24 * math.log(2)), _number(0))
     is_ordinary = ops.logical_and(ops.less(_number(0), x), ops.less_equal(x, _number(FINITE.high)))
