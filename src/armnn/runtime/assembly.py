@@ -15,6 +15,7 @@ from armnn.runtime.instructions import (
     RUN_SLOT,
     Instruction,
     Operand,
+    slot_reader,
 )
 from armnn.runtime.memory import Key, MemoryPlan, MemoryPool
 from armnn.runtime.outputs import ExportOutput, KeepOutput
@@ -114,7 +115,7 @@ class Assembler:
         program = Program(
             instructions=self._instructions,
             initial_values=self._initial_values,
-            output_slots=slots,
+            read_outputs=slot_reader(slots),
             kept_outputs=kept,
             borrowing_outputs=None if is_body and not borrowing else borrowing,
             memory_plans=list(self._used_plans),

@@ -1,6 +1,7 @@
 """One call of a run, and the checks on what it returns."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -67,11 +68,19 @@ class Operand(NamedTuple):
         return f"it returned {found} for {self.tensor.name!r}, not {wanted}"
 
 
+def slot_reader(slots: Sequence[int]) -> Callable[[list[Any]], Sequence[Any]]:
+    """Return the fastest function that takes these slots' values from a run's list."""
+    if len(slots) > 1:
+        return itemgetter(*slots)
+    return itemgetter(slice(slots[0], slots[0] + 1) if slots else slice(0))
+
+
 class Instruction:
     """One call of a run: a step's workload, or a transfer."""
 
     __slots__ = (
         "_checked",
+        "_read_arguments",
         "backend",
         "call",
         "doing",
@@ -97,6 +106,7 @@ class Instruction:
         self.doing = doing  # completes "Backend X failed ..."
         self.call = call
         self.reads = tuple(reads)  # the slots of all arguments
+        self._read_arguments = slot_reader(reads)
         self.inputs = inputs  # the arguments that are tensors and not constant
         self.results = results
         self.step = step  # None for a transfer
@@ -107,7 +117,7 @@ class Instruction:
 
     def execute(self, values: list[Any]) -> None:
         """Make the call, and put its results into their slots."""
-        self.store(self.call(*map(values.__getitem__, self.reads)), values)
+        self.store(self.call(*self._read_arguments(values)), values)
 
     def store(self, returned: Any, values: list[Any]) -> None:
         results, checked = self.results, self._checked

@@ -1,11 +1,14 @@
 """Makes sure that the caller alone has the memory of each result, with the fewest copies."""
 
+import inspect
 from collections.abc import Container, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 _FEW_VALUES = 8  # up to here, comparing each pair is faster than sorting
+_may_share_memory = inspect.unwrap(np.may_share_memory)  # without the search for overrides
 
 
 def owned(results: list[Any], feeds: Sequence[Any], borrowing: Container[int]) -> list[Any]:
@@ -13,40 +16,34 @@ def owned(results: list[Any], feeds: Sequence[Any], borrowing: Container[int]) -
 
     At the positions in `borrowing`, a view may be of memory that a backend will use again.
     """
-    ndarray = np.ndarray
-    others = [*feeds]
+    arrays = [*feeds]  # those that no further result may overlap
     is_few = len(results) + len(feeds) <= _FEW_VALUES
     for feed in feeds:
-        if type(feed) is list:
-            others, is_few = [item for item in _flat(feeds) if type(item) is ndarray], False
+        if type(feed) is not ndarray:
+            arrays = [item for item in _flat(feeds) if type(item) is ndarray]
+            is_few = len(results) + len(arrays) <= _FEW_VALUES
             break
     for index, value in enumerate(results):
         if type(value) is not ndarray:
             results[index] = _copied(value)
-            continue
-        is_view = value.base is not None
-        if not value.flags.writeable or (is_view and index in borrowing):  # weights: read-only
-            results[index] = value.copy()
+        elif not value.flags.writeable or (index in borrowing and value.base is not None):
+            results[index] = value.copy()  # weights are read-only
         elif is_few:
-            for other in others:
-                if other is value or (
-                    type(other) is ndarray
-                    and (is_view or other.base is not None)
-                    and np.may_share_memory(value, other)
-                ):
+            for other in arrays:
+                if other is value or _may_share_memory(value, other):
                     results[index] = value.copy()
                     break
             else:
-                others.append(value)
+                arrays.append(value)
     if not is_few:
-        _copy_overlapping(results, others)
+        _copy_overlapping(results, arrays)
     return results
 
 
 def _copy_overlapping(results: list[Any], feeds: Sequence[Any]) -> None:
     values = [*results, *feeds]
     spans = sorted(
-        (*_span(value), index) for index, value in enumerate(values) if type(value) is np.ndarray
+        (*_span(value), index) for index, value in enumerate(values) if type(value) is ndarray
     )
     furthest_end, holder = 0, 0
     overlapping = set()
@@ -76,4 +73,4 @@ def _flat(values: Sequence[Any]) -> list[Any]:
 def _copied(value: Any) -> Any:
     if isinstance(value, list):
         return [item.copy() if type(item) is dict else _copied(item) for item in value]
-    return value.copy() if isinstance(value, np.ndarray | dict) else value
+    return value.copy() if isinstance(value, ndarray | dict) else value

@@ -1,6 +1,6 @@
 """A list of calls, prepared in advance, and the one loop that makes them."""
 
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -28,7 +28,7 @@ class Program:
 
     instructions: Sequence[Instruction]
     initial_values: list[Any]
-    output_slots: Sequence[int]
+    read_outputs: Callable[[list[Any]], Sequence[Any]]
     kept_outputs: Mapping[int, KeepOutput]  # by position, those that stay in a backend's memory
     borrowing_outputs: Collection[int] | None  # see `owned`. None if no result needs a copy
     memory_plans: Sequence[MemoryPlan]
@@ -80,7 +80,7 @@ class Program:
             for slot in instruction.frees:
                 values[slot] = None
 
-        results = [*map(values.__getitem__, self.output_slots)]
+        results = [*self.read_outputs(values)]
         for position in self.kept_outputs:
             results[position] = self.kept_outputs[position](values, *keep_arguments)
         if self.borrowing_outputs is None:
