@@ -1,4 +1,4 @@
-"""Tuned networks, with the backends listed in the worst order, against the quicker engine.
+"""Tuned networks, with the backends listed in the worst order, against the faster engine.
 
 python -m benchmarks.tuning [NAME...]
 """
@@ -57,27 +57,27 @@ def measure(name: str, model: RealModel) -> float:
     return seconds["ours"] / seconds["ONNX Runtime"]
 
 
-class QuickAtProducts(armnn.Backend):
-    id = "QuickAtProducts"
+class FastAtProducts(armnn.Backend):
+    id = "FastAtProducts"
 
 
-class QuickAtSums(armnn.Backend):
-    id = "QuickAtSums"
+class FastAtSums(armnn.Backend):
+    id = "FastAtSums"
 
 
-armnn.operation("MatMul", target=QuickAtProducts.id)(lambda a, b: a @ b)
-armnn.operation("Add", target=QuickAtProducts.id)(
+armnn.operation("MatMul", target=FastAtProducts.id)(lambda a, b: a @ b)
+armnn.operation("Add", target=FastAtProducts.id)(
     lambda a, b: np.vectorize(float.__add__, otypes=[a.dtype])(a.astype(float), b.astype(float))
 )
-armnn.operation("MatMul", target=QuickAtSums.id)(lambda a, b: (a[:, :, None] * b).sum(1))
-armnn.operation("Add", target=QuickAtSums.id)(lambda a, b: a + b)
+armnn.operation("MatMul", target=FastAtSums.id)(lambda a, b: (a[:, :, None] * b).sum(1))
+armnn.operation("Add", target=FastAtSums.id)(lambda a, b: a + b)
 
 
 def mix() -> None:
     text = "(float[256, 256] x) => (float[256, 256] y) { p = MatMul(x, x) y = Add(p, x) }"
     model = model_from(text)
     inputs = {"x": np.random.default_rng(0).standard_normal((256, 256), np.float32)}
-    registry, ids = registry_with(QuickAtProducts, QuickAtSums), ["QuickAtSums", "QuickAtProducts"]
+    registry, ids = registry_with(FastAtProducts, FastAtSums), ["FastAtSums", "FastAtProducts"]
     tuning = armnn.tune(model, inputs, ids, registry=registry)
     alone = [armnn.Session(model, id, registry=registry) for id in ids]
     ours, *peers = (
@@ -89,7 +89,7 @@ def mix() -> None:
 
 
 def main(*chosen: str) -> None:
-    print_header("Tuned, against the quicker engine called directly")
+    print_header("Tuned, against the faster engine called directly")
     ratios = [measure(name, MODELS[name]) for name in chosen or MODELS]
     mean = statistics.geometric_mean(ratios)
     print_row(Row("The geometric mean, against ONNX Runtime", mean, 1, "", None, 1))

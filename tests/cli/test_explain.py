@@ -22,7 +22,7 @@ def table(printed, heading):
     return [re.split(" {3,}", line) for line in block.splitlines()[3:]]
 
 
-def test_shares_refusals_and_crossings(cli, five_layers):
+def test_shares_refusals_and_transfers(cli, five_layers):
     printed = cli("explain", five_layers).stdout
     assert table(printed, "Layers of model.onnx") == [
         ["SampleDynamic", "2", "40.0%", "3"],
@@ -32,7 +32,7 @@ def test_shares_refusals_and_crossings(cli, five_layers):
         ["2", "it runs Add alone", "Relu (1), Neg (1)"],
         ["1", "it adds float32, not int64", "Add (1)"],
     ]
-    assert table(printed, "Crossings: 3") == [
+    assert table(printed, "Transfers: 3") == [
         ["SampleDynamic", "CpuRef", "import", "2", "a"],
         ["CpuRef", "SampleDynamic", "import", "1", "b"],
     ]

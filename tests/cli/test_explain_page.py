@@ -65,9 +65,9 @@ def fits_the_window(page):
 
 def test_five_layers_are_drawn_as_a_flow(explain, five_layers):
     page = explain(five_layers, "--profile")
-    lanes = [dot.get_attribute("cx") for dot in page.locator("circle").all()]
-    assert lanes[0] == lanes[2] != lanes[1] == lanes[3] == lanes[4]
-    assert page.locator("path.crossing").all_text_contents() == ["a", "b", "c"]
+    columns = [dot.get_attribute("cx") for dot in page.locator("circle").all()]
+    assert columns[0] == columns[2] != columns[1] == columns[3] == columns[4]
+    assert page.locator("path.transfer").all_text_contents() == ["a", "b", "c"]
     assert page.locator(".row", has_text=" ms").count() == 5
     assert "shift (Add)" in page.inner_text("#time")
 
@@ -78,7 +78,7 @@ def test_five_layers_are_drawn_as_a_flow(explain, five_layers):
     assert page.locator(".faded").count() == 0
 
     page.locator(".row", has_text="clip").hover()
-    assert "crosses from SampleDynamic (import)" in page.inner_text("#details")
+    assert "transferred from SampleDynamic (import)" in page.inner_text("#details")
     page.locator("#details").get_by_role("button", name="double").click()
     assert "double" in page.inner_text(".row.chosen")
     page.keyboard.press("ArrowRight")

@@ -54,7 +54,7 @@ def command(
 ) -> None:
     """Time MODEL on each usable backend, and recommend one.
 
-    Each backend is timed by itself, with fixed shapes, and in front of the fastest other one.
+    Each backend is timed alone, with fixed shapes, and in front of the fastest other one.
     Its steps are checked against CpuRef. The exit status is 1 if an answer is wrong.
     """
     from armnn.tools.cli.measurements import Surveyor

@@ -24,9 +24,9 @@ _LATER_ONES_SHOWN = 5
 @click.option("--rtol", type=float, help="The relative tolerance, in place of each operator's own.")
 @click.option("--atol", type=float, help="The absolute tolerance, in place of each operator's own.")
 def command(request: ModelRequest, rtol: float | None, atol: float | None) -> None:
-    """Run MODEL beside CpuRef, and name the first layer or group that is off.
+    """Run MODEL beside CpuRef, and name the first layer or group that is wrong.
 
-    Each is judged on the inputs that it really got. The exit status is 1 if one is off.
+    Each step is compared on the inputs that it really got. The exit status is 1 if one is wrong.
     """
     from armnn.reference.comparison.tolerance import stated_tolerance
     from armnn.tools.cli.comparison import compare_model

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 def command() -> None:
     """Run a small built-in model on the installed backends.
 
-    It finds the edges in a drawn picture, and shows which backend ran each layer.
+    The model finds the edges in a drawn picture. The output shows which backend ran each layer.
     """
     from armnn.compile.formats import load_model
     from armnn.plugins.loader import load_dynamic_backends
@@ -32,7 +32,7 @@ def command() -> None:
     claims, failures = _ask_backends(model, report.loaded)
     _print_backends(report, failures)
 
-    with Session(model, [CPU_REF, *claims], hints=_share_out(claims)) as session:
+    with Session(model, [CPU_REF, *claims], hints=_one_layer_each(claims)) as session:
         edges = session.run({"picture": picture})["edges"]
     with Session(model, [CPU_REF]) as reference:
         expected = reference.run({"picture": picture})["edges"]
@@ -72,10 +72,10 @@ def _ask_backends(
     return claims, failures
 
 
-def _share_out(claims: dict[str, list[str]]) -> dict[str, str]:
+def _one_layer_each(claims: dict[str, list[str]]) -> dict[str, str]:
     """Return hints that give each backend one layer. By priority, an engine would take all."""
     hints: dict[str, str] = {}
-    # Those with the fewest layers to choose from come first.
+    # The backends with the fewest layers to choose from come first.
     for backend_id in sorted(claims, key=lambda id: len(claims[id])):
         if free := [layer for layer in claims[backend_id] if layer not in hints]:
             hints[free[0]] = backend_id

@@ -31,8 +31,8 @@ _COSTS_SHOWN = 8
 def command(request: ModelRequest, profile: bool, html: Path | None, as_json: bool) -> None:
     """Show how a model is split over backends, and why.
 
-    It prints each backend's share of the layers, its refusals by reason and operator, and the
-    tensors that cross between backends. The exit status is 1 if a layer has no backend.
+    The command prints each backend's share of the layers, its refusals by reason and operator,
+    and the transfers between backends. The exit status is 1 if a layer has no backend.
     """
     from armnn.tools.cli.explain_json import render_json
     from armnn.tools.cli.explain_page import render_page
@@ -64,7 +64,7 @@ def _print(explanation: Explanation, html: Path | None) -> None:
     if explanation.unplaced:
         _print_unplaced(explanation)
     else:
-        _print_crossings(explanation)
+        _print_transfers(explanation)
     if explanation.unchecked:
         _print_unchecked(explanation)
     if explanation.fallbacks:
@@ -148,14 +148,14 @@ def _print_unplaced(explanation: Explanation) -> None:
     )
 
 
-def _print_crossings(explanation: Explanation) -> None:
-    _heading(f"Crossings: {len(explanation.transfers):,}")
+def _print_transfers(explanation: Explanation) -> None:
+    _heading(f"Transfers: {len(explanation.transfers):,}")
     if explanation.transfers:
         print_table(
             ["From", "To", "Kind", "Tensors", "First tensor"],
             [
                 (*route, f"{len(transfers):,}", transfers[0].tensor)
-                for route, transfers in explanation.crossings.items()
+                for route, transfers in explanation.transfers_by_route.items()
             ],
         )
 

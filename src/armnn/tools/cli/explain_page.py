@@ -103,7 +103,7 @@ def _describe_layers(
                 {
                     "type": printable(tensor),
                     "from": graph.positions[producer] if producer else origin,
-                    "crossing": kinds.get((tensor.name, placed.backend)),
+                    "transfer": kinds.get((tensor.name, placed.backend)),
                 }
             )
         layer: dict[str, Any] = {

@@ -31,7 +31,7 @@ NO_BACKEND = "no backend"  # no installed backend's id has a space
 
 @dataclass(frozen=True)
 class Share:
-    """What one backend got."""
+    """How many layers one backend got, and how many it declined."""
 
     backend: str
     layers: int
@@ -142,7 +142,7 @@ class Explanation:
         ]
 
     @property
-    def crossings(self) -> dict[tuple[str, str, str], list[Transfer]]:
+    def transfers_by_route(self) -> dict[tuple[str, str, str], list[Transfer]]:
         """The transfers by source, destination and kind."""
         routes = defaultdict(list)
         for transfer in self.transfers:
@@ -175,7 +175,7 @@ def explain(request: ModelRequest, profile: bool) -> Explanation:
     report = load_dynamic_backends()
     listed = list_backends(request.backends, request.pool, request.model_format)
     request.check_named_backends(listed)
-    usable, skipped = _sift(listed, request)
+    usable, skipped = _split_by_usability(listed, request)
     notes = [
         f"{record.name} is installed but not loaded ({record.status}): {record.reason}"
         for record in report
@@ -202,9 +202,9 @@ def explain(request: ModelRequest, profile: bool) -> Explanation:
                     timings = measure(lambda: session.run(inputs), session.profile)
             plan, transfers, fallbacks = session.plan, session.transfers, session.fallbacks
     except UnsupportedLayerError:
-        plan, rescued = _place_what_fits(usable, request)
-        if rescued:
-            notes.append(f"List {CPU_REF} last: it runs {rescued:,} of the layers left over.")
+        plan, on_cpu_ref = _place_what_fits(usable, request)
+        if on_cpu_ref:
+            notes.append(f"List {CPU_REF} last: it runs {on_cpu_ref:,} of the layers left over.")
     graph = _flatten(plan)
     return Explanation(
         title=request.path.name,
@@ -241,7 +241,9 @@ def _flatten(plan: Plan) -> Graph:
     return replace(plan.graph, nodes=[nodes[p.layer] for p in plan.placement], constants=constants)
 
 
-def _sift(listed: Sequence[str], request: ModelRequest) -> tuple[list[str], dict[str, str]]:
+def _split_by_usability(
+    listed: Sequence[str], request: ModelRequest
+) -> tuple[list[str], dict[str, str]]:
     """Return the backends that can be used, and the reason for each of the others."""
     skipped = {}
     for backend_id in listed:
@@ -260,8 +262,8 @@ class _AnyLayer(LayerSupport):
         return Support.yes()
 
 
-class _StandIn(Backend):
-    """Claims what is left, so that placement goes on to the end. It is never loaded."""
+class _CatchAll(Backend):
+    """Takes the layers that all others decline, so that placement ends. It is never loaded."""
 
     id = NO_BACKEND
 
@@ -272,7 +274,7 @@ class _StandIn(Backend):
 def _place_what_fits(usable: Sequence[str], request: ModelRequest) -> tuple[Plan, int]:
     """Return a plan, and how many of its layers without a backend `CpuRef` would run."""
     registry = request.pool.registry.copy()
-    registry.register(NO_BACKEND, _StandIn)
+    registry.register(NO_BACKEND, _CatchAll)
     keywords = request.keywords_for([*usable, CPU_REF, NO_BACKEND])
     arguments = {name: value for name, value in keywords.items() if name in Arguments._fields}
     workers = keywords.get("workers")
@@ -285,8 +287,8 @@ def _place_what_fits(usable: Sequence[str], request: ModelRequest) -> tuple[Plan
         )
         for placed in plan.placement
     )
-    rescued = sum(placed.backend not in (*usable, CORE, NO_BACKEND) for placed in plan.placement)
-    return plan._replace(placement=placement), rescued
+    on_cpu_ref = sum(placed.backend not in (*usable, CORE, NO_BACKEND) for placed in plan.placement)
+    return plan._replace(placement=placement), on_cpu_ref
 
 
 def _largest_first(groups: Mapping[str, list[int]]) -> dict[str, list[int]]:

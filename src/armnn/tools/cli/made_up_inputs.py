@@ -1,6 +1,6 @@
 """Seeded inputs that real models accept.
 
-A model does not say what its inputs mean, so this goes by the names that exporters give them.
+A model does not say what its inputs mean, so their names decide which values they get.
 """
 
 import math
@@ -55,7 +55,7 @@ def make_up_inputs(
 ) -> dict[str, Array]:
     """Return an array for each input that is not given, in sizes that fit the given ones.
 
-    The graph is asked for only if it has a say, since a start from the cache has none at hand.
+    `get_graph` is called only for integer inputs, since a start from the cache has no graph yet.
     """
     missing = [tensor for name, tensor in tensors.items() if name not in given]
     shapes = _choose_shapes(tensors, given, dims)

@@ -2,15 +2,21 @@
 
 import math
 import time
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from armnn.compile.formats import load_model
 from armnn.compile.planner import Planner
-from armnn.errors import ArmNNError, InvalidArgumentError, UnsupportedLayerError
+from armnn.errors import (
+    ArmNNError,
+    BackendUnavailableError,
+    InvalidArgumentError,
+    UnsupportedLayerError,
+)
 from armnn.ir.plan import CORE, Plan, Request
 from armnn.plugins.registry import CPU_REF, BackendRegistry
 from armnn.reference.comparison.noise import NoisyRuns
@@ -123,6 +129,17 @@ class Surveyor:
             recommended=",".join(best.candidate.request.backends if best else [CPU_REF]),
         )
 
+    @cached_property
+    def _usable(self) -> list[str]:
+        usable, request = [], self._request
+        for id in self._given.backends:
+            with (
+                suppress(BackendUnavailableError),
+                started_alone(id, request.pool, request.options),
+            ):
+                usable.append(id)
+        return usable
+
     def _eligible(self, timed: list[_Timed]) -> list[_Timed]:
         """Return those that can be recommended, the fastest first."""
         right = (t for t in timed if t.candidate.may_win and t.measurement.agrees is not False)
@@ -156,7 +173,7 @@ class Surveyor:
             try:
                 self._time(candidate, is_extra)
             except UnsupportedLayerError:
-                widened = candidate.backed_by(self._given.backends, self._given)
+                widened = candidate.backed_by(self._usable, self._given)
                 if candidate.name == AS_SAVED or widened.request == candidate.request:
                     raise
                 self._time(widened, is_extra)
@@ -169,9 +186,13 @@ class Surveyor:
     def _open(self, candidate: Candidate) -> InspectedSession:
         """Start from the file, so that the time includes reading it."""
         request = self._request
-        keywords: dict[str, Any] = {"workers": request.flags.get("workers"), "verify": False}
+        keywords: dict[str, Any] = {
+            "workers": request.flags.get("workers"),
+            "verify": False,
+            "strict": True,
+        }
         if candidate.name == AS_SAVED:
-            return InspectedSession(request.path, strict=True, **keywords)
+            return InspectedSession(request.path, **keywords)
         keywords |= {name: getattr(candidate.request, name) for name in Arguments._fields}
         model = load_model(request.path) if request.saved else request.path
         return InspectedSession(model, cache=request.flags.get("cache"), **keywords)

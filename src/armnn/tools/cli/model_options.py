@@ -27,7 +27,7 @@ model_argument = click.argument("model", type=click.Path(path_type=Path, readabl
 
 @dataclass(frozen=True)
 class ModelRequest:
-    """What the shared options said about an ONNX file or a saved network."""
+    """A model's path, with the values of the shared options."""
 
     path: Path
     flags: Mapping[str, Any]  # as keywords of `Session`
@@ -81,7 +81,7 @@ class ModelRequest:
         return dict(self.keywords.get("dims", {}))
 
     def keywords_for(self, backends: Sequence[str]) -> dict[str, Any]:
-        """Return `keywords` for this list, without what they say of other backends."""
+        """Return `keywords` for these backends, without the settings of any other backend."""
         keywords = {**self.keywords, "backends": list(backends)}
         keywords["options"] = {id: each for id, each in self.options.items() if id in backends}
         keywords["hints"] = {k: id for k, id in keywords.get("hints", {}).items() if id in backends}
@@ -121,7 +121,7 @@ class ModelRequest:
         return self.path if may_skip_reading and self.path.is_file() else self._model
 
     def open_session(self, **keywords: Any) -> Session:
-        """Return a session as the flags say, but for these keywords."""
+        """Return a session with the flags' arguments, which these keywords override."""
         from armnn.session import Session
 
         return Session(self.source, **{**self.flags, **keywords})

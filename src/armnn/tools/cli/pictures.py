@@ -9,7 +9,7 @@ from armnn.tools.cli.explanation import Explanation
 
 _MOST_LAYERS_IN_A_FLOW = 60
 _ROW_HEIGHT = 34
-_LANE_WIDTH = 112
+_COLUMN_WIDTH = 112
 # As shares of all layers: a larger module is divided, and a smaller one stays in its parent.
 _LARGE_MODULE = 0.2
 _SMALL_MODULE = 0.015
@@ -19,18 +19,18 @@ _SMALL_MODULE = 0.015
 class Edge:
     path: str  # in SVG's notation
     tensor: str
-    is_crossing: bool
+    is_transfer: bool
 
 
 @dataclass(frozen=True)
 class Flow:
-    """A row for each layer and a lane for each backend, so that a crossing changes lanes."""
+    """A row for each layer and a column for each backend, so that a transfer changes columns."""
 
-    lanes: Sequence[str]
+    columns: Sequence[str]
     dots: Sequence[tuple[int, int]]
     edges: Sequence[Edge]
     row_height: int = _ROW_HEIGHT
-    lane_width: int = _LANE_WIDTH
+    column_width: int = _COLUMN_WIDTH
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ def lay_out_flow(explanation: Explanation) -> Flow | None:
     graph, placement = explanation.graph, explanation.placement
     if len(placement) > _MOST_LAYERS_IN_A_FLOW:
         return None
-    lanes = [share.backend for share in explanation.shares if share.layers]
+    columns = [share.backend for share in explanation.shares if share.layers]
     dots = [
-        (int((lanes.index(placed.backend) + 0.5) * _LANE_WIDTH), int((row + 0.5) * _ROW_HEIGHT))
+        (int((columns.index(placed.backend) + 0.5) * _COLUMN_WIDTH), int((row + 0.5) * _ROW_HEIGHT))
         for row, placed in enumerate(placement)
     ]
     edges = []
@@ -57,7 +57,7 @@ def lay_out_flow(explanation: Explanation) -> Flow | None:
             if producer := graph.producers.get(tensor.name):
                 start = dots[graph.positions[producer]]
                 edges.append(Edge(_curve(start, end), tensor.name, start[0] != end[0]))
-    return Flow(lanes, dots, edges)
+    return Flow(columns, dots, edges)
 
 
 def _curve(start: tuple[int, int], end: tuple[int, int]) -> str:
@@ -67,7 +67,7 @@ def _curve(start: tuple[int, int], end: tuple[int, int]) -> str:
     if x1 != x2:
         bend = (x1 + x2) // 2
     elif rows_skipped:
-        bend = x1 + min(18 + 7 * rows_skipped, _LANE_WIDTH // 2)
+        bend = x1 + min(18 + 7 * rows_skipped, _COLUMN_WIDTH // 2)
     else:
         bend = x1
     return f"M{x1} {y1} C{bend} {y1} {bend} {y2} {x2} {y2}"

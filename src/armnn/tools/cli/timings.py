@@ -84,8 +84,8 @@ def measure(run: Callable[[], object], profile: Profile) -> Timings:
         runs.append(profile.events)
 
     time_runs(run_profiled, _SECONDS_TO_SPEND, most=_MOST_RUNS)
-    # A fallback or a random number may have taken some runs another way than the last.
-    alike = [own_times(events) for events in runs if _route(events) == _route(runs[-1])]
+    # A fallback or a random number may have given some runs other steps than the last.
+    alike = [own_times(events) for events in runs if _steps_of(events) == _steps_of(runs[-1])]
     events = [
         replace(calls[0], duration_ns=median_low(call.duration_ns for call in calls))
         for calls in zip(*alike, strict=True)
@@ -93,7 +93,7 @@ def measure(run: Callable[[], object], profile: Profile) -> Timings:
     return Timings(events, len(alike))
 
 
-def _route(events: Sequence[ProfileEvent]) -> list[tuple[str, str, str]]:
+def _steps_of(events: Sequence[ProfileEvent]) -> list[tuple[str, str, str]]:
     return [(event.kind, event.name, event.backend) for event in events]
 
 
@@ -105,7 +105,7 @@ def _operator(event: ProfileEvent) -> str:
     if event.kind == "transfer":
         return f"({event.op} of a tensor)"
     if event.kind == "fallback":
-        return "(handing a step over)"
+        return "(falling back)"
     return "(layers compiled as one)" if len(event.layers) > 1 else event.op
 
 
@@ -113,7 +113,7 @@ def _step(event: ProfileEvent) -> str:
     if event.kind == "transfer":
         return f"{event.op} of {event.name}"
     if event.kind == "fallback":
-        return f"handing over {event.name}"
+        return f"fallback of {event.name}"
     if len(event.layers) > 1:
         return f"{len(event.layers):,} layers from {event.name}"
     return f"{event.name} ({event.op})"

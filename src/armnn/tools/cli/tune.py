@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @model_options
 @session_flags("outputs", "trust", "workers")
 @click.option("-o", "--output", type=FILE_TO_WRITE, help="Default: MODEL with the suffix .armnn.")
-@click.option("--seconds", default=60.0, show_default=True, help="The budget.")
+@click.option("--seconds", default=60.0, show_default=True, help="The time budget.")
 @click.option("--tolerance", type=float, help="Try lower precision too, up to this relative error.")
 @click.option(
     "--fix-shapes",

@@ -81,7 +81,7 @@ def tune(
     Args:
         inputs: What `Session.run` takes, or a list of such samples, whose total time counts.
         backends: Those that may be used, in any order. By default as for `Session`.
-        seconds: The budget.
+        seconds: The time budget.
         tolerance: Allows lower precision, up to this relative error in each output.
         options: These are kept as they are, and others that a backend offers are tried.
         progress: Is called with a line of text whenever something new begins.

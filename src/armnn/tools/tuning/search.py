@@ -53,16 +53,13 @@ class Search:
         self._verify_and_compute_reference()
         for entry in [entry for entry in contest.entries if entry.candidate.corrections]:
             self._retry_with_all_backends(entry)
-        for entry in engines if self._allows_fixed_shapes else ():
-            self._try_fixed_shapes(entry)
+        for entry in engines if self._allows_fixed_shapes or contest.winner else ():
+            self._try_fixed_shapes(self._best_of(entry.candidate.backend) or entry)
         mixer = Mixer(self._layers, contest.reference)
         self._try_options()
         self._try_splits(mixer)
         self._try_mixes(mixer)
         self._try_slow_compilers()
-        if contest.winner and not self._allows_fixed_shapes:  # only to show what they would gain
-            for entry in engines:
-                self._try_fixed_shapes(self._best_of(entry.candidate.backend) or entry)
 
     @property
     def _has_time(self) -> bool:

@@ -39,8 +39,8 @@ function list(title, items) {
 function describeRead(read) {
   const source = layers[read.from];
   if (!source) return [read.type, element("span", "muted", read.from)];
-  const crossing = read.crossing ? [`crosses from ${source.backend} (${read.crossing})`] : [];
-  return [read.type, linkTo(read.from), ...crossing.map((text) => element("span", "muted", text))];
+  const transfer = read.transfer ? [`transferred from ${source.backend} (${read.transfer})`] : [];
+  return [read.type, linkTo(read.from), ...transfer.map((text) => element("span", "muted", text))];
 }
 
 function show(index) {
