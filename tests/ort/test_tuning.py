@@ -66,7 +66,8 @@ def record(tmp_path):
 def tune(model, record, monkeypatch):
     """Tune with the search's winner and the comparisons' ratios given, since timings would vary."""
 
-    def run_tuned(*ratios, backends=(Fast.id, "CpuRef"), dims=None):
+    def run_tuned(*ratios, backends=(Fast.id, "CpuRef"), dims=None, threads=()):
+        monkeypatch.setattr(tuning, "_THREAD_COUNTS", threads)
         network = armnn.optimize(armnn.load_model(model), backends, dims=dims)
         found = SimpleNamespace(
             network=network, trials=[SimpleNamespace(name=backends[0], backends=backends)]
@@ -170,6 +171,17 @@ def test_the_engine_can_win_against_a_backend_that_comes_first(model, tune):
     dropin.configure(backends=[Fast.id, "OnnxRuntime"])
     assert "engine" in tune(1, 0.5).choice
     assert runs_on(ort.InferenceSession(model)) == "the engine"
+
+
+def test_the_engines_own_session_can_win_with_fewer_threads(model, tune):
+    assert tune(0.78, 0.8, threads=[1]).choice == "the engine's own session, threads=1"
+    for asked, expected in [(0, 1), (2, 2)]:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = asked
+        session = ort.InferenceSession(model, options)
+        assert runs_on(session) == "the engine"
+        assert session.get_session_options().intra_op_num_threads == expected
+        assert options.intra_op_num_threads == asked
 
 
 def test_winners_for_several_targets_share_a_folder(model, tune, monkeypatch, caplog):

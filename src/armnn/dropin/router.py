@@ -77,6 +77,8 @@ class Router:
         """What `open` returned."""
         self.winner: Winner | None = None
         """The stored winner that is in use."""
+        self.engine_threads = 0
+        """If not 0, tuning found the engine's own object fastest with this many threads."""
 
         given = user_keywords()
         self._given = given | {"options": _merged(options or {}, given.get("options", {}))}
@@ -157,7 +159,12 @@ class Router:
         return self._recorder is not None
 
     def watch(
-        self, baseline: "Baseline", interface: Callable[[], Any] | None = None, note: str = ""
+        self,
+        baseline: "Baseline",
+        interface: Callable[[], Any] | None = None,
+        note: str = "",
+        *,
+        tunes_threads: bool = False,
     ) -> None:
         """Start to report and to record, once the model is open.
 
@@ -166,6 +173,7 @@ class Router:
                 object on a dict of inputs. It is pickled.
             interface: Returns a JSON value, which comes back as `winner.interface`.
             note: For the report, why the drop-in kept the model on the engine.
+            tunes_threads: Whether `baseline` takes `threads`, and `engine_threads` is used.
         """
         self._note = note or self._note
         self.count(self.session, runs=0)
@@ -179,6 +187,7 @@ class Router:
                 arguments=self._arguments(),
                 baseline=baseline if self._may_use_engine else None,
                 ran_on_engine=self.session is None,
+                tunes_threads=tunes_threads and not self._threads,
                 interface=interface and interface(),
             )
             self._recorder = Recorder(folder, job, self.model, self._prepare)
@@ -294,7 +303,9 @@ class Router:
                 continue
             if not winner.backends:
                 if self._may_use_engine and not self._needs_core():
-                    self._note = "Tuning found nothing faster."
+                    if not self._threads and winner.cores == os.cpu_count():
+                        self.engine_threads = winner.threads
+                    self._note = "Tuned." if self.engine_threads else "Tuning found nothing faster."
                     return True
                 continue
             try:

@@ -22,7 +22,7 @@ from armnn.plugins.digests import digest_json
 from armnn.plugins.files import OWNER_ONLY, replacing
 from armnn.runtime import DeviceTensor
 
-Baseline: TypeAlias = Callable[[str], Callable[[Mapping[str, Any]], object]]
+Baseline: TypeAlias = Callable[..., Callable[[Mapping[str, Any]], object]]
 
 MOST_SAMPLES = 4
 MOST_SAMPLE_BYTES = 64 * 2**20
@@ -40,6 +40,7 @@ class Job:
     arguments: str
     baseline: Baseline | None
     ran_on_engine: bool
+    tunes_threads: bool
     interface: Any
     path: str = ""
     digest: str = ""

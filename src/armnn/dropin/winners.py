@@ -38,6 +38,10 @@ class Winner(SimpleNamespace):
     """The shapes of the inputs, if the network takes fewer than the model. `None` is any size."""
     has_general: bool
     """Whether a second network takes the other shapes."""
+    threads: int
+    """The number of threads with which the engine's own object won, or 0."""
+    cores: int | None
+    """How many the machine had, since `threads` is right for no other."""
     milliseconds_before: float
     milliseconds_after: float
     interface: Any

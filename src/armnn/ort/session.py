@@ -117,6 +117,9 @@ def _open(
         is_ours = not stays and _open_backends(router, settings)
     except ArmNNError as error:
         raise translate(error) from error
+    if router.engine_threads:  # in a copy, since the program may use its options for other models
+        options = settings.new_options()
+        options.intra_op_num_threads = router.engine_threads
     if not is_ours:
         try:
             if is_engine_open:
@@ -139,7 +142,7 @@ def _open(
         observing.calls.setdefault(session.get_session_options(), settings.calls[:])
     baseline = partial(open_baseline, **settings.portable())
     note = f"Only the engine supports {settings.engine_only}." if settings.engine_only else ""
-    router.watch(baseline, partial(_interface_of, session), note)
+    router.watch(baseline, partial(_interface_of, session), note, tunes_threads=True)
     session._armnn_is_plain = not is_ours and not router.is_watched
 
 
@@ -193,10 +196,11 @@ def _interface_of(session: InferenceSession) -> list[Any]:
 
 
 def open_baseline(
-    path: str, values: Mapping[str, Any], libraries: Sequence[str], providers: Any
+    path: str, values: Mapping[str, Any], libraries: Sequence[str], providers: Any, threads: int = 0
 ) -> Callable[[Mapping[str, Any]], object]:
     """Return the run of the engine's own session, which tuning has to beat."""
     options = options_from(values)
+    options.intra_op_num_threads = threads or options.intra_op_num_threads
     for library in libraries:
         options.register_custom_ops_library(library)
     return partial(EngineSession(path, options, providers).run, None)

@@ -24,6 +24,7 @@ from armnn.tools.tuning import tune
 Run = Callable[[Mapping[str, Any]], object]
 
 _LEAST_GAIN = 0.95  # less does not pay for a slower start and for answers that differ in rounding
+_THREAD_COUNTS = sorted({1, max((os.cpu_count() or 1) // 2, 1)})
 _TURN_SECONDS = 0.05
 _PAUSE_SECONDS = 0.05  # an engine's threads spin for a while after a run
 _COMPARISON_SECONDS = 4
@@ -71,10 +72,10 @@ class ModelTuner:
             before = engine if engine and job.ran_on_engine else self._open(job.path, job.keywords)
             choice, listed = tuning.trials[0].name, tuning.trials[0].backends
             times = self._compare(self._open_network(tuning.network, listed), before)
-            if engine and engine is not before:
-                on_engine = self._compare(engine, before)
-                if on_engine.ratio * _LEAST_GAIN < min(times.ratio, 1):
-                    times, choice = on_engine, ""
+            # The engine's own object has no overhead and starts fastest, so it wins a close race.
+            on_engine, threads = self._time_engine(engine, before)
+            if on_engine and on_engine.ratio <= min(times.ratio / _LEAST_GAIN, _LEAST_GAIN):
+                times, choice = on_engine, ""
             if kept := self._keep_or_remove_earlier(before, min(times.ratio, _LEAST_GAIN)):
                 return Outcome("the earlier winner", kept.before, kept.after)
             if times.ratio > _LEAST_GAIN:
@@ -82,8 +83,11 @@ class ModelTuner:
                     self._new_winner(folder, times, {}).write()  # or theirs would be a warning here
                 return Outcome("unchanged: nothing faster was found", times.before, times.before)
             if not choice:
-                self._new_winner(folder, times, {}).write()
-                return Outcome("the engine's own session", times.before, times.after)
+                winner = self._new_winner(folder, times, {})
+                winner.threads = threads
+                winner.write()
+                choice = "the engine's own session" + f", threads={threads}" * bool(threads)
+                return Outcome(choice, times.before, times.after)
 
             progress("Saving the winner")
             draft = Path(folder, f".{self._key}.{os.getpid()}.tmp")
@@ -115,6 +119,8 @@ class ModelTuner:
             arguments=job.arguments,
             shapes={},
             has_general=False,
+            threads=0,
+            cores=os.cpu_count(),
             milliseconds_before=times.before,
             milliseconds_after=times.after,
             interface=job.interface,
@@ -170,6 +176,17 @@ class ModelTuner:
             if job.ran_on_engine:
                 raise
             return None
+
+    def _time_engine(self, engine: Run | None, before: Run) -> "tuple[_Times | None, int]":
+        """Return the best times of the engine's own object, and its threads or 0 for as it is."""
+        job, times = self._job, {}
+        if engine and engine is not before:
+            times[0] = self._compare(engine, before)
+        for threads in _THREAD_COUNTS if engine and job.tunes_threads else ():
+            assert job.baseline
+            times[threads] = self._compare(job.baseline(job.path, threads=threads), before)
+        best = min(times, key=times.__getitem__, default=0)
+        return times.get(best), best
 
     def _open_network(self, network: Any, backends: Sequence[str]) -> Run:
         """The backends are named, or `ARMNN_BACKENDS` would place the network anew."""
