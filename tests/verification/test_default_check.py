@@ -15,6 +15,7 @@ import armnn
 from armnn.verification import policy
 from armnn.verification.referee import Referee
 from tests.support import flawed
+from tests.support.backends import Boxed, BoxFactory, add_boxed_kernel, with_handles
 from tests.support.distributions import Site
 from tests.support.models import floats, model_from, new_backend, registry_with
 from tests.verification.compilers import editing_compiler, fuse_wrongly, long_chain
@@ -177,6 +178,36 @@ def test_a_buffer_that_is_used_for_two_results_is_found():
     armnn.operation("Neg", target=backend.id)(lambda x: np.negative(x, out=buffer))
     text = "(float[1] x, float[1] z) => (float[1] y) { a = Neg(x)  b = Neg(z)  y = Sub(a, b) }"
     assert session_of(backend, text).run({"x": [1], "z": [5]})["y"] == 4
+
+
+class ReversingUploads(BoxFactory):
+    def upload(self, array, handle):
+        super().upload(array[::-1], handle)
+
+
+class ReversingExports(BoxFactory):
+    exports = "host"
+
+    def export_tensor(self, handle):
+        return handle.values[::-1].copy()
+
+
+@pytest.mark.parametrize("factory", [BoxFactory, ReversingUploads, ReversingExports])
+def test_a_wrong_transfer_is_found(factory):
+    backend = new_backend(**with_handles(factory()))
+    add_boxed_kernel(backend, "Neg", np.negative)
+    session = session_of(backend)
+    assert session.run({"x": [1, 2]})["y"].tolist() == [2, 4]
+    assert len(session.fallbacks) == (factory is not BoxFactory)
+
+
+def test_a_device_buffer_that_is_used_for_two_results_is_found():
+    buffer = np.empty(1, np.float32)
+    text = "(float[1] x) => (float[1] y) { a = Neg(x) b = Abs(x) y = Sub(b, a) }"
+    backend = new_backend(**with_handles(BoxFactory()))
+    armnn.operation("Neg", target=backend.id)(lambda x: Boxed(np.negative(x.values, buffer)))
+    armnn.operation("Abs", target=backend.id)(lambda x: Boxed(np.abs(x.values, buffer)))
+    assert session_of(backend, text).run({"x": [1]})["y"] == 2
 
 
 def test_a_custom_operator_runs_once_and_is_no_warning(caplog):

@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -66,6 +66,11 @@ class Sample:
         """False if a step failed, was left out or fell back."""
         return self.steps_seen == len(self.steps)
 
+    def confirm_output(self, name: str, found: Any) -> None:
+        """Note a fault if a later reader finds other values in an output."""
+        if _differ(found, self.values[name]):
+            self.misconduct = f"its output {name!r} has changed since: it reused that buffer"
+
 
 class Recording:
     """The samples of one run."""
@@ -86,6 +91,9 @@ class Recording:
         self._rounds: Counter[int] | None = None
         self._begun: dict[int, Sample] = {}  # by the steps that have yet to add to them
         self._made: dict[int, tuple[Array, str, Sample]] = {}  # outputs in host memory, by identity
+        # Outputs on a device, by the identity of their program's list of values and their slot.
+        self._made_on_device: dict[tuple[int, int], tuple[list[Any], Sample]] = {}
+        self._uploaded: dict[int, tuple[Operand, Any]] = {}  # the next step's sources, by its slots
 
     @property
     def is_empty(self) -> bool:
@@ -95,14 +103,18 @@ class Recording:
         def execute_recorded(instruction: Instruction, values: list[Any]) -> None:
             if self._made:
                 self._look_for_reuse(values[operand.slot] for operand in instruction.inputs)
-            number = instruction.step.number if instruction.step else None
+            if instruction.step is None:
+                execute(instruction, values)
+                self._note_transfer(instruction, values)
+                return
+            number, uploaded, self._uploaded = instruction.step.number, self._uploaded, {}
             if number in self._watched and number is not None:
                 operands = instruction.inputs
                 shapes = tuple([getattr(values[each.slot], "shape", None) for each in operands])
                 if self._is_wanted(number, shapes):
                     self._begin(number, shapes)
             if number in self._begun and number is not None:
-                self._record(self._begun.pop(number), execute, instruction, values)
+                self._record(self._begun.pop(number), execute, instruction, values, uploaded)
             else:
                 execute(instruction, values)
 
@@ -127,18 +139,36 @@ class Recording:
     def _judge_complete_samples(self) -> None:
         complete = [sample for sample in self.samples if sample.is_complete]
         self.samples = [sample for sample in self.samples if not sample.is_complete]
-        self._bytes, self._made = 0, {}
+        self._bytes, self._made, self._made_on_device = 0, {}, {}
         self._judge_early(complete)
 
+    def _note_transfer(self, transfer: Instruction, values: list[Any]) -> None:
+        (source,), (result,) = transfer.inputs, filter(None, transfer.results)
+        if result.location.factory is HOST:
+            self._compare_with_maker(source, values, values[result.slot])
+        else:
+            self._uploaded[result.slot] = source, values[source.slot]
+
     def _record(
-        self, sample: Sample, execute: Execute, instruction: Instruction, values: list[Any]
+        self,
+        sample: Sample,
+        execute: Execute,
+        instruction: Instruction,
+        values: list[Any],
+        uploaded: Mapping[int, tuple[Operand, Any]],
     ) -> None:
-        inputs = [(operand, values[operand.slot]) for operand in instruction.inputs]
-        self._copy(sample, inputs)
+        inputs = [_Input(each, values[each.slot]) for each in instruction.inputs]
+        for each in inputs:
+            self._compare_with_maker(each.operand, values, each.before)
+            # The step is judged on what was sent to it, since an upload can be wrong too.
+            source = uploaded.get(each.operand.slot)
+            self._keep(sample, each.operand, _copy_of(*source) if source else each.before)
         try:
             execute(instruction, values)
         except WrongShapeError as error:  # the inferred shape may be the wrong one
-            self._copy(sample, zip(instruction.results, error.returned, strict=True))
+            for result, value in zip(instruction.results, error.returned, strict=True):
+                if result:
+                    self._keep(sample, result, _copy_of(result, value))
             sample.steps_seen += 1
             raise
         except BaseException:
@@ -146,38 +176,51 @@ class Recording:
                 self._restore_inputs(sample, inputs)
             raise
         outputs = [(each, values[each.slot]) for each in instruction.results if each]
-        self._copy(sample, outputs)
+        for operand, value in outputs:
+            self._keep(sample, operand, _copy_of(operand, value))
         self._restore_inputs(sample, inputs)
         sample.steps_seen += 1
-        for operand, value in outputs:
-            if type(value) is np.ndarray and not sample.misconduct:
+        for operand, value in () if sample.misconduct else outputs:
+            if operand.location.factory is not HOST:
+                self._made_on_device[id(values), operand.slot] = values, sample
+            elif type(value) is np.ndarray:
                 self._made.setdefault(id(value), (value, operand.tensor.name, sample))
 
-    def _copy(self, sample: Sample, operands: Iterable[tuple[Operand | None, Any]]) -> None:
-        for operand, value in operands:
-            if operand:
-                factory = operand.location.factory
-                kept = copy.deepcopy(value) if factory is HOST else factory.download(value)
-                sample.values[operand.tensor.name] = kept
-                self._bytes += getattr(kept, "nbytes", 0)
+    def _keep(self, sample: Sample, operand: Operand, value: Any) -> None:
+        sample.values[operand.tensor.name] = value
+        self._bytes += getattr(value, "nbytes", 0)
 
-    def _restore_inputs(self, sample: Sample, inputs: Iterable[tuple[Operand, Any]]) -> None:
+    def _restore_inputs(self, sample: Sample, inputs: Iterable["_Input"]) -> None:
         """Undo a write to an input, which may be the caller's own array."""
-        for operand, value in inputs:
-            name, factory = operand.tensor.name, operand.location.factory
-            if _differ(factory.download(value), sample.values[name]):
-                maker = self._made.get(id(value))
+        for each in inputs:
+            name, factory = each.operand.tensor.name, each.operand.location.factory
+            if _differ(factory.download(each.value), each.before):
+                maker = self._made.get(id(each.value))
                 cause = f", or reused the buffer of {maker[1]!r} for its output" if maker else ""
                 sample.misconduct = f"its input {name!r} has changed: it wrote to it{cause}"
-                factory.upload(sample.values[name], value)
+                factory.upload(each.before, each.value)
+
+    def _compare_with_maker(self, operand: Operand, values: list[Any], found: Any) -> None:
+        """`found` is what a later reader gets of a value that may be on a device."""
+        if entry := self._made_on_device.get((id(values), operand.slot)):
+            entry[1].confirm_output(operand.tensor.name, found)
 
     def _look_for_reuse(self, values: Iterable[Any]) -> None:
         for value in values:
             if entry := self._made.get(id(value)):
-                _, name, sample = entry
-                if _differ(value, sample.values[name]):
-                    text = f"its output {name!r} has changed since: it reused that buffer"
-                    sample.misconduct = text
+                entry[2].confirm_output(entry[1], value)
+
+
+class _Input:
+    """A step's input, with a copy of what it held before the call."""
+
+    def __init__(self, operand: Operand, value: Any) -> None:
+        self.operand, self.value, self.before = operand, value, _copy_of(operand, value)
+
+
+def _copy_of(operand: Operand, value: Any) -> Any:
+    factory = operand.location.factory
+    return copy.deepcopy(value) if factory is HOST else factory.download(value)
 
 
 def _differ(one: Any, other: Any) -> bool:
