@@ -281,3 +281,12 @@ def test_another_version_of_the_backend_is_another_target(tmp_path, monkeypatch,
     child = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert ("backend version 77' here" in child.stderr) != covers
     assert (child.returncode == 0) == covers
+
+
+def test_a_later_load_of_other_backends_leaves_the_target_as_it_is(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    site = Site(tmp_path)
+    model = armnn.load_model(site.model)
+    armnn.optimize(model, [site.id, "CpuRef"], registry=site.registry).save(site.folder / "m.armnn")
+    armnn.load_dynamic_backends(site.registry, only="SampleDynamic")
+    armnn.Session(site.folder / "m.armnn", registry=site.registry, strict=True).close()

@@ -17,6 +17,7 @@ from armnn.ir.graph import Layer
 from armnn.ir.plan import Constraints, Request
 from armnn.ir.plan.records import VERSION_SEPARATOR
 from armnn.plugins.loader import find_rejection
+from armnn.plugins.loader.guard import GuardedFactory
 from armnn.plugins.registry import (
     CPU_REF,
     BackendRegistry,
@@ -24,7 +25,7 @@ from armnn.plugins.registry import (
     environment_list,
     split_names,
 )
-from armnn.plugins.registry.backends import get_load_report, get_model_format
+from armnn.plugins.registry.backends import get_model_format
 from armnn.runtime.pool import BackendPool
 
 _log = logging.getLogger("armnn")
@@ -93,9 +94,11 @@ class ListedBackends:
                 raise BackendUnavailableError(f"its get_target returned {target!r}, not a str")
         if traits_of(backend).target_covers_version:
             return target
-        for record in get_load_report(self.pool.registry):
-            if record.backend_id == backend_id and record.status == "loaded":
-                return f"{target}{VERSION_SEPARATOR}{record.distribution_version}"
+        # Not from the load report, which a later load with `only=` replaces.
+        registry = self.pool.registry
+        factory = registry.get_factory(backend_id) if backend_id in registry else None
+        if isinstance(factory, GuardedFactory):
+            return f"{target}{VERSION_SEPARATOR}{factory.candidate.distribution_version}"
         return target
 
     def is_usable(self, backend_id: str) -> bool:
