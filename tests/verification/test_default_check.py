@@ -109,9 +109,9 @@ def judged(monkeypatch):
     """Give a list that gets the input shapes of each comparison."""
     shapes, judge = [], Referee.judge
 
-    def note(self, graph, inputs, actual):
+    def note(self, graph, inputs, *results):
         shapes.append([value.shape for value in inputs.values()])
-        return judge(self, graph, inputs, actual)
+        return judge(self, graph, inputs, *results)
 
     monkeypatch.setattr(Referee, "judge", note)
     return shapes
