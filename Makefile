@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test slow bench clean
+.PHONY: demo test slow bench docs picture clean
 
 demo: .venv/demo-installed
 	$(BIN)/armnn demo
@@ -9,7 +9,7 @@ demo: .venv/demo-installed
 test: $(BIN)/tox
 	$(BIN)/tox
 
-slow bench: $(BIN)/tox
+slow bench docs picture: $(BIN)/tox
 	$(BIN)/tox -e $@
 
 clean:

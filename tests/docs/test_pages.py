@@ -1,42 +1,37 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
-import subprocess
+import runpy
 import sys
-from pathlib import Path
 
-import numpy as np
 import pytest
 
-from tests.support.models import model_from
+from tests.docs.pages import PAGES, blocks_in, name_of
 from tests.support.opencl import require_opencl
-
-ROOT = Path(__file__).parents[2]
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("sample_backends/*/*.md")])
+from tests.support.venvs import REPOSITORY, run
 
 
-def name_of(page):
-    return str(page.relative_to(ROOT))
+@pytest.fixture
+def folder(tmp_path, monkeypatch, default_check):
+    """Return a folder with the files that the first tutorial makes."""
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(REPOSITORY / "examples" / "make_model.py")
+    return tmp_path
 
 
-def examples_in(page):
-    return re.findall(r"^```python\n(.*?)^```$", page.read_text("utf-8"), re.M | re.S)
-
-
-@pytest.mark.parametrize("page", list(filter(examples_in, PAGES)), ids=name_of)
-def test_examples_run(page, tmp_path, default_check):
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks_in(p, "python")], ids=name_of)
+def test_python_examples_run(page, folder):
     if page.parent.name == "opencl":
         require_opencl()
-    text = (
-        "(float[batch, 4] x) => (float[batch, 4] y) { p = MatMul(x, w) s = Add(p, b) y = Relu(s) }"
-    )
-    weights = {"w": np.eye(4, dtype=np.float32), "b": np.ones(4, np.float32)}
-    (tmp_path / "model.onnx").write_bytes(model_from(text, weights=weights).SerializeToString())
-    (tmp_path / "page.py").write_text("\n".join(examples_in(page)), "utf-8")
-    child = subprocess.run(
-        [sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert child.returncode == 0, child.stderr
+    (folder / "page.py").write_text("\n".join(blocks_in(page, "python")), "utf-8")
+    run(sys.executable, "page.py", cwd=folder)
+
+
+def test_the_example_model_replaces_no_file(folder):
+    (folder / "model.onnx").write_text("mine")
+    with pytest.raises(SystemExit, match="exists already"):
+        runpy.run_path(REPOSITORY / "examples" / "make_model.py")
+    assert (folder / "model.onnx").read_text() == "mine"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)

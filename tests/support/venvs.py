@@ -88,6 +88,17 @@ def copy_of_the_core(folder):
     return folder
 
 
+def committed_copy(folder):
+    """Make a git repository of the working tree, committed or not, and return its folder."""
+    ignored = shutil.ignore_patterns(".git", ".venv", ".tox", ".*_cache", "__pycache__", "build")
+    shutil.copytree(REPOSITORY, folder, ignore=ignored)
+    git = ("git", "-C", folder, "-c", "user.name=Test", "-c", "user.email=test@example.com")
+    run(*git, "init")
+    run(*git, "add", ".")
+    run(*git, "commit", "--no-gpg-sign", "--no-verify", "--message", "The working tree")
+    return folder
+
+
 def core_wheel(tmp_path_factory):
     """Return the core's wheel. It is built once in a test run, from the source distribution."""
     folder = _folder_of_this_run(tmp_path_factory) / "core-wheel"

@@ -1,0 +1,44 @@
+"""The site builds without a warning, and its reference describes all that is public."""
+
+import html
+import re
+import sys
+
+import pytest
+
+from tests.compatibility.releases import PINNED, first_version
+from tests.support.venvs import REPOSITORY, run
+
+
+def text_of(markup):
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())
+
+
+def descriptions_in(markup):
+    """Map each name to its own text, without that of its members."""
+    entries = r'<dt class="sig sig-object py" id="([\w.]+)">.*?<dd>(.*?)(?=<dl class="py |</dd>)'
+    return {name: text_of(text) for name, text in re.findall(entries, markup, re.S)}
+
+
+# One test, since each worker of pytest-xdist would build the site again for a fixture.
+def test_the_site_builds_and_has_every_public_name(tmp_path):
+    flags = ("--fail-on-warning", "--quiet", "--conf-dir", "docs/site")
+    run(sys.executable, "-m", "sphinx", *flags, ".", tmp_path, cwd=REPOSITORY)
+    pages = {path.stem: path.read_text("utf-8") for path in tmp_path.glob("docs/*.html")}
+
+    described = descriptions_in(pages["api"] + pages["backend-api"])
+    names = {name for name in PINNED if re.fullmatch(r"armnn(\.[A-Za-z]\w*){1,2}", name)}
+    names = {name for name in names if name.count(".") == 1 or name.split(".")[1].islower()}
+    assert sorted(names - set(described)) == [], "List these in docs/api.md or docs/backend-api.md"
+
+    assert described["armnn.DeviceTensor"].endswith("Since API 1.2.")
+    assert "Since API 1.0. New in 1.1: outputs" in text_of(pages["api"])
+    for command in (name for name in PINNED if re.fullmatch(r"armnn \w+", name)):
+        assert f'id="{command.replace(" ", "-")}"' in pages["commands"]
+    assert "--tune¶ Since 1.2." in text_of(pages["commands"])
+
+
+@pytest.mark.parametrize("variable", [name for name in PINNED if name.startswith("ARMNN_")])
+def test_each_variable_is_listed_with_its_version(variable):
+    page = (REPOSITORY / "docs" / "commands.md").read_text("utf-8")
+    assert re.search(rf"^\| `{variable}` \|.*\| {first_version(variable)} \|$", page, re.M)
