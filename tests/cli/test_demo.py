@@ -33,7 +33,8 @@ def test_the_sample_adds_beside_an_engine_of_higher_priority():
 
 
 def test_without_plug_ins_it_draws_the_outline_on_a_terminal_without_unicode():
-    printed = armnn_process("demo", disabled=[*ENGINES, "SampleDynamic"], encoding="cp1252")
+    disabled = [*ENGINES, "SampleDynamic", "LiteRt"]
+    printed = armnn_process("demo", disabled=disabled, encoding="cp1252")
     assert printed.isascii()
     assert {backend for _, backend in backends_by_operator(printed)} == {"CpuRef"}
     assert f"   {'#' * 30}     |     #{' ' * 28}#\n" in printed  # the walls, solid and hollow

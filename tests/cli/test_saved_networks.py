@@ -145,5 +145,5 @@ def test_a_named_folder_comes_before_the_usual_one(flags, cli, five_layers, monk
     monkeypatch.setenv("ARMNN_CACHE_DIR", str(tmp_path / "usual"))
     cli("run", five_layers, *flags.split())
     assert (len(cached(cli, "--cache-dir=kept")), len(cached(cli))) == (1, 0)
-    cli("bench", five_layers, "--cache", "--runs", 1)
+    cli("bench", five_layers, "--cache", "--runs", 1, "--dim", "batch=1")
     assert len(cached(cli)) == 2

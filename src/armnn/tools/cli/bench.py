@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import json
-import shlex
 import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
 
+from armnn.plugins.shell import format_assignment, format_command
 from armnn.tools.cli.model_options import ModelRequest, model_options
 from armnn.tools.cli.session_flags import session_flags
 from armnn.tools.cli.terminal import format_milliseconds, print_table, printable
@@ -97,7 +97,7 @@ def _print(survey: Survey) -> None:
     notes += [f"{m.backend}: {m.fault.rstrip('.')}." for m in survey.measured if m.fault]
     fastest = survey.measured[0]
     if fastest.backend.endswith(FIXED_SHAPES) and fastest.agrees is not False:
-        flags = shlex.join(f"--dim={name}={size}" for name, size in fastest.dims.items())
+        flags = format_command([f"--dim={name}={size}" for name, size in fastest.dims.items()])
         notes.append(f"The fastest takes only these shapes, and needs {flags}.")
     if not survey.repeatable:
         notes.append("The model gives another answer at each run, so answers are not compared.")
@@ -113,7 +113,8 @@ def _print(survey: Survey) -> None:
     click.echo()
     for note in notes:
         click.echo(printable(note))
-    click.echo(f"Recommended:\nARMNN_BACKENDS={printable(shlex.quote(survey.recommended))}")
+    click.echo("Recommended:")
+    click.echo(printable(format_assignment("ARMNN_BACKENDS", survey.recommended)))
 
 
 def _verdict(measured: Measurement, survey: Survey) -> str:
