@@ -10,15 +10,16 @@ class ArmNNError(Exception):
 
 
 class InvalidArgumentError(ArmNNError, ValueError):
-    """The caller passed something that cannot be used."""
+    """An argument, an option or an input cannot be used. It is also a `ValueError`."""
 
 
 class BackendLoadError(ArmNNError):
-    """A strict load met a backend that is neither loaded nor disabled."""
+    """`load_dynamic_backends(strict=True)` found a backend that it could not load."""
 
     def __init__(self, message: str, report: Any = None) -> None:
         super().__init__(message)
         self.report = report
+        """The `LoadReport` of the load, with the reason for each backend."""
 
 
 class BackendUnavailableError(ArmNNError):

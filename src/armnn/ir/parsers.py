@@ -22,11 +22,12 @@ class ParsedModel:
     """A model in ONNX's operators, with what ONNX has no place for."""
 
     model: "onnx.ModelProto"
+    """The graph, which the core checks like that of any ONNX file."""
     weights: Mapping[str, Array] = field(default_factory=dict)
     """Constants that the nodes read by name. They are not copied, and need no initializer."""
 
     sources: Mapping[str, LayerSource] = field(default_factory=dict)
-    """By the names of the nodes, in bodies too. Those names must all differ."""
+    """What each node was made from, by its name. All names must differ, in bodies too."""
 
     quantization: Mapping[str, tuple[float, int]] = field(default_factory=dict)
     """The scale and the zero point of each quantized input and output."""
@@ -39,7 +40,7 @@ class Parser(Protocol):
         """Tell whether a file that starts with these bytes, 512 at most, is in this format."""
 
     def parse(self, data: bytes) -> ParsedModel:
-        """Convert a whole file. The text of a `ModelError` follows the file's name."""
+        """Convert a whole file. The core puts the file's name before a `ModelError`'s text."""
 
 
 def find_parser(head: bytes, rejections: list[str] | None = None) -> tuple[str, Parser] | None:

@@ -37,20 +37,22 @@ class Session:
             `load_model` or `optimize` returned.
         backends: Ids in order of preference. By default `ARMNN_BACKENDS`, else those of a saved
             network, else every registered backend by falling priority, with `CpuRef` last.
-        registry: Used as it is. By default the process-wide one, loaded if nobody has loaded it.
+        registry: The backends to choose from. By default the process-wide registry, into which
+            the installed backends are loaded if that has not happened yet.
         options: For each backend id, a dict of its options.
         hints: For each layer name, the backend to ask first.
         dims: Sizes for symbolic dimensions, for backends that need fixed shapes.
-        import_enabled: Whether tensors may cross between backends without a copy.
+        import_enabled: Whether tensors may pass between backends without a copy.
         strict: Whether a listed backend that cannot be used, or a saved network that would have
             to be compiled anew, is an error and not a warning.
         profile: Whether to time each workload and transfer, for the `profile` attribute.
         cache: Whether to keep the compiled network for later starts, or the folder for that. By
             default `ARMNN_NETWORK_CACHE`, if it is set.
-        outputs: Any values of the main graph. The layers that they do not need are dropped.
+        outputs: The names of any values of the main graph, which become the outputs. The layers
+            that they do not need are dropped.
         trust: The backends that run as their engines do when called directly, or `True` for all.
         fallback: Whether a step that fails is run again on the next backend that takes it.
-        observers: Objects whose hooks hear of backends, steps and fallbacks.
+        observers: Objects whose methods are notified of backends, steps and fallbacks.
         workers: The backends that live in child processes, or a `Worker` for each id. By default
             `ARMNN_WORKERS`.
         verify: By default, the first runs of each untrusted backend are checked against `CpuRef`,
@@ -122,9 +124,13 @@ class Session:
 
         facts = facts_of(self._network)
         self.inputs: Mapping[str, TensorInfo] = needed_inputs(facts.description, facts.inputs)
+        """The type of each input that a run needs, by name."""
         self.outputs: Mapping[str, TensorInfo] = MappingProxyType(facts.description.outputs)
+        """The type of each output, by name."""
         self.metadata: dict[str, str] = dict(facts.description.metadata)
+        """The model file's `metadata_props`."""
         self.profile: Profile | None = self._network.profile
+        """The timings of the runs if the session has `profile=True`, else `None`."""
         self._has_own_registry = registry is not None and registry is not backend_registry()
         source = Path(source).absolute() if _is_path(source) else source
         self._recipe = partial(type(self), source, **arguments._asdict(), **settings)
@@ -156,10 +162,11 @@ class Session:
         cancellation: Cancellation | None = None,
         keep: bool | Iterable[str] = False,
     ) -> dict[str, Any]:
-        """Return the outputs by name, in the model's order. The caller owns them.
+        """Run the model, and return its outputs by name, in its order. The caller owns them.
 
         Args:
-            outputs: Only these, in this order. Steps that they do not need are left out.
+            inputs: An array or a nested list for each input, by name.
+            outputs: Return only these, in this order. Steps that they do not need are left out.
             timeout: The seconds after which the run is stopped with a `RunTimeoutError`.
             cancellation: Lets another thread stop the run, with an `ExecutionError`.
             keep: The outputs that stay in their backend's memory, as a `DeviceTensor` each, or

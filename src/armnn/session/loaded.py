@@ -38,6 +38,7 @@ class LoadedNetwork:
         if profile and service is None:
             service = ProfilingService()
         self.profile: Profile | None = Profile(service) if profile and service else None
+        """The timings of the runs if the network was loaded with `profile=True`, else `None`."""
         hooks = Observers(observers) if observers else None
         if observers:
             opening.constraints = opening.constraints.adding(_refused_by(observers, opening))

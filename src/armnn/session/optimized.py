@@ -40,7 +40,9 @@ class OptimizedNetwork:
         self, plan: Plan, environment: Environment, bound: BoundPlan | None = None
     ) -> None:
         self.inputs: Mapping[str, TensorInfo] = needed_inputs(plan.description, plan.graph.inputs)
+        """The type of each input that a run needs, by name."""
         self.outputs: Mapping[str, TensorInfo] = MappingProxyType(plan.description.outputs)
+        """The type of each output, by name."""
         self._plan = plan
         self._environment = environment
         self._faults = CompileFaults()
@@ -52,6 +54,7 @@ class OptimizedNetwork:
 
     @cached_property
     def placement(self) -> tuple[Placement, ...]:
+        """Where each layer runs, as for `Session.placement`."""
         return tuple(self._plan.placement)
 
     @passing_signal_errors()
@@ -133,7 +136,10 @@ def optimize(
     trust: bool | Iterable[str] | None = None,
     workers: "WorkersArgument" = None,
 ) -> OptimizedNetwork:
-    """Split a model over the backends, and let each compile its share. See `Session`."""
+    """Split a model over the backends, and let each compile its share.
+
+    The arguments mean the same as those of `Session`. Nothing is loaded onto a device yet.
+    """
     arguments = Arguments.read(
         backends,
         options=options,

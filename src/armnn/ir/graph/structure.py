@@ -36,13 +36,20 @@ class LayerSource:
     The layers that were made from one operator of the file have the same `details`.
     """
 
-    format: str  # the parser's id
-    operator: str  # the operator's name in that format. Empty for a layer that the parser added.
-    details: str  # for the backend. The core only stores and compares them.
-    file: Array  # bytes that all layers of the model share, and that are stored once
-    # The error with which the format lets an engine read the layer's first input, as a share of
-    # that input's largest magnitude. An engine that rounds it to 8 bits has 1 / 254.
+    format: str
+    """The id of the parser."""
+    operator: str
+    """The operator's name in the parser's format. Empty for a layer that the parser added."""
+    details: str
+    """Any text for the backend. The core only stores and compares it."""
+    file: Array
+    """Bytes that all layers of the model share, such as the whole file. They are stored once."""
     input_error: float = 0.0
+    """The error with which the format lets an engine read the layer's first input.
+
+    It is a share of that input's largest magnitude: an engine that rounds the input to 8 bits
+    has 1 / 254. The check against `CpuRef` allows for it.
+    """
 
 
 @dataclass(slots=True, eq=False)

@@ -21,15 +21,21 @@ class TensorInfo:
     """
 
     name: str
+    """The value's name in the model."""
     dtype: np.dtype[Any] | None = None
+    """The NumPy type of the elements, or `None` if it is unknown."""
     shape: tuple[int | str | None, ...] | None = None
+    """A size, a symbol or `None` for each dimension, or `None` if the rank is unknown."""
     kind: str = "tensor"
+    """ "tensor", "sequence", "optional" or "map"."""
     # The serialized ONNX type of a value that is no tensor.
     _onnx_type: bytes = field(default=b"", repr=False, compare=False)
     # What a sequence or an optional holds, or a map's keys and values.
     _elements: tuple["TensorInfo", ...] = field(default=(), repr=False, compare=False)
     scale: float | None = field(default=None, repr=False, compare=False)
+    """The scale of a model's quantized input or output, else `None`."""
     zero_point: int | None = field(default=None, repr=False, compare=False)
+    """The zero point of a model's quantized input or output, else `None`."""
 
     @property
     def fixed_shape(self) -> tuple[int, ...] | None:

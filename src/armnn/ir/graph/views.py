@@ -15,25 +15,28 @@ if TYPE_CHECKING:
 
 
 class Layer:
-    """One use of an ONNX operator.
+    """One node of a model: an operator with its inputs, outputs and attributes.
 
-    `inputs` and `outputs` hold `None` for an omitted one. `opset` is the version of `domain` that
-    the model uses, and `domain` is empty for ONNX's own operators. `captured` lists the outer
-    values that the bodies of an `If`, `Loop` or `Scan` read; a workload gets them after `inputs`.
-
-    A layer keeps the model's weights alive. A workload should keep what it needs of it instead.
+    A layer keeps the model's weights alive. So a workload should keep only what it needs.
     """
 
     def __init__(self, graph: Graph, node: Node) -> None:
         self._graph = graph
         self._node = node
         self.name: str = node.name
+        """The layer's name, which is unique in the model."""
         self.op: str = node.op
+        """The operator, such as `Conv`."""
         self.domain: str = node.domain
+        """The operator set that `op` belongs to. It is empty for ONNX's own operators."""
         self.opset: int = node.opset
+        """The version of `domain` that the model uses."""
         self.inputs: tuple[TensorInfo | None, ...] = node.inputs
+        """The type of each input, or `None` for an omitted one."""
         self.outputs: tuple[TensorInfo | None, ...] = node.outputs
+        """The type of each output, or `None` for an omitted one."""
         self.captured: tuple[TensorInfo, ...] = node.captured
+        """The outer values that the layer's bodies read. A workload gets them after `inputs`."""
 
     @property
     def since_version(self) -> int | None:
@@ -125,6 +128,7 @@ class SubgraphView:
 
     @cached_property
     def layers(self) -> tuple[Layer, ...]:
+        """The layers, in running order. The view itself supports `for`, `in` and `len`."""
         return tuple(layer_of(self._graph, node) for node in self._nodes)
 
     @cached_property

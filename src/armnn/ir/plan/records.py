@@ -87,9 +87,13 @@ class Placement:
     """Where a layer runs, and why each other backend that was asked declined it."""
 
     layer: str
+    """The layer's name."""
     op: str
+    """The layer's operator."""
     backend: str
+    """The id of the backend that runs the layer."""
     declined: dict[str, str]
+    """The reason of each backend that declined the layer, by its id."""
     within: tuple[tuple[str, str], ...] = ()
     """For a layer in a body: each layer around it with that body's name, outermost first."""
 

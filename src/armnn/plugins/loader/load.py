@@ -55,7 +55,7 @@ def load_dynamic_backends(
     timeout: float | None = None,
     observers: Iterable[object] = (),
 ) -> LoadReport:
-    """Register the installed backends that are sound, and report on all of them.
+    """Register each installed backend that works, and return a report on all of them.
 
     Args:
         registry: Where to register them. By default, the process-wide registry.
@@ -63,7 +63,8 @@ def load_dynamic_backends(
         only: Entry-point or distribution names, in any letter case. The others are disabled.
         disable: The same, for those to leave out. ARMNN_DISABLE_BACKENDS adds to it.
         strict: Raise BackendLoadError if one is neither loaded nor disabled.
-        isolate: Which to try in a child process first. "new": those not yet seen to survive.
+        isolate: Which backends are first tried in a child process: "always", "never", or "new"
+            for those that have not yet passed that test.
         timeout: Seconds for each backend in that child. By default ARMNN_PROBE_TIMEOUT, or 30.
         observers: Objects whose hooks may refuse a backend, and receive each record.
     """

@@ -130,7 +130,7 @@ class BackendRegistry:
             _strategy = self._contents.strategies.pop(id, None)
 
     def set_profiling_service(self, service: "ProfilingService | None") -> None:
-        """Let a service count registrations and deregistrations. None stops that."""
+        """Let a service count registrations and deregistrations. `None` removes it."""
         self._profiling_service = service
 
     def get_profiling_service(self) -> "ProfilingService | None":
@@ -160,7 +160,7 @@ class BackendRegistry:
 
     @contextmanager
     def swapped(self) -> Iterator[Self]:
-        """Be empty for the length of a `with` block, in which `Session` loads no backends."""
+        """Empty the registry during a `with` block, for a test. `Session` loads nothing then."""
         with self._lock:
             self._put_aside.append(self._contents)
             self._contents = _Contents()

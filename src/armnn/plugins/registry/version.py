@@ -9,7 +9,9 @@ class BackendVersion(NamedTuple):
     """A version of the Backend API."""
 
     major: int
+    """Changes when existing backends would no longer work."""
     minor: int
+    """Rises when the API gains a name, a keyword or a field."""
 
     def __str__(self) -> str:
         return f"{self.major}.{self.minor}"

@@ -51,6 +51,7 @@ class Tuning:
     """What `tune` found."""
 
     network: OptimizedNetwork
+    """The fastest network whose answers are right. Save it, or give it to a `Session`."""
     trials: tuple[Trial, ...]
     """What was tried: the winner, and then the others, the fastest first."""
     seconds: float
