@@ -11,6 +11,7 @@ NAMES = (
     "applications",
     "existing_programs",
     "workers",
+    "kept_tensors",
     "trusted",
     "tflite",
     "tuning",

@@ -1,5 +1,6 @@
 """What the author of a backend implements. Importing this package does not import onnx."""
 
+from armnn.backend.arrays import ArrayBackend
 from armnn.backend.base import Backend
 from armnn.backend.cancellation import Cancellation
 from armnn.backend.compiler import CompiledPart, CompilerBackend
@@ -26,6 +27,7 @@ __all__ = [
     "HOST_FACTORY_ID",
     "Allocate",
     "Allocator",
+    "ArrayBackend",
     "Backend",
     "BackendContext",
     "BackendProfilingContext",

@@ -28,7 +28,7 @@ class Backend:
     """The options that users may set, with their defaults. Any other key is an error."""
 
     options: Mapping[str, Any] = MappingProxyType({})
-    """`default_options` under the user's values. It is set before any method is called."""
+    """`default_options`, overridden by the user's values. It is set before any method is called."""
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**declare_traits(cls, keywords))
@@ -48,6 +48,12 @@ class Backend:
         """Compile parts of a subgraph of claimed layers, leave them, or give them back."""
         return OptimizationViews().leave_untouched(subgraph)
 
+    def check_device(self) -> None:
+        """Raise `BackendUnavailableError` if the device or its driver is absent.
+
+        This is the first call when a network is loaded. It is never called just to compile.
+        """
+
     def create_memory_manager(self) -> MemoryManager | None:
         """Return the source of the memory behind this backend's own tensor handles."""
         return MemoryManager()
@@ -64,7 +70,7 @@ class Backend:
         return KernelTable(self)
 
     def create_backend_context(self, options: Mapping[str, Any]) -> BackendContext | None:
-        """Return an object that hears of the network's load, runs and unload."""
+        """Return an object that is notified of the network's load, runs and unload."""
         return None
 
     def create_backend_profiling_context(

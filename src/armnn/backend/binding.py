@@ -13,8 +13,8 @@ from armnn.errors import InvalidArgumentError
 from armnn.ir.graph import Layer, Schema, TensorInfo
 from armnn.ir.graph.views import node_of
 
-# Patterns are kept among the kernels, under a name that no operator has. So the loader holds
-# them back with those, until it accepts their backend.
+# Patterns are kept among the kernels, under a name that no operator has. So the loader delays
+# their registration, like that of kernels, until it accepts their backend.
 PATTERN_ENTRY = "<pattern>"
 
 _SUPPLIED = frozenset({"backend", "layer", "allocate"})
@@ -28,6 +28,7 @@ class Constraints(NamedTuple):
     domain: str = ""
     supports: Callable[[Layer], str | None] | None = None
     optional_outputs: bool = False
+    infer: Callable[[Layer], Any] | None = None
 
 
 def read_dtypes(dtypes: Iterable[DTypeLike] | None) -> tuple[str, ...] | None:
@@ -74,7 +75,10 @@ def _read_parameters(kernel: Workload) -> Parameters:
         # Its further parameters, such as `out`, are no inputs.
         names = tuple(f"x{index}" for index in range(kernel.nin))
         return Parameters(names, frozenset(), frozenset(), frozenset(names), False, False)
-    parameters = inspect.signature(kernel).parameters.values()
+    try:
+        parameters = inspect.signature(kernel).parameters.values()
+    except ValueError:  # a function written in C may have no signature: it gets only the inputs
+        return Parameters((), frozenset(), frozenset(), frozenset(), True, False)
     kind = inspect.Parameter
 
     def named(*kinds: object) -> list[str]:
@@ -214,10 +218,7 @@ def takes_keyword(workload: Workload, name: str) -> bool:
             return False
         workload = workload.func
     if inspect.isfunction(workload) and not hasattr(workload, "__wrapped__"):
-        # Quicker than a signature, and keeps closures over weights out of the cache.
+        # Faster than a signature, and keeps closures over weights out of the cache.
         code = workload.__code__
         return name in code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
-    try:
-        return name in _read_parameters.__wrapped__(workload).keyword_only
-    except ValueError:  # a function written in C, without a signature
-        return False
+    return name in _read_parameters.__wrapped__(workload).keyword_only

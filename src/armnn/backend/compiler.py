@@ -22,7 +22,7 @@ class CompiledPart:
 class CompilerBackend(Backend, ABC):
     """Compiles each subgraph of claimed layers to bytes, and loads those as one workload.
 
-    The two may happen in different processes, and on different machines.
+    Compiling and loading may happen in different processes, and on different machines.
     """
 
     trusted: bool = False
@@ -45,14 +45,12 @@ class CompilerBackend(Backend, ABC):
 
     @abstractmethod
     def load(self, compiled: CompiledPart) -> Workload:
-        """Return what runs the part, without the compiler.
-
-        Raise `BackendUnavailableError` if the device is absent.
-        """
+        """Return the workload that runs the part. This must work without the compiler."""
 
     def compile_and_load(self, part: SubgraphView) -> Workload | None:
-        """Return the workload at once, for an engine to which the bytes are extra work.
+        """Return the workload directly, for an engine that needs extra time to make the bytes.
 
-        It is called only if nobody is known to want them. With `None`, `compile` is called.
+        This is called unless the network is being saved or cached. If it returns `None`, the core
+        calls `compile` and `load`.
         """
         return None

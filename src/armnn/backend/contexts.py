@@ -14,9 +14,9 @@ class NetworkEvent:
 
 
 class BackendContext:
-    """Hears of its own network. Each "before" that returned is followed by its "after".
+    """Is notified about its own network. Each "before" that returned gets its "after".
 
-    The two run hooks are called in the running thread, so from several at once.
+    The two run hooks are called in the running thread, and so from several threads at once.
     """
 
     def before_load_network(self, event: NetworkEvent) -> None:

@@ -23,7 +23,7 @@ class TensorHandleFactory(ABC):
     """The kinds of memory that `import_tensor` can use in place. NumPy's is "host"."""
 
     exports: str | None = None
-    """The kind of memory that `export_tensor` shows."""
+    """The kind of memory that `export_tensor` returns."""
 
     @abstractmethod
     def create_handle(

@@ -14,6 +14,8 @@ from armnn.backend.binding import (
     read_opsets,
     read_parameters,
 )
+from armnn.backend.inference import Infer
+from armnn.backend.tracebacks import log_traceback
 from armnn.backend.workloads import Support, Workload
 from armnn.errors import ExecutionError, InvalidArgumentError, describe
 from armnn.ir.graph import Layer
@@ -32,11 +34,13 @@ def operation(
     domain: str = "",
     supports: Callable[[Layer], str | None] | None = None,
     optional_outputs: bool = False,
+    infer: Infer | None = None,
 ) -> Callable[[_Kernel], _Kernel]:
     """Register a function as the backend `target`'s kernel for the operator `name`.
 
-    The kernel takes the layer's inputs by position and its attributes by keyword. With a
-    keyword-only parameter `backend`, `layer` or `allocate`, it is given that too.
+    The kernel takes the layer's inputs by position and its attributes by keyword. A kernel that
+    declares a keyword-only parameter named `backend` receives the backend instance. The same holds
+    for `layer` and `allocate`.
 
     Args:
         dtypes: The types that the first input may have.
@@ -45,10 +49,19 @@ def operation(
         domain: The custom operator set that `name` belongs to.
         supports: A function of the layer that returns `None`, or the reason to decline it.
         optional_outputs: Whether the kernel makes the operator's optional outputs.
+        infer: For a custom operator, a function of the layer that returns one `(dtype, shape)`
+            for each output. A size may be a symbol or `None`.
     """
     if not isinstance(name, str) or not isinstance(target, str):
         raise InvalidArgumentError(
             'Write @operation("Relu", target="Foo"), with the operator and the backend id as text'
+        )
+    if infer is not None and not callable(infer):
+        raise InvalidArgumentError(f"infer is a function of the layer, not {infer!r}")
+    if infer is not None and domain in ("", "ai.onnx"):
+        raise InvalidArgumentError(
+            f"infer= is for custom operators, so give the domain= of {name!r} too. "
+            "The core infers the types of ONNX's own operators."
         )
     constraints = Constraints(
         dtypes=read_dtypes(dtypes),
@@ -56,6 +69,7 @@ def operation(
         domain="" if domain == "ai.onnx" else domain,
         supports=supports,
         optional_outputs=optional_outputs,
+        infer=infer,
     )
 
     def register(kernel: _Kernel) -> _Kernel:
@@ -103,6 +117,7 @@ class KernelTable:
             try:
                 refusal = find_refusal(read_parameters(kernel), constraints, layer)
             except Exception as error:
+                log_traceback(self._target, f"to decide on layer {layer.name!r}", error)
                 refusal = f"its support query raised {describe(error)}"
             if refusal is None:
                 return kernel, constraints

@@ -1,7 +1,7 @@
 """What a backend states about itself with class keywords.
 
-They are keywords, and not attributes, so that none can take over a name that an older backend
-uses for its own ends.
+They are keywords, and not attributes, so that a new one cannot clash with an attribute that an
+older backend has defined.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -28,13 +28,13 @@ class Traits(NamedTuple):
     """For some options, the values that `armnn.tune` tries beside the default."""
 
     low_precision_options: Mapping[str, Sequence[Any]] = MappingProxyType({})
-    """Likewise, those that give up precision. They are tried only if the user gives a tolerance."""
+    """The values that give up precision. `armnn.tune` tries them only if given a tolerance."""
 
     folding_limit: int = 0
-    """Before it is asked, layers of constants are folded if their results fit in these bytes."""
+    """Layers of constants are folded beforehand, if their results fit in this many bytes."""
 
     least_part_layers: int = 1
-    """A subgraph of fewer layers is not worth a crossing, and goes to later backends if it can."""
+    """A subgraph of fewer layers is not worth its transfers, and goes to later backends."""
 
 
 _declared: WeakKeyDictionary[type, Traits] = WeakKeyDictionary()

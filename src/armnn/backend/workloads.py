@@ -13,7 +13,7 @@ from armnn.ir.graph import Layer
 Workload: TypeAlias = Callable[..., Any]
 """Takes its inputs by position, and returns its output or a tuple of them.
 
-If it has a keyword-only parameter `allocate`, it is given an `Allocate` for its outputs.
+A workload with a keyword-only parameter `allocate` receives an `Allocate` for its outputs.
 """
 
 
@@ -26,7 +26,7 @@ class Allocate(Protocol):
 
 @dataclass(frozen=True, slots=True)
 class Support:
-    """The answer to whether a backend takes a layer. It is true if it does so outright."""
+    """The answer to whether a backend takes a layer. A doubtful answer counts as false."""
 
     reason: str | None = None
     is_doubtful: bool = field(default=False, kw_only=True)
@@ -52,7 +52,7 @@ class Support:
     def doubtful(cls, reason: str) -> "Support":
         """The layer would run, but inexactly, or wrongly on rare values.
 
-        It stays only if the backend is trusted, or no later one takes it outright.
+        The backend gets the layer only if it is trusted, or no later backend takes the layer.
         """
         return cls(reason, is_doubtful=True)
 

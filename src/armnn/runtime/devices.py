@@ -13,12 +13,23 @@ from armnn.backend import (
     WorkloadFactoryArguments,
 )
 from armnn.backend.handles import registered_factories
-from armnn.errors import ExecutionError
+from armnn.errors import BackendUnavailableError, ExecutionError, describe
 from armnn.plugins.registry import BackendRegistry
+from armnn.plugins.signals import raised_by_signal_handler
 from armnn.runtime.failures import blaming
 from armnn.runtime.layout import PackingStrategy
 from armnn.runtime.memory import MemoryPool
 from armnn.runtime.transfers import HOST
+
+
+def check_device(backend: Backend) -> None:
+    """Raise `BackendUnavailableError` unless the backend finds its device."""
+    try:
+        backend.check_device()
+    except Exception as error:
+        if isinstance(error, BackendUnavailableError) or raised_by_signal_handler(error):
+            raise
+        raise BackendUnavailableError(f"its check_device raised {describe(error)}") from error
 
 
 class Device(NamedTuple):

@@ -13,8 +13,8 @@ from armnn.plugins.registry.profiling import lock_of
 from armnn.runtime.bound import BoundPlan
 from armnn.runtime.contexts import Contexts
 from armnn.runtime.device_tensors import KeptTensors
-from armnn.runtime.devices import Devices
-from armnn.runtime.failures import UnloadedError
+from armnn.runtime.devices import Devices, check_device
+from armnn.runtime.failures import UnloadedError, blaming
 from armnn.runtime.fallbacks import FallbackLog
 from armnn.runtime.gate import RunGate, watch_lock
 from armnn.runtime.instructions import Execute, Instruction
@@ -56,6 +56,9 @@ class Executor:
             watch_lock(lock_of(service))
         with ExitStack() as instances, ExitStack() as memory:
             backends = bound.backends.hand_over(bound.plan.busy_backends, instances)
+            for backend in backends.values():
+                with blaming(backend.id, "to find its device"):
+                    check_device(backend)
             self._contexts = Contexts()
             for backend in backends.values():
                 self._contexts.add_context(backend)

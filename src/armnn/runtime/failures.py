@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from armnn.backend.tracebacks import log_traceback
 from armnn.errors import BackendUnavailableError, ExecutionError, InvalidArgumentError, describe
 from armnn.plugins.signals import raised_by_signal_handler
 
@@ -41,6 +42,7 @@ def blaming(backend_id: str, doing: str) -> Iterator[None]:
     except Exception as error:
         if raised_by_signal_handler(error):
             raise
+        log_traceback(backend_id, doing, error)
         blamed = failure(backend_id, doing, error)
         if isinstance(error, BackendUnavailableError):
             blamed = AbsentDeviceError(*blamed.args)

@@ -1,5 +1,6 @@
 """Turns what people pass into the arrays that a model declares, if that keeps their meaning."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -129,7 +130,8 @@ def _on_host(value: Any) -> Any:
 def _as_array(value: Any) -> Array:
     if type(value) is np.ndarray:
         return value
-    if np.ma.is_masked(value):
+    # Nobody has a masked array before its module is imported, and a run should import nothing.
+    if (masked := sys.modules.get("numpy.ma")) and masked.is_masked(value):
         raise _MisfitError("a masked array; fill it first")
     if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
         return np.from_dlpack(value)

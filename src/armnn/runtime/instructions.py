@@ -21,7 +21,15 @@ RUN_SLOT = 2
 FIRST_INPUT_SLOT = 3
 
 
-class WrongShapeError(ExecutionError):
+class WrongTypeError(ExecutionError):
+    """A result lacks the element type or the shape that its value has in the graph."""
+
+    def __init__(self, text: str, value_name: str = "") -> None:
+        super().__init__(text)
+        self.value_name = value_name
+
+
+class WrongShapeError(WrongTypeError):
     """A result lacks the shape that was inferred for it. Either of the two may be wrong."""
 
     returned: Any = None  # all that the workload returned
@@ -51,11 +59,11 @@ class Operand(NamedTuple):
                 raise ExecutionError(self._wrong(f"a value of type {type(value).__name__}", wanted))
         if tensor.dtype is not None and value.dtype != tensor.dtype:
             if not (is_host and tensor.dtype.hasobject and value.dtype.kind in "UT"):
-                raise ExecutionError(self._wrong(value.dtype, tensor.dtype))
+                raise WrongTypeError(self._wrong(value.dtype, tensor.dtype), tensor.name)
             value = value.astype(object)
         if not shape_fits(value.shape, tensor.shape):
             found = f"the shape {format_shape(value.shape)}"
-            raise WrongShapeError(self._wrong(found, format_shape(tensor.shape or ())))
+            raise WrongShapeError(self._wrong(found, format_shape(tensor.shape or ())), tensor.name)
         return value
 
     def of_any_shape(self) -> "Operand":

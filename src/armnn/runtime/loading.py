@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
-from armnn.backend import CompiledPart, CompilerBackend, TensorHandleFactory, Workload
+from armnn.backend import ArrayBackend, CompiledPart, CompilerBackend, TensorHandleFactory, Workload
 from armnn.backend.binding import takes_keyword
 from armnn.backend.traits import traits_of
 from armnn.errors import ExecutionError, RunDeclinedError
@@ -130,6 +130,8 @@ class StepLoader:
             from armnn.backend.patterns import bind_match  # most networks start without it
 
             kernel, constants = bind_match(backend.id, backend, match)
+            if isinstance(backend, ArrayBackend):
+                kernel = backend.as_workload(kernel)
             return _Made(kernel, {}, constants)
         live = self._live_steps.get(step)
         if isinstance(backend, CompilerBackend):

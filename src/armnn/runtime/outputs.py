@@ -36,7 +36,8 @@ class ExportOutput:
         factory = self.output.location.factory
         if (view := host_view(factory, handle)) is None:
             return factory.download(handle)
-        is_shared = _may_overlap(view, self.bases, bases)
+        # In a broadcast view, the caller could not change one element alone.
+        is_shared = 0 in view.strides or _may_overlap(view, self.bases, bases)
         return view.copy() if is_shared or not _outlives_run(self.output) else view
 
 

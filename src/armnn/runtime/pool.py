@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from armnn.backend import Backend
+from armnn.backend.tracebacks import log_traceback
 from armnn.errors import BackendUnavailableError, describe
 from armnn.plugins.registry import BackendRegistry
 
@@ -57,6 +58,7 @@ def create_backend(registry: BackendRegistry, backend_id: str) -> Backend:
     except (KeyboardInterrupt, BackendUnavailableError):
         raise
     except BaseException as error:  # sys.exit() too: it must not end the application
+        log_traceback(backend_id, "in its factory", error)
         raise BackendUnavailableError(
             f"its factory raised {describe(error).rstrip('.')}. Fix that, or disable the backend"
         ) from error

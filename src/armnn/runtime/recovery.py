@@ -6,6 +6,7 @@ from time import perf_counter_ns
 from typing import Any, Protocol
 
 from armnn.backend import Cancellation
+from armnn.backend.tracebacks import log_traceback
 from armnn.errors import (
     ArmNNError,
     BackendUnavailableError,
@@ -21,7 +22,14 @@ from armnn.plugins.signals import passing_signal_errors
 from armnn.runtime.device_tensors import KeptTensors
 from armnn.runtime.failures import PassThroughError, failure
 from armnn.runtime.fallbacks import FallbackLog
-from armnn.runtime.instructions import LEASES_SLOT, RUN_SLOT, Instruction, Operand, WrongShapeError
+from armnn.runtime.instructions import (
+    LEASES_SLOT,
+    RUN_SLOT,
+    Instruction,
+    Operand,
+    WrongShapeError,
+    WrongTypeError,
+)
 from armnn.runtime.profiling import add_events, event_since
 from armnn.runtime.steps import LoadedStep, Stranded
 from armnn.runtime.transfers import HOST
@@ -88,6 +96,8 @@ class Recovery:
         """Fill in the results of an instruction that has failed, or raise."""
         if isinstance(error, BackendUnavailableError):
             self._kept_tensors.mark_lost(instruction.backend, error)
+        if not isinstance(error, WrongTypeError):  # which has no line of the backend's to show
+            log_traceback(instruction.backend, instruction.doing, error)
         step = instruction.step
         if step is None:
             self._recover_transfer(instruction, error, values)

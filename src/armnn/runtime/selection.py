@@ -7,6 +7,7 @@ from types import MappingProxyType
 from typing import Any
 
 from armnn.backend import Backend, CompilerBackend, LayerSupport, Support
+from armnn.backend.tracebacks import log_traceback
 from armnn.backend.traits import traits_of
 from armnn.errors import (
     BackendUnavailableError,
@@ -129,6 +130,7 @@ class ListedBackends:
         try:
             answer: object = self._supports[backend_id].is_layer_supported(layer)
         except Exception as error:
+            log_traceback(backend_id, f"to decide on layer {layer.name!r}", error)
             reason = f"its support query raised {describe(error)}"
         else:
             if isinstance(answer, Support):
@@ -205,6 +207,7 @@ class ListedBackends:
         except Exception as error:
             if self.request.options.get(backend_id) and isinstance(error, InvalidArgumentError):
                 raise
+            log_traceback(backend_id, "to start", error)
             raise _unavailable(backend_id, error) from error
 
 

@@ -6,18 +6,19 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from armnn.errors import ArmNNError
+from armnn.errors import ArmNNError, ExecutionError
 from armnn.ir.graph import Array, format_shape
 from armnn.reference.comparison.noise import NoisyRuns
 from armnn.reference.comparison.outputs import compare_outputs
-from armnn.reference.comparison.tolerance import Judge
+from armnn.reference.comparison.tolerance import Judge, is_float
+from armnn.runtime import DeviceTensor
 from armnn.session import Session
 from armnn.testing.jobs import Values
 from armnn.testing.outcomes import BrokenRuleError, KitRule
@@ -116,8 +117,49 @@ def check_later_runs(session: Session, outputs: Values, first: Run, later: Seque
         raise BrokenRuleError(KitRule.OUTPUTS_KEPT, f"its output {name!r} changed at the unload")
 
 
+def _check_kept_tensors(session: Session, first: Run, second: Run) -> None:
+    """Check that outputs which stay on the device survive later runs, and being their inputs."""
+    rule = KitRule.KEPT_TENSORS
+    names = [name for name, value in first.expected.items() if isinstance(value, np.ndarray)]
+
+    def read(outputs: Values) -> Values:
+        return {n: v.numpy() if isinstance(v, DeviceTensor) else v for n, v in outputs.items()}
+
+    def check_unchanged(when: str) -> None:
+        if name := _find_changed(read(kept), before):
+            raise BrokenRuleError(
+                rule,
+                f"its kept output {name!r} changed {when}; write to no input, "
+                "and return new memory from each run",
+            )
+
+    with raising_breaks(rule, "with keep="):
+        kept = session.run(copy.deepcopy(first.inputs), keep=names)
+        before = read(kept)
+        if difference := first.find_difference(before):
+            raise BrokenRuleError(rule, f"with keep=, {difference}")
+        for keep in (names, []):
+            session.run(copy.deepcopy(second.inputs), keep=keep)
+            check_unchanged("in a later run")
+        for name, tensor in _as_inputs(kept, first.inputs):
+            with suppress(ExecutionError):  # an output need not be a valid input
+                session.run({**copy.deepcopy(first.inputs), name: tensor}, keep=names)
+            check_unchanged(f"when a later run took it as the input {name!r}")
+        session.close()
+        check_unchanged("when its session was closed")
+
+
+def _as_inputs(outputs: Values, inputs: Values) -> Iterator[tuple[str, DeviceTensor]]:
+    """Pair each float input with an output of its type. Other inputs may be sizes or indices."""
+    for name, value in inputs.items():
+        if isinstance(value, np.ndarray) and is_float(value.dtype):
+            tensors = (each for each in outputs.values() if isinstance(each, DeviceTensor))
+            fitting = [t for t in tensors if (t.dtype, t.shape) == (value.dtype, value.shape)]
+            yield from ((name, tensor) for tensor in fitting[:1])
+
+
 def check_two_networks(load: Callable[[], Session], first: Run, second: Run) -> None:
-    """Check that networks can come and go beside each other, and serve several threads."""
+    """Check that networks can come and go beside each other, serve threads, and keep outputs."""
     rule = KitRule.LOAD_AND_UNLOAD
     with raising_breaks(rule, "when it was loaded again"), load() as one:
         first.check(one, rule, "when it was loaded again")
@@ -127,6 +169,7 @@ def check_two_networks(load: Callable[[], Session], first: Run, second: Run) -> 
             one.close()
             second.check(other, rule, "after another network was unloaded")
             _check_threads(other, [first, second])
+            _check_kept_tensors(other, first, second)
 
 
 def _check_threads(session: Session, runs: list[Run]) -> None:

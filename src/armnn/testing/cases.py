@@ -20,7 +20,7 @@ class Case:
         inputs: Its inputs by name.
         expected: Its outputs by name. By default, what `CpuRef` computes.
         name: What the report calls it.
-        rtol: With `atol`, replaces the kit's tolerance, for integers too: an element may be off
+        rtol: With `atol`, replaces the kit's tolerance, for integers too: an element may differ
             by `atol + rtol * abs(expected)`.
         atol: See `rtol`.
         next_inputs: Other inputs, for later runs and for other threads. By default the same, with

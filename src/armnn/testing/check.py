@@ -24,9 +24,11 @@ from armnn.plugins.registry import (
 )
 from armnn.plugins.shell import format_command
 from armnn.reference.comparison.tolerance import Tolerance
+from armnn.runtime.option_text import OptionText
 from armnn.testing.campaign import Campaign
 from armnn.testing.cases import Case
 from armnn.testing.entry_module import check_packaging
+from armnn.testing.foreground import ForegroundRunner, ForegroundScheduler
 from armnn.testing.jobs import BackendUnderTest
 from armnn.testing.node_cases import node_cases
 from armnn.testing.outcomes import KitRule, Outcome, Status
@@ -58,6 +60,7 @@ class CheckSettings:
     graphs: int | None = None
     budget: float | None = None
     worker: Worker | None = None
+    in_foreground: bool = False  # run the cases in this thread, for debugging
 
     def __post_init__(self) -> None:
         for keyword in ("generated", "timeout", "jobs", "graphs", "budget"):
@@ -107,10 +110,12 @@ def _run_cases(
     cases = [replace(c, name=c.name or f"own_case_{n}") for n, c in enumerate(settings.cases, 1)]
     records = []
     with ExitStack() as stack:
-        runners = [
-            stack.enter_context(closing(CaseRunner(backend, settings.timeout)))
-            for _ in range(settings.jobs or min(os.cpu_count() or 1, _MOST_JOBS))
-        ]
+        runners: list[CaseRunner] = []
+        if settings.in_foreground:
+            runners.append(stack.enter_context(closing(ForegroundRunner(backend))))
+        else:
+            for _ in range(settings.jobs or min(os.cpu_count() or 1, _MOST_JOBS)):
+                runners.append(stack.enter_context(closing(CaseRunner(backend, settings.timeout))))
         if settings.operators is None or settings.operators:
             node_cases()  # slow, so it is done while the children start, and before the budget does
         summary = runners[0].summary()
@@ -124,6 +129,8 @@ def _run_cases(
             if not summary.records:
                 report.notes.append("It comes from no entry point, so no packaging was checked.")
             scheduler = Scheduler(runners, settings.budget, progress)
+            if settings.in_foreground:
+                scheduler = ForegroundScheduler(runners[0])
             campaign = Campaign(scheduler, summary, settings.seed, settings.generated)
             campaign.run(cases, settings.operators, settings.graphs)
             records, report.left_out = campaign.records, campaign.left_out()
@@ -191,7 +198,8 @@ def _replay_command(backend_id: str, settings: CheckSettings, folder: str) -> st
     if worker := settings.worker:
         words += ["--workers", f"{backend_id}={worker.python}" if worker.python else backend_id]
     for key, value in settings.options.items():
-        words += ["--option", f"{key}={json.dumps(value, default=str)}"]
+        text = value if isinstance(value, OptionText) else json.dumps(value, default=str)
+        words += ["--option", f"{key}={text}"]
     if settings.rtol or settings.atol:
         words += ["--rtol", str(settings.rtol), "--atol", str(settings.atol)]
     return format_command(words)

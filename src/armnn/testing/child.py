@@ -18,10 +18,13 @@ from armnn.backend import Backend
 from armnn.backend.patterns import DeclaredPattern, declaration_of, declared_patterns
 from armnn.errors import ArmNNError, BackendUnavailableError, InvalidArgumentError, describe
 from armnn.plugins.loader import LoadRecord, LoadStatus, load_dynamic_backends
+from armnn.plugins.loader.guard import GuardedFactory
 from armnn.plugins.processes.service import Service
 from armnn.plugins.registry import BackendRegistry, backend_registry, operation_registry
 from armnn.plugins.registry.backends import replace_factory
 from armnn.runtime import BackendPool
+from armnn.runtime.devices import check_device
+from armnn.runtime.option_text import read_options
 from armnn.runtime.pool import create_backend
 from armnn.runtime.selection import started_alone
 from armnn.testing.examination import Examination
@@ -52,14 +55,17 @@ class CaseService(Service):
     def load(self, backend: BackendUnderTest) -> BackendSummary:
         logging.getLogger("armnn").addHandler(logging.NullHandler())
         self._backend = backend
-        return _load(backend, backend_registry())
+        return load_backend(backend, backend_registry(), _until_exit)
 
     def run(self, job: Job) -> Outcome:
         """Each report of progress is the outcome that holds if the child dies after it."""
         return Examination(self._backend, backend_registry(), job, self.report_progress).run()
 
 
-def _load(tested: BackendUnderTest, registry: BackendRegistry) -> BackendSummary:
+def load_backend(
+    tested: BackendUnderTest, registry: BackendRegistry, resources: ExitStack
+) -> BackendSummary:
+    """Put the backend into the registry, and give `tested.options` their types."""
     id, factory = tested.id, tested.pickled_factory
     is_elsewhere = tested.worker is not None and tested.worker.python is not None
     records = []
@@ -70,13 +76,14 @@ def _load(tested: BackendUnderTest, registry: BackendRegistry) -> BackendSummary
             registry.register(id, imported)
         elif id == MockImportBackend.id:
             registry.register(id, MockImportBackend)
-        elif id not in registry and not is_elsewhere:
-            records = [r for r in load_dynamic_backends() if id in (r.backend_id, r.name)]
+        elif not is_elsewhere and (id not in registry or _is_installed(id, registry)):
+            records = [r for r in load_dynamic_backends(registry) if id in (r.backend_id, r.name)]
             _check_entry_point_gives_its_name(id, records)
         if tested.worker and (is_elsewhere or id in registry):
-            _move_into_reused_workers(registry, id, tested.worker)
+            _move_into_reused_workers(registry, id, tested.worker, resources)
+        tested.options.update(read_options(id, tested.options, BackendPool(registry)))
         with started_alone(id, BackendPool(registry), {id: tested.options}) as backend:
-            pass
+            check_device(backend)
         if create_backend(registry, id) is create_backend(registry, id):
             raise BackendUnavailableError(
                 "Its factory returns the same object each time. Each network needs its own."
@@ -90,10 +97,16 @@ def _load(tested: BackendUnderTest, registry: BackendRegistry) -> BackendSummary
     return BackendSummary(records, _operators_of(backend, patterns), patterns)
 
 
-def _move_into_reused_workers(registry: BackendRegistry, backend_id: str, worker: Worker) -> None:
+def _is_installed(id: str, registry: BackendRegistry) -> bool:
+    return isinstance(registry.get_factory(id), GuardedFactory)
+
+
+def _move_into_reused_workers(
+    registry: BackendRegistry, backend_id: str, worker: Worker, resources: ExitStack
+) -> None:
     """Thousands of networks cannot each wait for a new process, so they share one pool."""
     pool = WorkerPool(registry.copy(), {backend_id: worker})
-    _until_exit.enter_context(pool.reusing())
+    resources.enter_context(pool.reusing())
     replace_factory(registry, backend_id, partial(pool.create, backend_id))
     os.environ.pop("ARMNN_WORKERS", None)
 

@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from armnn.plugins.loader import ENTRY_POINT_GROUP, LoadRecord, LoadStatus
 from armnn.plugins.processes import ChildEndedError, ChildProcess
 from armnn.plugins.registry import BACKEND_API_VERSION
+from armnn.testing.api_usage import advise_on_api_version
 from armnn.testing.outcomes import KitRule, Outcome, Status
 
 _MOST_MODULES = 50
@@ -52,6 +53,10 @@ def check_packaging(
             distribution = importlib_metadata.Distribution.from_name(record.distribution)
             failures += _check_entry_point(record, distribution, timeout)
             advice += _advise_on_requirements(distribution)
+            if record.api_version:
+                entry_point = distribution.entry_points.select(group=ENTRY_POINT_GROUP)[record.name]
+                major, minor = map(int, str(record.api_version).split("."))
+                advice += advise_on_api_version(entry_point.module, (major, minor))
         elif record.status is LoadStatus.DUPLICATE:
             advice.append(f"{record.distribution} claims the id too, and was not checked.")
     return failures, advice

@@ -1,5 +1,6 @@
 """Runs one case on the backend and judges it. This happens in the child process."""
 
+import copy
 import traceback
 import uuid
 from collections.abc import Callable, Sequence
@@ -10,7 +11,8 @@ from armnn.errors import ArmNNError, UnsupportedLayerError, describe
 from armnn.ir.plan.file import read_plan
 from armnn.plugins.registry import CPU_REF, BackendRegistry
 from armnn.reference.comparison.noise import UndefinedResultError
-from armnn.runtime import Fallback
+from armnn.runtime import BackendPool, Fallback
+from armnn.runtime.selection import started_alone
 from armnn.session import OptimizedNetwork, Session, optimize
 from armnn.session.optimized import compile_faults_of, plan_of, take_bound_plan
 from armnn.testing.behaviour import (
@@ -22,10 +24,11 @@ from armnn.testing.behaviour import (
     raising_breaks,
     run_on_copies,
 )
-from armnn.testing.capabilities import find_capabilities
+from armnn.testing.capabilities import find_capabilities, layers_on
 from armnn.testing.cases import Case
 from armnn.testing.expectations import Expectations, UnusableCaseError
 from armnn.testing.generation.graphs import RandomGraph
+from armnn.testing.inferred_types import check_inferred_types, find_inferred_types
 from armnn.testing.jobs import BackendUnderTest, Job, Values
 from armnn.testing.node_cases import NodeCase
 from armnn.testing.outcomes import BrokenRuleError, KitRule, Outcome, Status
@@ -43,7 +46,7 @@ class _FallbackObserver:
 
 
 class Examination:
-    """`if_killed` is told the outcome that holds should the process die from then on."""
+    """`if_killed` receives the outcome to report if the process dies from then on."""
 
     def __init__(
         self,
@@ -111,13 +114,12 @@ class Examination:
                 raise BrokenRuleError(KitRule.NO_ERROR, text) from cause
         if fallbacks := self._observer.fallbacks:
             return replace(self._so_far, status=Status.RUN_DECLINED, text=str(fallbacks[0].error))
-        id = self._backend.id
-        names = {layer.layer for layer in network.placement if layer.backend == id}
-        seen = frozenset(find_capabilities(id, plan_of(network).graph, names))
+        seen = frozenset(find_capabilities(self._backend.id, plan_of(network)))
         return replace(self._so_far, capabilities=seen)
 
     def _exercise(self, network: OptimizedNetwork) -> None:
         first, later, clash = self._prepare_runs()
+        self._check_inference(network, first)
         with self._open(network) as session:
             outputs = self._check_alone(session, first)
             if clash is not None:
@@ -133,13 +135,28 @@ class Examination:
                 self._so_far = replace(self._so_far, saved_network=self._save(network))
             return
         second = later[0]
-        if second is first:  # nobody knows the next outputs, but they must not depend on company
+        if second is first:  # the next outputs are unknown, but other runs must not change them
             inputs = self._expectations.inputs()[1]
             with self._open_again() as session:
                 second = replace(first, inputs=inputs, expected=session.run(inputs))
         check_two_networks(self._open_again, first, second)
         threaded = first.find_difference(second.expected) is not None
         self._so_far = replace(self._so_far, threaded=threaded, saved_network=self._save(network))
+
+    def _check_inference(self, network: OptimizedNetwork, run: Run) -> None:
+        id, plan = self._backend.id, plan_of(network)
+        layers = layers_on(id, plan)
+        if all(node.schema for _, node in layers):
+            return
+        with started_alone(id, BackendPool(self._registry), {id: self._backend.options}) as backend:
+            inferred = find_inferred_types(backend, layers)
+
+        def compute(names: list[str]) -> Values:
+            with self._open(self._optimize(outputs=names)) as session:
+                return session.run(copy.deepcopy(run.inputs))
+
+        if inferred:
+            check_inferred_types(inferred, plan.graph, run.inputs, compute)
 
     def _prepare_runs(self) -> tuple[Run, list[Run], Values | None]:
         self._if_killed(replace(self._so_far, status=Status.SKIPPED))  # by CpuRef
@@ -207,7 +224,9 @@ class Examination:
                 run.check(session, rule, when)
         return self._so_far
 
-    def _optimize(self, *, import_enabled: bool = True) -> OptimizedNetwork:
+    def _optimize(
+        self, *, import_enabled: bool = True, outputs: Sequence[str] | None = None
+    ) -> OptimizedNetwork:
         id = self._backend.id
         return optimize(
             self._expectations.model,
@@ -215,6 +234,7 @@ class Examination:
             registry=self._registry,
             options={id: self._backend.options},
             import_enabled=import_enabled,
+            outputs=outputs,
             strict=True,
         )
 

@@ -22,7 +22,7 @@ Source: TypeAlias = Case | NodeCase | Generated
 @dataclass(frozen=True)
 class BackendUnderTest:
     id: str
-    options: Mapping[str, Any]
+    options: dict[str, Any]
     tolerance: Tolerance
     pickled_factory: bytes | None  # if it is not installed
     scratch_folder: Path

@@ -1,4 +1,4 @@
-"""`MockImport`: a second backend on host memory, there to test crossings."""
+"""`MockImport`: a second backend on host memory, for tests of transfers."""
 
 from contextlib import AbstractContextManager
 

@@ -1,4 +1,4 @@
-"""The kit's rules, and what became of one case."""
+"""The kit's rules, and the outcome of one case."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -22,6 +22,8 @@ class KitRule(StrEnum):
     CLASHING_SIZES = "clashing sizes"
     INPUTS_UNCHANGED = "inputs unchanged"
     OUTPUTS_KEPT = "outputs not overwritten"
+    KEPT_TENSORS = "kept tensors unchanged"
+    INFERRED_TYPES = "inferred types"
     STABLE_RESULTS = "stable results"
     STRIDED_INPUTS = "strided inputs"
     THREADS = "threads"

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from armnn.backend.traits import Traits
-from armnn.ir.plan.values import decode_value
+from armnn.ir.graph import TensorInfo
+from armnn.ir.plan.values import decode_dtype, decode_value
 from armnn.plugins.processes.replies import expect
 
 _T = TypeVar("_T")
@@ -54,6 +55,17 @@ def pick(items: Sequence[_T], positions: object) -> list[_T]:
     if not all(type(position) is int and position >= 0 for position in expect(list, positions)):
         raise TypeError("not a list of positions")
     return [items[position] for position in expect(list, positions)]
+
+
+def describe_type(tensor: TensorInfo) -> list[Any]:
+    return [None if tensor.dtype is None else tensor.dtype.name, tensor.shape]
+
+
+def read_type(name: str, described: Any) -> TensorInfo:
+    dtype, shape = expect(list, described)
+    if shape is not None:
+        shape = tuple(s if s is None or type(s) is str else expect(int, s) for s in shape)
+    return TensorInfo(name, None if dtype is None else decode_dtype(expect(str, dtype)), shape)
 
 
 def _no_array(encoded: object) -> Any:

@@ -23,9 +23,10 @@ from armnn.backend import (
     Workload,
     WorkloadFactoryArguments,
 )
+from armnn.backend.inference import TypeInference
 from armnn.backend.workloads import group_claim
 from armnn.errors import ExecutionError, UnsupportedLayerError
-from armnn.ir.graph import Graph, Layer, ModelDescription, Node, SubgraphView
+from armnn.ir.graph import Graph, Layer, ModelDescription, Node, SubgraphView, TensorInfo
 from armnn.ir.graph.views import graph_of, layer_of, node_of, nodes_in
 from armnn.ir.plan import Plan, Request, Schedule
 from armnn.ir.plan.file import plan_to_bytes
@@ -33,7 +34,7 @@ from armnn.plugins.processes.replies import expect
 from armnn.plugins.registry import ProfilingService
 from armnn.runtime.loading import PatternWorkloadFactory
 from armnn.workers.keeper import Keeper
-from armnn.workers.messages import Description, pick
+from armnn.workers.messages import Description, pick, read_type
 from armnn.workers.parts import CompiledWorkload, Connection, LayersWorkload
 from armnn.workers.process import WorkerDiedError
 from armnn.workers.runs import Runs
@@ -41,7 +42,7 @@ from armnn.workers.store import Span, Store
 from armnn.workers.tensors import WorkerTensors
 
 
-class Proxy(Backend, PatternWorkloadFactory):
+class Proxy(Backend, PatternWorkloadFactory, TypeInference):
     """Forwards each call of the backend interface to the real backend."""
 
     def __init__(self, keeper: Keeper) -> None:
@@ -62,6 +63,23 @@ class Proxy(Backend, PatternWorkloadFactory):
         graph = graph_of(layer)
         read = partial(_read_support, graph, isinstance(self, CompilerBackend))
         return self.keeper.call("claim", *self._locate(graph, [node_of(layer)]), read=read)
+
+    def can_infer(self, domain: str, op: str) -> bool:
+        return bool(self._call("can_infer", domain, op, read=bool))
+
+    def infer(self, layer: Layer) -> list[TensorInfo] | None:
+        def read(reply: Any) -> list[TensorInfo] | None:
+            if reply is None:
+                return None
+            pairs = zip(filter(None, layer.outputs), expect(list, reply), strict=True)
+            return [read_type(tensor.name, described) for tensor, described in pairs]
+
+        return self.keeper.call(
+            "infer", *self._locate(graph_of(layer), [node_of(layer)]), read=read
+        )
+
+    def check_device(self) -> None:
+        self._set_up("check_device")
 
     def create_backend_context(self, options: Mapping[str, Any]) -> BackendContext | None:
         self._runs.keep_one_thread = self._set_up("create_context")

@@ -39,6 +39,9 @@ class OpenClBackend(armnn.Backend):
             return armnn.OptimizationViews().fail(subgraph, reason)
         return substitute_convolutions(subgraph, commands)
 
+    def check_device(self) -> None:
+        open_device(self.options["device"])
+
     def create_memory_manager(self) -> armnn.MemoryManager:
         return DeviceMemory(self.commands)
 

@@ -13,7 +13,7 @@ def get_backend_id() -> str:
 
 
 def get_version() -> tuple[int, int]:
-    return (1, 0)  # a literal: the host's own constant would pass every check
+    return (1, 2)  # a literal: the host's own constant would pass every check
 
 
 def backend_factory() -> "armnn.Backend":

@@ -13,6 +13,7 @@ class SampleMemoryManager(armnn.MemoryManager):
     """Serves memory only while its network is loaded, as a driver would."""
 
     def __init__(self) -> None:
+        super().__init__(garbage_collected=True)  # the buffers are NumPy arrays
         self._acquired = False
 
     def acquire(self) -> None:

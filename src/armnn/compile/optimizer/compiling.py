@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from typing import TypeAlias
 
 from armnn.backend import CompilerBackend
+from armnn.backend.tracebacks import log_traceback
 from armnn.compile.optimizer.groups import Group, indivisible_units, members_of, nodes_of
 from armnn.compile.optimizer.rewriting import Draft
 from armnn.compile.optimizer.temporary_errors import may_be_temporary
@@ -109,6 +110,8 @@ class PartCompiler:
                 self._parts[units] = self._compile(part)
                 self._has_succeeded = True
             except Exception as error:
+                if len(units) == len(self._units):  # the search for the layers to blame repeats it
+                    log_traceback(self._backend.id, "to compile", error)
                 reason = COMPILE_FAILURE + _shortened(describe(error).rstrip("."))
                 if may_be_temporary(error):
                     self.temporary_error = reason.removeprefix(COMPILE_FAILURE)

@@ -6,9 +6,9 @@ one pass over the layers, and inference is asked again about each layer that lea
 
 import math
 from collections import ChainMap, Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,9 @@ from armnn.ir.graph.views import layer_of
 
 if TYPE_CHECKING:
     from armnn.compile.formats import Model
+
+InferCustom: TypeAlias = Callable[[Graph, Node], Iterable[TensorInfo]]
+"""Returns what is known of the results of a custom layer."""
 
 _SMALL_BYTES = 16_384  # results up to this size are computed even if they are not folded
 _NEVER_COMPUTED = frozenset(
@@ -49,19 +52,20 @@ def _are_fixed(tensors: Iterable[TensorInfo]) -> bool:
     return all(tensor.kind != "tensor" or tensor.fixed_shape is not None for tensor in tensors)
 
 
-def fold_constants(graph: Graph, most_bytes: int) -> Graph:
+def fold_constants(graph: Graph, most_bytes: int, infer_custom: InferCustom | None = None) -> Graph:
     """Replace each layer whose results are known, and take at most this much, by constants."""
-    return _Folder(graph, most_bytes).run(graph)
+    return _Folder(graph, most_bytes, infer_custom).run(graph)
 
 
 class _Folder:
     """No two values of a model share a name, so one set of tables serves all of its graphs."""
 
-    def __init__(self, graph: Graph, most_bytes: int) -> None:
+    def __init__(self, graph: Graph, most_bytes: int, infer_custom: InferCustom | None) -> None:
         from armnn.compile.formats.refinement import Refiner  # these take long to import
         from armnn.reference import CpuRefBackend
 
         self._most_bytes = most_bytes
+        self._infer_custom = infer_custom
         self._refiner = Refiner(graph)
         self._cpu_ref = CpuRefBackend().get_layer_support()
         self._refined: dict[str, TensorInfo] = {}
@@ -89,8 +93,13 @@ class _Folder:
     def _visit(self, graph: Graph, node: Node) -> Node | None:
         """Return the node with what is now known of its values, or `None` if it is folded."""
         node = self._updated(node)
-        if node.schema is not None:
-            self._infer(node)
+        custom_types = []
+        if node.schema is None and self._infer_custom:
+            custom_types = list(self._infer_custom(replace(graph, constants=self._values), node))
+        for tensor, found in zip(filter(None, node.outputs), custom_types, strict=False):
+            self._learn(tensor, found.shape, found.dtype)
+        if node.schema is not None or (self._infer_custom and not custom_types):
+            self._infer(node)  # which knows some of ONNX Runtime's custom operators too
         if node.bodies:
             return self._updated(self._with_folded_bodies(node))
         results = self._compute(graph, self._updated(node))
@@ -105,7 +114,9 @@ class _Folder:
         return None
 
     def _infer(self, node: Node) -> None:
-        is_open = node.bodies or any(t and t.fixed_shape is None for t in node.outputs)
+        is_open = node.bodies or any(
+            t and (t.dtype is None or t.fixed_shape is None) for t in node.outputs
+        )
         has_news = any(t.name in self._refined or t.name in self._sizes for t in node.reads)
         if is_open and has_news:
             found = self._refiner.infer(node, self._values)
@@ -138,7 +149,13 @@ class _Folder:
             branches = [body.outputs for name, body in bodies.items() if name != ruled_out]
             for result, *choices in zip(node.outputs, *branches, strict=False):
                 if result:
-                    self._learn(result, common_shape(choice.shape for choice in choices))
+                    shape = common_shape(choice.shape for choice in choices)
+                    self._learn(result, shape, choices[0].dtype)
+        elif self._infer_custom and node.op in ("Loop", "Scan") and not node.domain:
+            # A Loop's body returns its condition first.
+            for result, inner in zip(node.outputs, bodies["body"].outputs[node.op == "Loop" :]):  # noqa: B905
+                if result:
+                    self._learn(result, None, inner.dtype)
         return replace(node, captured=captured, bodies=bodies)
 
     def _compute(self, graph: Graph, node: Node) -> dict[str, Array]:

@@ -11,6 +11,7 @@ from armnn.compile.optimizer.advice import (
 )
 from armnn.compile.optimizer.building import build
 from armnn.compile.optimizer.claims import Claims, FoldingRequestedError
+from armnn.compile.optimizer.custom_types import CustomTypes
 from armnn.compile.optimizer.folding import fold_constants
 from armnn.compile.optimizer.groups import groups_of_steps, nodes_of
 from armnn.compile.optimizer.placement import Partition, place
@@ -43,13 +44,21 @@ def make_plan(
     while True:  # a backend's folding limit is known only once a layer has reached that backend
         claims, compiler = Claims(backends, folding_limit), StepCompiler(backends)
         try:
+            custom_types = CustomTypes(graph, claims)
+            if custom_types.has_functions():
+                graph = fold_constants(graph, folding_limit, custom_types.infer)
+                claims = Claims(backends, folding_limit)
             partition, steps = build(place(graph, graph.nodes, claims), claims, compiler)
             break
         except FoldingRequestedError as requested:
             (folding_limit,) = requested.args
         graph = fold_constants(graph, folding_limit)
+    infer_warnings = []
+    for (backend_id, _, _), fault in custom_types.faults.items():
+        backends.interface_faults.append(f"{backend_id}: {fault}")
+        infer_warnings.append(f"Backend {backend_id!r} leaves types unknown: {fault}.")
     if partition.unplaced:
-        raise _explain_unplaced(partition)
+        raise UnsupportedLayerError(" ".join([_explain_unplaced(partition), *infer_warnings]))
 
     placement = tuple(_list_placements(partition, claims))
     plan = Plan(
@@ -61,6 +70,7 @@ def make_plan(
         skipped=tuple(backends.skipped),
         warnings=(
             *temporary_error_warnings(compiler.temporary_errors),
+            *infer_warnings,
             *compiler.warnings,
             *doubt_warnings(partition),
             *transfer_warnings(steps, placement),
@@ -125,12 +135,10 @@ def cut_to(graph: Graph, names: tuple[str, ...]) -> Graph:
     )
 
 
-def _explain_unplaced(partition: Partition) -> UnsupportedLayerError:
+def _explain_unplaced(partition: Partition) -> str:
     node, others = partition.first_unplaced, len(partition.unplaced) - 1
     more = f" The same holds for {others:,} more of the layers." if others else ""
-    return UnsupportedLayerError(
-        f"No listed backend runs {node}. {partition.unplaced[node]}.{more}"
-    )
+    return f"No listed backend runs {node}. {partition.unplaced[node]}.{more}"
 
 
 def _list_placements(

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 
 from armnn.backend import CompilerBackend
+from armnn.backend.tracebacks import log_traceback
 from armnn.backend.workloads import has_kernel
 from armnn.compile.optimizer.compiling import PartCompiler
 from armnn.compile.optimizer.groups import Group, as_units, nodes_of
@@ -48,6 +49,7 @@ class StepCompiler:
         try:
             optimizations = list(self.backends.start(backend_id).get_optimizations())
         except Exception as error:
+            log_traceback(backend_id, "in get_optimizations", error)
             for draft in drafts:
                 draft.fault = f"its get_optimizations failed: {describe(error)}"
         else:
@@ -91,6 +93,7 @@ class StepCompiler:
             views = backend.optimize_subgraph_view(subgraph)
             compiled = read_views(backend_id, subgraph, draft, views)
         except Exception as error:
+            log_traceback(backend_id, "in optimize_subgraph_view", error)
             draft.fault = f"its optimize_subgraph_view failed: {describe(error)}"
             return None
         for step, live in compiled.steps.items():

@@ -5,7 +5,7 @@ view goes, with no wait for the cycle collector, and rewritten graphs can share 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
@@ -114,6 +114,13 @@ class Graph:
         constants = self.constants
         return {t.name: constants[t.name] for t in tensors if t.name in constants}
 
+    def of_one_layer(self, node: Node) -> "Graph":
+        """Return a graph that has only this node, and the constants that the node reads."""
+        constants = self.constants_among(node.reads)
+        inputs = tuple(tensor for tensor in node.reads if tensor.name not in constants)
+        outputs = tuple(filter(None, node.outputs))
+        return replace(self, nodes=[node], inputs=inputs, outputs=outputs, constants=constants)
+
     def inputs_of(self, nodes: Sequence[Node]) -> tuple[TensorInfo, ...]:
         """Return the values, not constant, that these nodes read and do not make."""
         inside = set(nodes)
@@ -151,6 +158,11 @@ class Graph:
             is_read = leaving or any(output.name in self.consumers for output in made)
             found += leaving if is_read else made[:1]
         return tuple(found)
+
+
+def with_inner_graphs(graph: Graph) -> list[Graph]:
+    """Return the graph, and then its bodies at any depth."""
+    return [graph, *(b for node in with_inner_nodes(graph.nodes) for b in node.bodies.values())]
 
 
 def with_inner_nodes(nodes: Iterable[Node]) -> Iterator[Node]:

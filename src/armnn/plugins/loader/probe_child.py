@@ -193,6 +193,7 @@ def _try(target: str, job: "dict[str, Any]") -> None:
         if job["phase"] == "support":
             backend.options = backend.default_options
             backend.get_layer_support()
+            backend.check_device()
 
 
 def try_targets(channel: "Channel", job: "dict[str, Any]", is_fork: bool) -> None:

@@ -41,10 +41,13 @@ class _Row:
 @click.option(
     "--check",
     is_flag=True,
-    help="Start every backend afresh, as a session does. Fail if an enabled one is unusable.",
+    help="Start every backend afresh, and look for its device. Fail if an enabled one is unusable.",
 )
 @click.option(
-    "-v", "--verbose", is_flag=True, help="Show the traceback or last output of each that failed."
+    "-v",
+    "--verbose",
+    is_flag=True,
+    help="Show each backend's options, and the traceback or last output of each that failed.",
 )
 @click.option(
     "--timeout",
@@ -64,6 +67,8 @@ def command(as_json: bool, check: bool, verbose: bool, timeout: float | None) ->
         if check:
             backends = [_start_backend(row, timeout) if row.usable else row for row in backends]
             parsers = [_start_parser(row, parser_report) if row.usable else row for row in parsers]
+        if verbose:
+            backends = [_with_options(row) if row.usable else row for row in backends]
         rows = [*backends, *parsers]
         with redirect_stdout(stdout):
             (_print_json if as_json else _print_tables)(backends, parsers, check)
@@ -87,8 +92,9 @@ def _list_rows(report: LoadReport) -> list[_Row]:
 
 
 def _start_backend(row: _Row, timeout: float) -> _Row:
-    """Go as far as a session does before it asks about layers, and first in a child."""
+    """Start the backend and look for its device, first in a child process."""
     from armnn.runtime import BackendPool
+    from armnn.runtime.devices import check_device
     from armnn.runtime.selection import started_alone
 
     backend_id = str(row.record.backend_id)
@@ -96,11 +102,24 @@ def _start_backend(row: _Row, timeout: float) -> _Row:
     if isinstance(factory, GuardedFactory):
         factory.arm("always", timeout, SUPPORT)
     try:
-        with started_alone(backend_id, BackendPool(backend_registry()), {}):
-            pass
+        with started_alone(backend_id, BackendPool(backend_registry()), {}) as backend:
+            try:
+                check_device(backend)
+            except BackendUnavailableError as error:
+                return _unusable(row, f"It is unavailable: {str(error).rstrip('.')}.", error)
     except BackendUnavailableError as error:
         return _unusable(row, str(error).replace(f"Backend {backend_id!r}", "It", 1), error)
     return row
+
+
+def _with_options(row: _Row) -> _Row:
+    from armnn.runtime.option_text import default_options_of
+    from armnn.session.arguments import Environment
+
+    pool = Environment.read(backend_registry(), None).create_pool()
+    options = default_options_of(str(row.record.backend_id), pool)
+    lines = [f"option {key} = {default!r}" for key, default in options.items()]
+    return dataclasses.replace(row, details="\n".join([*lines, *row.details.splitlines()]))
 
 
 def _start_parser(row: _Row, report: ParserReport) -> _Row:

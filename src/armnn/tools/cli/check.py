@@ -3,6 +3,7 @@
 import sys
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import redirect_stdout
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,9 @@ from typing import Any
 import click
 
 from armnn.plugins.registry import split_names
+from armnn.runtime.option_text import OptionText
 from armnn.tools.cli.progress import show_progress
-from armnn.tools.cli.session_flags import option_value, session_flags
+from armnn.tools.cli.session_flags import session_flags
 from armnn.tools.cli.terminal import print_table, printable
 
 _CASE_FOLDER = click.Path(path_type=Path, exists=True, file_okay=False)
@@ -24,7 +26,7 @@ def _parse_options(ctx: click.Context, param: object, entries: Iterable[str]) ->
         key, separator, text = entry.partition("=")
         if not (key and separator):
             raise click.BadParameter(f"expected KEY=VALUE, got {entry!r}.")
-        options[key] = option_value(text)
+        options[key] = OptionText(text)
     return options
 
 
@@ -37,7 +39,11 @@ def _parse_options(ctx: click.Context, param: object, entries: Iterable[str]) ->
     multiple=True,
     help="Add a case: a folder with model.onnx, inputs.npz and perhaps expected.npz. Repeatable.",
 )
-@click.option("--replay", type=_CASE_FOLDER, help="Run only this case, as a failure saved it.")
+@click.option(
+    "--replay",
+    type=_CASE_FOLDER,
+    help="Run only this saved case, in this process, so that a debugger works.",
+)
 @click.option("--operators", metavar="A,B", help="Check these operators only.")
 @click.option(
     "--option",
@@ -45,7 +51,7 @@ def _parse_options(ctx: click.Context, param: object, entries: Iterable[str]) ->
     metavar="KEY=VALUE",
     multiple=True,
     callback=_parse_options,
-    help="Set an option of the backend. VALUE is JSON, or else text. Repeatable.",
+    help="Set an option of the backend. VALUE gets the type of its default. Repeatable.",
 )
 @click.option(
     "--factory", metavar="MODULE:NAME", help="The class of a backend that is not installed."
@@ -91,7 +97,7 @@ def command(
 
     chosen = None if operators is None else split_names(operators)
     if replay:
-        case_folders, chosen, settings["jobs"] = (replay,), [], 1
+        case_folders, chosen, settings["in_foreground"] = (replay,), [], True
     workers = keywords.get("workers", {})
     if others := workers.keys() - {backend_id}:
         raise click.UsageError(f"--workers names {min(others)!r}, which is not being checked.")
@@ -103,8 +109,12 @@ def command(
     arguments = CheckSettings(
         cases=list(map(read_case, case_folders)), operators=chosen, **settings
     )
-    with show_progress() as progress:
-        report = check_backend(backend_id, arguments, failures_dir, progress)
+    if replay:  # what the backend prints must not end up in a report that a program reads
+        with redirect_stdout(sys.stderr if as_json or as_markdown else sys.stdout):
+            report = check_backend(backend_id, arguments, failures_dir)
+    else:
+        with show_progress() as progress:
+            report = check_backend(backend_id, arguments, failures_dir, progress)
 
     if as_json or as_markdown:
         click.echo(report.to_json() if as_json else report.to_markdown())

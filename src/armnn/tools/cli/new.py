@@ -20,10 +20,11 @@ _TEMPLATE = Path(__file__).parents[2] / "template"
 @click.argument("name")
 @click.option(
     "--kind",
-    type=click.Choice(["kernels", "compiler", "native", "accelerator"]),
+    type=click.Choice(["kernels", "compiler", "native", "accelerator", "operator"]),
     default="kernels",
     show_default=True,
-    help="NumPy functions, a compiler of whole subgraphs, a kernel in C, or an int8 device.",
+    help="NumPy functions, a compiler of whole subgraphs, a kernel in C, an int8 device, "
+    "or a custom operator.",
 )
 @click.option(
     "--output-dir",
@@ -50,7 +51,10 @@ def command(name: str, kind: str, output_dir: Path, author: str, core_source: st
 
     click.echo(f"Created {printable(project)}. Next:\n")
     click.echo(f"  pip install -e {printable(format_command([str(project.absolute())]))}")
-    click.echo(f"  armnn check {name}\n")
+    if kind == "operator":  # the kit needs the project's own cases
+        click.echo(f"  pytest {printable(format_command([str(project.absolute())]))}\n")
+    else:
+        click.echo(f"  armnn check {name}\n")
     if not core_source:
         click.echo(
             "Warning: armnn-core has no record of where it was installed from. "

@@ -1,7 +1,7 @@
 """The flags that stand for keywords of `Session`, for any command that makes sessions."""
 
 import csv
-import json
+import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +17,8 @@ def session_flags(*keywords: str) -> Callable[[_Command], _Command]:
     """Add the flags for these keywords. The command gets those that were given, as `keywords`."""
 
     def add(command: _Command) -> _Command:
+        if "options" in keywords:
+            command = _with_typed_options(command)
         for keyword in reversed(keywords):
             for flag in reversed(_FLAGS[keyword]):
                 command = flag(command)
@@ -77,7 +79,7 @@ def _parse_options(entries: Iterable[str]) -> dict[str, dict[str, Any]]:
         backend_id, _, key = target.rpartition(".")
         if not (backend_id and key and separator):
             raise click.BadParameter(f"expected BACKEND.KEY=VALUE, got {entry!r}.")
-        options.setdefault(backend_id, {})[key] = option_value(text)
+        options.setdefault(backend_id, {})[key] = text
     return options
 
 
@@ -93,14 +95,27 @@ def _parse_workers(entries: Iterable[str]) -> dict[str, Any]:
     return workers
 
 
-def option_value(text: str) -> Any:
-    """Return a backend option's value: JSON if it is that, and else the text."""
-    if text in ("True", "False"):  # as text, "False" would count as true
-        return text == "True"
-    try:
-        return json.loads(text)
-    except json.JSONDecodeError:
-        return text
+def _with_typed_options(command: Callable[..., Any]) -> Any:
+    """Wrap a command so that each value of `--option` has the type of that option's default."""
+
+    @functools.wraps(command)
+    def with_typed_options(*arguments: Any, keywords: dict[str, Any], **others: Any) -> Any:
+        if "options" in keywords:
+            keywords["options"] = _read_options(keywords["options"], keywords.get("workers"))
+        return command(*arguments, keywords=keywords, **others)
+
+    return with_typed_options
+
+
+def _read_options(texts: dict[str, dict[str, str]], workers: Any) -> dict[str, dict[str, Any]]:
+    from armnn.runtime.option_text import OptionText, read_options
+    from armnn.session.arguments import Environment
+
+    pool = Environment.read(None, workers).create_pool()
+    return {
+        id: read_options(id, {key: OptionText(text) for key, text in own.items()}, pool)
+        for id, own in texts.items()
+    }
 
 
 _FLAGS = {
@@ -132,7 +147,7 @@ _FLAGS = {
             parse=_parse_options,
             metavar="BACKEND.KEY=VALUE",
             multiple=True,
-            help="Set an option of a backend. VALUE is JSON, or else text. Repeatable.",
+            help="Set an option of a backend. VALUE gets the type of its default. Repeatable.",
         )
     ],
     "outputs": [

@@ -52,6 +52,13 @@ def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Non
 class _WarningHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         click.echo(f"Warning: {printable(record.getMessage())}", err=True)
+        if record.exc_info or record.exc_text:
+            print_traceback(record.exc_text or logging.Formatter().formatException(record.exc_info))  # type: ignore[arg-type]
+
+
+def print_traceback(text: str) -> None:
+    for line in text.splitlines():
+        click.echo(printable(line), err=True)
 
 
 _HANDLER = _WarningHandler(logging.WARNING)

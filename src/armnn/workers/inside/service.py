@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from armnn.backend import Backend, Cancellation
+from armnn.backend.inference import type_inference_of
 from armnn.backend.workloads import has_kernel, with_alternatives
 from armnn.errors import BackendUnavailableError
 from armnn.ir.graph import Graph, Node, TensorInfo
@@ -16,11 +17,12 @@ from armnn.plugins.processes.shared_memory import SharedMemory
 from armnn.plugins.registry import backend_registry
 from armnn.plugins.registry.fingerprint import backend_fingerprint
 from armnn.runtime import BackendPool, ListedBackends
+from armnn.runtime.devices import check_device
 from armnn.workers.channels import Head
 from armnn.workers.inside.finding import create, describe_backend
 from armnn.workers.inside.network import Network, leave
 from armnn.workers.inside.steps import StepHandler, WorkerService
-from armnn.workers.messages import PartRequest, Recipe
+from armnn.workers.messages import PartRequest, Recipe, describe_type
 from armnn.workers.store import Span, view_span
 
 if TYPE_CHECKING:
@@ -124,6 +126,16 @@ class BackendService(WorkerService):
             for a in with_alternatives(answer)
         ]
 
+    def can_infer(self, domain: str, op: str) -> bool:
+        self.prepare()
+        return type_inference_of(self._backend).can_infer(domain, op)
+
+    def infer(self, memory: SharedMemory, span: Span, positions: Sequence[int]) -> Any:
+        self.prepare()
+        graph, (node,) = self._find_layers(memory, span, positions)
+        types = type_inference_of(self._backend).infer(layer_of(graph, node))
+        return types and list(map(describe_type, types))
+
     def compile(
         self, memory: SharedMemory, span: Span, positions: Sequence[int], result: SharedMemory
     ) -> Any:
@@ -144,6 +156,9 @@ class BackendService(WorkerService):
 
     def forget_graphs(self) -> None:
         self._graphs.clear()
+
+    def check_device(self) -> None:
+        check_device(self._backend)
 
     def create_context(self) -> bool:
         return self._get_network().create_context()
