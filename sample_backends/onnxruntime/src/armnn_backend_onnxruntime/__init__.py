@@ -16,7 +16,7 @@ def get_backend_id() -> str:
 
 
 def get_version() -> tuple[int, int]:
-    return (1, 1)
+    return (1, 2)
 
 
 def backend_factory() -> "armnn.Backend":

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import armnn
 
 from . import saved
+from .device_tensors import Handles, can_keep_tensors, find_device
 from .providers import warn_of_nodes_on_the_cpu
 from .settings import DEFAULT_OPTIONS, Settings, read_settings
 from .startup import with_working_providers
@@ -42,12 +43,24 @@ class OnnxRuntimeBackend(
     def load(self, compiled: armnn.CompiledPart) -> Callable[..., Any]:
         session = saved.load(compiled.data, self._settings)
         warn_of_nodes_on_the_cpu(session, self._settings.providers)
-        return make_workload(session, compiled.inputs, compiled.outputs)
+        return make_workload(session, compiled.inputs, compiled.outputs, self._device)
 
     def compile_and_load(self, part: armnn.SubgraphView) -> Callable[..., Any]:
         session = self._compiler.compile_to_session(part)
         warn_of_nodes_on_the_cpu(session, self._settings.providers)
-        return make_workload(session, part.inputs, part.outputs)
+        return make_workload(session, part.inputs, part.outputs, self._device)
+
+    def register_tensor_handle_factories(self, registry: armnn.TensorHandleFactoryRegistry) -> None:
+        if self._device is not None:
+            registry.register_factory(Handles())
+
+    def get_handle_factory_preferences(self) -> list[str]:
+        return [armnn.HOST_FACTORY_ID, *([] if self._device is None else [Handles.id])]
+
+    @cached_property
+    def _device(self) -> Any:
+        device = find_device(self._settings.providers)
+        return device if device is not None and can_keep_tensors(device, self._settings) else None
 
     @cached_property
     def _settings(self) -> Settings:
