@@ -8,7 +8,7 @@ import yaml
 from tests.support.venvs import Environment, core_wheel, environment_with_the_wheel, run
 
 AUTHOR = 'Zoë "Z" O\'Neil'
-KINDS = ("kernels", "compiler", "native", "accelerator")
+KINDS = ("kernels", "compiler", "native", "accelerator", "operator")
 slow = pytest.mark.slow
 
 

@@ -1,6 +1,7 @@
 """What `armnn new` and plain cookiecutter write, and what they refuse."""
 
 import json
+import shutil
 import sys
 import tomllib
 
@@ -11,7 +12,7 @@ import armnn
 from armnn.template.armnn_template import LONGEST_NAME
 from tests.support.venvs import REPOSITORY, plain_variables, run
 
-KINDS = ["kernels", "compiler", "native", "accelerator"]
+KINDS = ["kernels", "compiler", "native", "accelerator", "operator"]
 
 
 def metadata_of(project):
@@ -33,6 +34,7 @@ def files_of(project):
     ("kind", "own_files"),
     [
         ("kernels", []),
+        ("operator", ["example.py"]),
         (
             "compiler",
             ["{src}/fusion.py", "{src}/operators.py", "{src}/program.py", "tests/test_fusion.py"],
@@ -239,6 +241,26 @@ def test_plain_cookiecutter_makes_the_same_project(generate, tmp_path):
         "Bar", "--kind", "native", "--author", 'Zoë "Z"', "--core-source", str(REPOSITORY)
     )
     assert files_of(tmp_path / "plain" / "armnn-backend-bar") == files_of(ours)
+
+
+def test_a_template_from_a_git_url_writes_that_url(tmp_path):
+    origin = tmp_path / "core.git"
+    shutil.copytree(REPOSITORY / "src/armnn/template", origin / "src/armnn/template")
+    git = ("git", "-c", "user.name=Test", "-c", "user.email=test@example.com")
+    for command in ("init", "add .", "commit -m Template"):
+        run(*git, *command.split(), cwd=origin)
+    run(
+        *(sys.executable, "-m", "cookiecutter", "--no-input", "--output-dir", tmp_path),
+        *("--directory", "src/armnn/template", f"git+{origin.as_uri()}"),
+        env=plain_variables() | {"HOME": str(tmp_path)},
+    )
+    commit = run("git", "rev-parse", "HEAD", cwd=origin).stdout.strip()
+    assert core_url_of(tmp_path / "armnn-backend-foo") == f"git+{origin.as_uri()}@{commit}"
+
+
+def test_the_templates_paths_leave_room_under_the_limit_of_windows():
+    paths = (REPOSITORY / "src/armnn/template").rglob("*")
+    assert max(len(str(path.relative_to(REPOSITORY / "src"))) for path in paths) <= 90
 
 
 def test_plain_cookiecutter_refuses_a_bad_name(tmp_path):

@@ -74,6 +74,21 @@ def test_the_accelerators_tutorial(tmp_path_factory, tmp_path):
 
 
 @pytest.mark.slow
+def test_the_operators_tutorial(tmp_path_factory, tmp_path):
+    blocks = blocks_of("writing-an-operator.md")
+    steps = [block for block in blocks if block[0] != "py"]
+    with environment_with_the_wheel(tmp_path_factory) as environment:
+        printed = follow(steps, "src/armnn_backend_acme/backend.py", tmp_path, environment.python)
+        environment.uninstall("onnxruntime")
+
+    assert "y = 4.254" in printed
+    assert "inferred types" in (tmp_path / "failure.txt").read_text()
+    source = "".join(path.read_text() for path in tmp_path.glob("*/src/*/*.py"))
+    for quoted in (block for language, block in blocks if language == "py"):
+        assert " ".join(quoted.split()) in " ".join(source.split())
+
+
+@pytest.mark.slow
 def test_the_tutorial(tmp_path):
     edited = "src/armnn_backend_foo/backend.py"
     follow(blocks_of("writing-a-backend.md"), edited, tmp_path, sys.executable)

@@ -6,18 +6,38 @@ on click, as `armnn` is, so both show a `ClickException` as one line.
 
 import json
 import re
+import subprocess
 import unicodedata
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from click import ClickException
-from jinja2 import Environment
+from jinja2 import Environment, pass_context
 from jinja2.ext import Extension
+from jinja2.runtime import Context
 
 LONGEST_NAME = 38  # with this, the longest generated line is as long as ruff allows
 RESERVED_NAMES = ("CpuRef", "MockImport", "Unknown")
 # It fails to install, where the bare name would fetch whatever an index has under it.
 UNKNOWN_CORE_URL = "file:///PUT-THE-PATH-OR-URL-OF-ARMNN-CORE-HERE"
+OWN_FILES = {
+    "compiler": "fusion.py operators.py program.py test_fusion.py",
+    "native": "_kernels.c _kernels.pyi setup.py",
+    "accelerator": "_device.c _device.pyi compiler.py limits.py memory.py setup.py test_device.py",
+    "operator": "example.py",
+}
+
+
+@pass_context
+def only(context: Context, file_name: str) -> str:
+    """Return the name if the project's kind has this file. Cookiecutter skips an empty name."""
+    kind = context["cookiecutter"]["kind"]
+    return file_name if file_name in OWN_FILES.get(kind, "").split() else ""
+
+
+@pass_context
+def package(context: Context) -> str:
+    return str(context["cookiecutter"]["__package"])
 
 
 def distribution_name(name: str) -> str:
@@ -76,11 +96,32 @@ def enclosing_checkout() -> str:
     return str(root) if (root / "src" / "armnn" / "template").is_dir() else ""
 
 
+@pass_context
+def core_url(context: Context) -> str:
+    """Return where tox gets the core. A template that was fetched from a URL gives that URL."""
+    variables = context["cookiecutter"]
+    template, checkout = str(variables["_template"]), enclosing_checkout()
+    is_local = Path(template).expanduser().exists()
+    if is_local or not checkout or variables["core_source"] != checkout:
+        return str(variables["__core_url"])
+    if not Path(checkout, ".git").exists():  # an archive
+        return tox_url(template if "://" in template else "")
+
+    def git(*arguments: str) -> str:
+        return subprocess.check_output(["git", "-C", checkout, *arguments], text=True).strip()
+
+    origin = git("config", "remote.origin.url")  # with an abbreviation such as gh: spelled out
+    if "://" not in origin:  # git's short form, user@host:path
+        origin = "ssh://" + origin.replace(":", "/", 1)
+    return tox_url(f"git+{origin}@{git('rev-parse', 'HEAD')}")
+
+
 class Filters(Extension):
-    """Offers this file's functions to `cookiecutter.json`."""
+    """Offers this file's functions to `cookiecutter.json` and to the project's files."""
 
     def __init__(self, environment: Environment) -> None:
         super().__init__(environment)
-        environment.globals["enclosing_checkout"] = enclosing_checkout
+        for helper in (enclosing_checkout, core_url, only, package):
+            environment.globals[helper.__name__] = helper
         for function in (distribution_name, class_name, toml_author, tox_url):
             environment.filters[function.__name__] = function
