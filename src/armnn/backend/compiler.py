@@ -16,7 +16,9 @@ class CompiledPart:
     """What `compile` returned, read-only. It stays valid for as long as it is referred to."""
 
     inputs: tuple[TensorInfo, ...]
+    """The tensors that the workload takes, in order."""
     outputs: tuple[TensorInfo, ...]
+    """The tensors that the workload returns, in order."""
 
 
 class CompilerBackend(Backend, ABC):

@@ -9,6 +9,7 @@ class NetworkEvent:
     """What a context is told. Later versions may add fields."""
 
     network_id: int
+    """The `id` of the loaded network."""
     error: BaseException | None = None
     """In `after_load_network` and `after_run`: what went wrong, if anything did."""
 

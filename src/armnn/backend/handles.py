@@ -19,6 +19,7 @@ class TensorHandleFactory(ABC):
     """
 
     id: str
+    """Names this kind of handle. Backends that use the same id pass tensors directly."""
     imports: frozenset[str] = frozenset()
     """The kinds of memory that `import_tensor` can use in place. NumPy's is "host"."""
 

@@ -75,8 +75,11 @@ class MemoryBlock:
     """The memory of one tensor, in use from step `first` to step `last`, both included."""
 
     size: int
+    """The number of bytes."""
     first: int
+    """The index of the first step that uses the memory."""
     last: int
+    """The index of the last step that uses the memory."""
 
 
 class MemoryOptimizerStrategy(Protocol):

@@ -40,11 +40,17 @@ class QuantizedTensor:
     """
 
     tensor: TensorInfo
+    """The name, type and shape of the integers."""
     scale: Array
+    """The real value of one integer step."""
     zero_point: Array
+    """The integer that stands for the real value 0."""
     axis: int | None
+    """The axis along which the scale and the zero point vary, or `None` if they do not."""
     low: Array
+    """The least integer that the tensor may hold."""
     high: Array
+    """The greatest integer that the tensor may hold."""
     _constant: Array | None = field(default=None, repr=False)
     _quantizer: "QuantizedTensor | None" = field(default=None, repr=False)  # of a float constant
 
@@ -78,10 +84,15 @@ class QuantizedGroup:
     """
 
     layer: Layer
+    """The operator's own layer, such as a `Conv`."""
     activation: Layer | None
+    """The `Relu` or `Clip` between that layer and its `QuantizeLinear`, if there is one."""
     layers: tuple[Layer, ...]
+    """All layers of the group, as `Support.yes(together=...)` takes them."""
     inputs: tuple[QuantizedTensor | None, ...]
+    """The quantization of each input of `layer`."""
     outputs: tuple[QuantizedTensor | None, ...]
+    """The quantization of each output of `layer`."""
 
     @property
     def only_moves_values(self) -> bool:

@@ -20,8 +20,11 @@ class Rewrite:
     """
 
     layers: Sequence[Layer]
+    """The layers to remove."""
     nodes: Sequence["onnx.NodeProto"]
+    """The nodes that take their place."""
     constants: Mapping[str, Array] = field(default_factory=dict)
+    """New constants that the nodes read, by name."""
 
 
 Optimization: TypeAlias = Callable[[SubgraphView], Iterable[Rewrite]]

@@ -29,8 +29,11 @@ class Support:
     """The answer to whether a backend takes a layer. A doubtful answer counts as false."""
 
     reason: str | None = None
+    """Why the backend declines or doubts the layer, or `None` if it takes the layer."""
     is_doubtful: bool = field(default=False, kw_only=True)
+    """Whether the answer comes from `Support.doubtful`."""
     together: tuple[Layer, ...] = field(default=(), kw_only=True)
+    """The layers that the backend takes only as one group with this layer."""
     # For patterns: whether the group has a kernel, and the answer should the group be refused.
     _has_kernel: bool = field(default=False, kw_only=True, repr=False)
     _otherwise: "Support | None" = field(default=None, kw_only=True, repr=False)
@@ -46,6 +49,7 @@ class Support:
 
     @classmethod
     def no(cls, reason: str) -> "Support":
+        """Decline the layer. Users see the reason, so say what would have to differ."""
         return cls(reason)
 
     @classmethod
@@ -80,13 +84,15 @@ def with_alternatives(answer: Support | None) -> Iterator[Support]:
 class LayerSupport(Protocol):
     """Decides which layers a backend takes."""
 
-    def is_layer_supported(self, layer: Layer) -> Support: ...
+    def is_layer_supported(self, layer: Layer) -> Support:
+        """Claim or decline the layer. An exception counts as a refusal."""
 
 
 class WorkloadFactory(Protocol):
     """Makes what runs a claimed layer."""
 
-    def create_workload(self, layer: Layer) -> Workload: ...
+    def create_workload(self, layer: Layer) -> Workload:
+        """Return a callable that takes the layer's inputs by position, and returns its outputs."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -94,3 +100,4 @@ class WorkloadFactoryArguments:
     """What `create_workload_factory` is given. Later versions may add fields."""
 
     memory_manager: MemoryManager | None
+    """What the backend's `create_memory_manager` returned."""

@@ -49,10 +49,12 @@ class DeviceTensor:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each dimension."""
         return self._shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
+        """The NumPy type of the elements."""
         return self._dtype
 
     @property

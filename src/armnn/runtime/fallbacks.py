@@ -15,10 +15,15 @@ class Fallback:
     """A step that its own backend did not run: how often, and why the last time."""
 
     backend: str
+    """The id of the backend that did not run the step."""
     reason: str
+    """Why the step fell back the last time."""
     count: int
+    """How often the step has fallen back."""
     layers: tuple[str, ...]
+    """The names of the step's layers."""
     error: BaseException | None = field(default=None, repr=False, compare=False)
+    """The exception that the backend raised the last time, if any."""
 
 
 class FallbackLog:

@@ -13,6 +13,7 @@ class SeparateStrategy:
     """Gives each tensor memory of its own."""
 
     def optimize(self, blocks: Sequence[MemoryBlock]) -> list[int]:
+        """Return each block's offset in bytes."""
         return list(accumulate((block.size for block in blocks), initial=0))[:-1]
 
 
@@ -23,6 +24,7 @@ class PackingStrategy:
     """
 
     def optimize(self, blocks: Sequence[MemoryBlock]) -> list[int]:
+        """Return each block's offset in bytes."""
         rivals: list[list[int]] = [[] for _ in blocks]
         for one, other in _alive_together(blocks):
             rivals[one].append(other)

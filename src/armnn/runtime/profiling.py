@@ -22,14 +22,22 @@ _SPANNING = ("control", "fallback")
 class ProfileEvent:
     """One timed call."""
 
-    kind: str  # "workload" or "transfer"; "control" and "fallback" span further events
-    name: str  # the first layer, or the tensor
-    op: str  # the operator, or "subgraph" for several layers; "import" or "copy" for a transfer
+    kind: str
+    """ "workload" or "transfer", or else "control" or "fallback", which contain other events."""
+    name: str
+    """The name of the step's first layer, or of the transferred tensor."""
+    op: str
+    """The operator, or "subgraph" for several layers. For a transfer, "import" or "copy"."""
     backend: str
+    """The id of the backend that made the call."""
     layers: tuple[str, ...]
+    """The names of the step's layers."""
     start_ns: int
+    """When the call began, by `time.perf_counter_ns`."""
     duration_ns: int
+    """How long the call took, in nanoseconds."""
     thread: int
+    """The operating system's id of the thread that made the call."""
 
 
 class Profile:
@@ -41,6 +49,7 @@ class Profile:
 
     @property
     def events(self) -> tuple[ProfileEvent, ...]:
+        """The timed calls so far."""
         return tuple(self._events.copy())
 
     @property

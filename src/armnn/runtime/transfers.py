@@ -19,9 +19,13 @@ class Transfer:
     """A tensor that one backend makes and another reads."""
 
     tensor: str
+    """The tensor's name."""
     source: str
+    """The id of the backend that makes the tensor."""
     destination: str
+    """The id of the backend that reads the tensor."""
     kind: TransferKind
+    """ "direct" if both use one kind of handle, "import" if they share memory, or "copy"."""
 
 
 class _HostFactory(TensorHandleFactory):

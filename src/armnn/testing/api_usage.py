@@ -16,7 +16,7 @@ _NEW_IN = {
     """,
     (1, 2): """
         armnn.ArrayBackend armnn.DeviceTensor armnn.LayerSource armnn.ParsedModel armnn.Parser
-        garbage_collected= infer=
+        armnn.describe_cpu garbage_collected= infer=
     """,
 }
 _VERSION_OF = {name: version for version, names in _NEW_IN.items() for name in names.split()}
