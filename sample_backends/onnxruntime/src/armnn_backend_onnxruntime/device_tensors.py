@@ -16,6 +16,7 @@ from .sessions import Session, trial_session
 from .settings import Settings
 from .startup import IDENTITY_MODEL
 
+_TRIAL_ERRORS: tuple[type[Exception], ...] = (*ENGINE_ERRORS, RefusedError)
 # The engine's name for the memory of each provider that has memory of its own.
 _DEVICE_NAMES = {
     "CANNExecutionProvider": "cann",
@@ -44,7 +45,7 @@ def can_keep_tensors(device: Any, settings: Settings) -> bool:
         if (found := kept.to_array().tolist()) == [7]:
             return True
         reason = f"the value 7 came back as {found}"
-    except (*ENGINE_ERRORS, RefusedError) as error:
+    except _TRIAL_ERRORS as error:
         reason = str(error)
     logging.getLogger("armnn").warning("OnnxRuntime keeps tensors in host memory: %s", reason)
     return False
