@@ -35,7 +35,7 @@ def find_model(part_of_name):
 
 
 def inputs_for(model, seed=0):
-    """Return random inputs. An open size is 1, or long enough for some frames of sound."""
+    """Return random inputs, floats from 0 to 1. An open size is 1, or fits some frames of sound."""
     main, random = schema.ModelT.InitFromPackedBuf(model).subgraphs[0], np.random.default_rng(seed)
     types = {
         number: name.lower() for name, number in vars(schema.TensorType).items() if name.isupper()
@@ -45,5 +45,5 @@ def inputs_for(model, seed=0):
         sizes = tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature
         shape = [size if size >= 0 else 1760 if axis else 1 for axis, size in enumerate(sizes)]
         values = random_values(random, types[tensor.type], shape)
-        inputs.append(np.abs(values) / 3 if values.dtype.kind == "f" else values)
+        inputs.append(random.random(shape, values.dtype) if values.dtype.kind == "f" else values)
     return inputs

@@ -12,6 +12,8 @@ import pytest
 from click.testing import CliRunner
 
 import armnn
+from armnn.reference.comparison.noise import NoisyRuns
+from armnn.runtime.failures import CancelledError
 from armnn.tools.cli import main
 from tests.litert.building import File, classifier, image_for, random_values, run_on_litert
 from tests.support.models import model_from
@@ -157,6 +159,32 @@ def test_no_false_alarm_where_litert_computes_otherwise_on_purpose(scale, warnin
         session.run(inputs)
         assert backends_of(session) == {"LiteRt"}
     assert warnings_logged() == []
+
+
+def test_a_check_that_runs_out_of_time_does_not_blame_a_choice_between_equals(
+    monkeypatch, warnings_logged
+):
+    """LiteRT rounds the average 0.5 up and ONNX down, so the two find other largest elements."""
+
+    def run_out_of_time(*arguments):
+        raise CancelledError
+
+    monkeypatch.setattr(NoisyRuns, "run_until", run_out_of_time)
+    graph, q = File().main, (1, 0)
+    window = {"padding": 1, "strideH": 1, "strideW": 1, "filterHeight": 1, "filterWidth": 2}
+    x = graph.input("uint8", (1, 1, 2, 2), q, name="x")
+    averages = graph.add("AVERAGE_POOL_2D", [x], [graph.tensor("uint8", q=q)], ("Pool2D", window))
+    best = graph.add(
+        "ARG_MAX",
+        [averages, graph.constant(3)],
+        [graph.tensor("int32")],
+        ("ArgMax", {"outputType": 2}),
+    )
+    with armnn.Session(graph.returns(graph.add("CAST", [best]))) as session:
+        (y,) = session.run({"x": np.uint8([[[[0, 0], [0, 1]]]])}).values()
+        assert (y.item(), backends_of(session)) == (1, {"LiteRt"})
+    (warning,) = warnings_logged()
+    assert "not fully checked" in warning
 
 
 @pytest.fixture

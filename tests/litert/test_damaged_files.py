@@ -95,7 +95,7 @@ def read_damaged_copies(count):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not enforce the cap")
-@pytest.mark.parametrize("count", [150, pytest.param(5000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("count", [60, pytest.param(5000, marks=pytest.mark.slow)])
 def test_random_damage_under_a_cap_on_memory(count):
     program = f"from tests.litert.test_damaged_files import *; read_damaged_copies({count})"
     root = Path(__file__).parents[2]

@@ -168,7 +168,10 @@ def test_a_kernel_stands_in_for_a_custom_operator(with_kernel):
 
 @pytest.mark.parametrize(
     ("mode", "keywords"),
-    [("wrong", {"verify": True}), ("crash", {"workers": "LiteRt", "fallback": True})],
+    [
+        ("wrong", {"verify": True}),
+        pytest.param("crash", {"workers": "LiteRt", "fallback": True}, marks=pytest.mark.slow),
+    ],
 )
 def test_the_program_s_delegate_is_checked_or_put_in_a_worker(mode, keywords, delegate):
     armnn.dropin.configure(backends="LiteRt,CpuRef", **keywords)

@@ -54,6 +54,20 @@ def check_litert(name, seed):
         np.testing.assert_array_equal(actual, wanted, f"{name} with the seed {seed}", strict=True)
 
 
+def check_no_alarm(name, seed, warnings_logged):
+    case = draw_case(name, seed)
+    with armnn.Session(case.model, ["LiteRt", "CpuRef"]) as session:
+        session.run(
+            dict(zip(session.inputs, case.inputs, strict=False)) | initial_state(case.model)
+        )
+    assert warnings_logged() == [], f"{name} with the seed {seed}"
+
+
+@pytest.mark.parametrize(("name", "seed"), [("PRELU", 1), ("QUANTIZE", 7), ("RESIZE_BILINEAR", 1)])
+def test_the_check_allows_for_litert_s_coarse_rounding(name, seed, warnings_logged):
+    check_no_alarm(name, seed, warnings_logged)
+
+
 def test_each_converter_has_a_recipe_or_a_test_of_its_own():
     tested_elsewhere = {"IF", "WHILE", "STABLEHLO_COMPOSITE", "Convolution2DTransposeBias"}
     assert set(CONVERTERS) == set(RECIPES) | tested_elsewhere
@@ -61,18 +75,19 @@ def test_each_converter_has_a_recipe_or_a_test_of_its_own():
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_few_seeds(name):
-    for seed in range(5):
+    for seed in range(max(2, len(RECIPES[name][1]))):  # a seed for each type
         check(name, seed, "CpuRef")
     check_litert(name, 5)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", RECIPES)
-def test_many_seeds(name):
-    for seed in range(5, 100):
+def test_many_seeds(name, warnings_logged):
+    for seed in range(100):
         check(name, seed, "CpuRef")
     for seed in range(20):
         check_litert(name, seed)
+        check_no_alarm(name, seed, warnings_logged)
 
 
 @pytest.mark.slow

@@ -1,7 +1,7 @@
 """Judges what a backend made of some layers, on the inputs that it got."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any, NamedTuple
 
@@ -27,6 +27,8 @@ from armnn.verification.running import LoadedPart, ReferencePool, Values, feeds_
 
 # Neither 8-bit arithmetic nor drift makes an output's relative L2 error as large as this.
 _GROSS_ERROR = 0.5
+# But behind these, the smallest drift can pick other elements altogether.
+_CHOOSING = frozenset({"ArgMax", "ArgMin", "NonMaxSuppression", "TopK"})
 
 
 class Standard(NamedTuple):
@@ -86,9 +88,10 @@ class Referee:
                 if placed.layer in by_name
             ]
         judge = Judge.for_graph(graph, feeds.values(), *self._standard[:2])
+        drawn = _values_behind(graph, lambda node: is_random(node, graph))
         random = {
             name
-            for name in _random_values(graph).intersection(expected, actual)
+            for name in drawn.intersection(expected, actual)
             if judge.find_difference(actual[name], expected[name])
         }
         expected = {n: value for n, value in expected.items() if n in actual and n not in random}
@@ -99,7 +102,9 @@ class Referee:
         try:
             found = compare_outputs(actual, expected, judge, noisy)
         except CancelledError:  # no time is left to see whether rounding explains a difference
-            found = compare_outputs(actual, {name: expected[name] for name in gross}, judge)
+            chosen = _values_behind(graph, lambda node: node.op in _CHOOSING)
+            certain = {name: expected[name] for name in gross if name not in chosen}
+            found = compare_outputs(actual, certain, judge)
             if not found.wrong:
                 raise
         fault, drift = (
@@ -183,9 +188,10 @@ def names_made_by(nodes: Iterable[Node]) -> set[str]:
     return {tensor.name for node in nodes for tensor in node.outputs if tensor}
 
 
-def _random_values(graph: Graph) -> set[str]:
+def _values_behind(graph: Graph, is_start: Callable[[Node], bool]) -> set[str]:
+    """Return the results of some layers, and all values that depend on those."""
     names: set[str] = set()
     for node in graph.nodes:
-        if is_random(node, graph) or any(tensor.name in names for tensor in node.reads):
+        if is_start(node) or any(tensor.name in names for tensor in node.reads):
             names |= names_made_by([node])
     return names

@@ -48,7 +48,8 @@ class LayerSource:
     """The error with which the format lets an engine read the layer's first input.
 
     It is a share of that input's largest magnitude: an engine that rounds the input to 8 bits
-    has 1 / 254. The check against `CpuRef` allows for it.
+    has 1 / 254. For a `QuantizeLinear`, the magnitude counts as 128 steps or more. The check
+    against `CpuRef` allows for the error.
     """
 
 

@@ -170,7 +170,10 @@ class _NoisyReference(CpuRefBackend):
             elif epsilon:
                 inputs[0] = errors.shift(inputs[0], epsilon / 2 * _peaks(inputs[0], block_size))
             if input_error:  # the model's own format allows it
-                inputs[0] = errors.shift(inputs[0], input_error * np.abs(given[0]).max(initial=0))
+                least = 128 * np.max(given[1]) if op == "QuantizeLinear" else 0
+                inputs[0] = errors.shift(
+                    inputs[0], input_error * np.abs(given[0]).max(initial=least)
+                )
             result = workload(*inputs)
             if op in _WITHOUT_NOISE:
                 return result

@@ -231,7 +231,7 @@ def _resize(op: Operator) -> None:
         is_rounded = options.alignCorners or options.halfPixelCenters
         attributes["nearest_mode"] = "round_prefer_ceil" if is_rounded else "floor"
     sizes = build.vector(build.size(x, 0), build.size(x, 1), wanted)
-    op.store(op.move("Resize", x, None, None, sizes, **attributes), channels_first=True)
+    op.result(build("Resize", x, None, None, sizes, **attributes), channels_first=True)
 
 
 def _nearest_pixels(size: int, new_size: int, options: Any) -> list[int]:

@@ -29,6 +29,11 @@ _BOUNDS = {
 # Calibration gives a tensor that was always 0 a scale near 0. LiteRT's integer kernels overflow if
 # they must multiply by more than this, so any result is as right as another.
 _LARGEST_GAIN = 2**24
+# LiteRT's integer kernels for these round twice, or keep few bits, and are often a step from exact.
+_ROUNDED_COARSELY = {
+    *("ABS", "HARD_SWISH", "L2_NORMALIZATION", "LEAKY_RELU", "LOG_SOFTMAX", "MEAN", "PRELU"),
+    *("QUANTIZE", "RELU", "RELU6", "RELU_N1_TO_1", "RESIZE_BILINEAR", "RSQRT", "SUM"),
+}
 
 
 def converts(*names: str) -> Callable[[Converter], Converter]:
@@ -253,6 +258,8 @@ class Operator:
         read = [self.scope.tensor(port.tensor).quantization for port in self.read]
         if any(each and each.scale.max() / _LARGEST_GAIN > quantization.scale for each in read):
             self.build.nodes[-1].input_error = 1
+        elif self.name in _ROUNDED_COARSELY:
+            self.build.nodes[-1].input_error = 1 / 384  # a third of a step
         return dequantize(self.build, integers, quantization)
 
     def result(
