@@ -124,6 +124,19 @@ def test_a_step_is_checked_on_its_first_four_sets_of_shapes(judged):
     assert judged == [[(1,)], [(2,)], [(3,)], [(4,)]]
 
 
+@pytest.mark.parametrize("model", [MODEL, MODEL.replace("[n]", "[2]")])
+def test_a_warm_up_on_zeros_does_not_use_up_the_check(model, judged):
+    session = session_of(flawed.FlawedCompiler, model)
+    for value in (0, 0, 0, 1, 1):
+        session.run({"x": floats(value, value)})
+    assert len(judged) == 2
+
+    options = {"FlawedCompiler": {"wrong_from": 1}}
+    session = session_of(flawed.FlawedCompiler, model, options=options)
+    for value in (0, 0, 1):
+        assert session.run({"x": floats(value, value)})["y"].tolist() == [2 * value] * 2
+
+
 def test_a_right_backend_compiles_once(tmp_path, monkeypatch):
     monkeypatch.setenv("FLAWED_LOG", str(tmp_path / "log"))
     session_of(flawed.FlawedCompiler).run({"x": [1]})

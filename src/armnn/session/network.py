@@ -86,7 +86,7 @@ class Network:
                     if checker.faults:  # another thread is replacing the plan
                         continue
                     raise
-            recording, errors = checker.record(cancellation), []
+            recording, errors = checker.record(cancellation, feeds), []
             try:
                 results = executor.execute(feeds, cancellation, outputs, keep, recording.wrap)
                 recording.finish(results)

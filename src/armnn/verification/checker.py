@@ -14,7 +14,7 @@ from armnn.runtime import BoundPlan
 from armnn.runtime.failures import CancelledError
 from armnn.verification.ledger import Ledger, step_key
 from armnn.verification.policy import DEFAULT_SECONDS, Policy
-from armnn.verification.recording import Recording, Sample, Shapes, StepTable
+from armnn.verification.recording import ON_ZEROS, Recording, Sample, Shapes, StepTable
 from armnn.verification.turns import Turns
 
 if TYPE_CHECKING:
@@ -52,10 +52,11 @@ class Checker:
         for number in self._keys:
             self._update(number)
 
-    def record(self, cancellation: Cancellation | None) -> Recording:
+    def record(self, cancellation: Cancellation | None, feeds: Sequence[object] = ()) -> Recording:
         """Return the recording for one run. Give its samples to `judge` afterwards."""
         judge_early = partial(self.judge, cancellation=cancellation)
-        return Recording(self._table, self.pending, self._is_wanted, judge_early)
+        feeds = () if self._policy.runs else feeds
+        return Recording(self._table, self.pending, self._is_wanted, judge_early, feeds)
 
     def note_nothing_recorded(self, shapes: Sequence[object]) -> None:
         """A whole run on inputs of these shapes gave no sample. Note it, if the next gives none."""
@@ -92,15 +93,17 @@ class Checker:
     def _update(self, number: int) -> None:
         """Bring a step's entry in `pending` in line with the ledger."""
         key, step = self._keys[number], self._table.rows[number][1]
-        passed = self._ledger.shapes.get(key, [])
+        passed = [
+            tuple(None if shape is None else tuple(shape) for shape in each)
+            for each in self._ledger.shapes.get(key, [])
+        ]
+        count = len(passed) - passed.count(ON_ZEROS)  # zeros hide most faults
         has_one_shape = all(tensor.fixed_shape is not None for tensor in step.reads)
         needed = self._policy.runs or (1 if has_one_shape else _SHAPES_CHECKED)
-        if len(passed) >= needed or key in self._ledger.closed:
+        if count >= needed or key in self._ledger.closed:
             self.pending.pop(number, None)
         else:
-            self.pending[number] = {
-                tuple(None if shape is None else tuple(shape) for shape in each) for each in passed
-            }
+            self.pending[number] = set(passed)
 
     def _judge(self, samples: Sequence[Sample], expected: "Values | None") -> None:
         # Another thread may have judged the same steps while this one waited for its turn.

@@ -18,6 +18,9 @@ from armnn.runtime.transfers import HOST
 Shapes: TypeAlias = tuple[tuple[int, ...] | None, ...]
 """The shapes of a step's inputs, with `None` for one that is no tensor."""
 
+ON_ZEROS: Shapes = ((-1,),)
+"""Takes the place of a sample's shapes if all inputs of its run were zeros, as in a warm-up."""
+
 _ROUNDS_RECORDED = 16  # of a step in the body of a loop
 _BYTES_KEPT = 2**28  # samples are judged after the run, unless they take more than this
 
@@ -81,8 +84,11 @@ class Recording:
         watched: Container[int],
         is_wanted: Callable[[int, Shapes], bool],
         judge_early: Callable[[list[Sample]], object],
+        feeds: Sequence[Any] = (),
     ) -> None:
+        """Give the run's `feeds` if a run on zeros is to be told from others."""
         self.samples: list[Sample] = []
+        self._feeds = feeds
         self._table = table
         self._watched = watched
         self._is_wanted = is_wanted
@@ -98,6 +104,13 @@ class Recording:
     @property
     def is_empty(self) -> bool:
         return self._rounds is None
+
+    @cached_property
+    def _is_on_zeros(self) -> bool:
+        return bool(self._feeds) and all(
+            type(feed) is np.ndarray and feed.dtype.kind in "biuf" and not feed.any()
+            for feed in self._feeds
+        )
 
     def wrap(self, execute: Execute) -> Execute:
         def execute_recorded(instruction: Instruction, values: list[Any]) -> None:
@@ -127,6 +140,8 @@ class Recording:
 
     def _begin(self, number: int, shapes: Shapes) -> None:
         self._rounds = self._rounds or Counter()
+        if self._is_on_zeros and not self._is_wanted(number, shapes := ON_ZEROS):
+            return
         members = self._table.judged_with[number]
         if number == members[0] and self._rounds[number] < _ROUNDS_RECORDED:
             self._rounds[number] += 1
