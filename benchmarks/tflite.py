@@ -10,13 +10,13 @@ import sys
 from contextlib import ExitStack
 from functools import partial
 
+import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 import armnn
 from benchmarks.engines import Run, warm
 from benchmarks.harness import Row, interleave, print_header, print_row, timed
 from tests.litert.real_models import find_model, inputs_for, models_in
-from tests.support.real_models import relative_error
 
 LEAST_MILLISECONDS = 1  # below this, a call's own cost decides, and there is no target
 
@@ -48,7 +48,8 @@ def measure(name: str, model: bytes, threads: int, engines: list[str], target: f
             runs[id] = partial(sessions.enter_context(session).run, feeds)
             actual = next(iter(runs[id]().values()))
             # In 8 bits, rounding adds up from layer to layer, also between LiteRT's own kernels.
-            if relative_error(actual, expected) > (1e-2 if expected.dtype.kind == "f" else 0.5):
+            limit = (1e-3 if expected.dtype.kind == "f" else 0.5) * max(1, np.abs(expected).max())
+            if not np.abs(np.float64(actual) - expected).max() <= limit:
                 raise SystemExit(f"The answers of {id} differ, so its time means nothing.")
         turns = {id: warm(run, timed(run, 9, seconds=0.03)) for id, run in runs.items()}
         medians = interleave(turns, rounds=20, pause=0.05 * (threads > 1))

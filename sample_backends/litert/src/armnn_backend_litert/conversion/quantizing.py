@@ -18,8 +18,12 @@ def raised(quantization: Quantization) -> Quantization:
 
 def dequantize(build: Builder, integers: Value, quantization: Quantization) -> Value:
     real = Value(FLOAT, integers.shape, dequantized_from=(integers, quantization))
-    parameters = quantization.scale, quantization.zero_point.astype(integers.dtype)
-    build.declared("DequantizeLinear", [integers, *parameters], [real], axis=quantization.axis)
+    zeros = quantization.zero_point.astype(integers.dtype)
+    # Without VNNI, ONNX Runtime makes int8 weights unsigned, and fails if they share a zero point.
+    is_own = integers.constant is not None and integers.dtype == np.int8
+    zero_point = Value(zeros.dtype, zeros.shape, zeros, "zero_point") if is_own else zeros
+    inputs = integers, quantization.scale, zero_point
+    build.declared("DequantizeLinear", inputs, [real], axis=quantization.axis)
     return real
 
 
