@@ -43,6 +43,9 @@ def open_session(kind, layers):
     id = backend.id
     armnn.operation("Add", target=id)(lambda a, b: kind(a.values + b.values))
     armnn.operation("Identity", target=id)(lambda x: x)
+    armnn.operation("Abs", target=id)(
+        lambda x: kind(np.lib.stride_tricks.as_strided(abs(x.values), strides=[0]))
+    )
     armnn.pattern("Neg(x) * y", target=id)(lambda x, y: kind(-x.values * y.values))
     text = f"(float[2] x) => (float[2] y) {{ {layers} }}"
     model = model_from(text, weights={"w": floats(1, 2)})
@@ -71,6 +74,13 @@ def test_a_result_shares_no_memory_with_an_input_or_a_weight(kind, source, keep)
     if not keep:
         y[:] = 7
         assert session.run({"x": floats(1, 2)})["y"].tolist() == [1, 2]
+
+
+def test_each_element_of_a_broadcast_result_is_the_callers_own():
+    session, _ = open_session(HostTensor, "y = Abs(x)")
+    y = session.run({"x": floats(1, 1)})["y"]
+    y[0] = 7
+    assert y.tolist() == [7, 1]
 
 
 @pytest.mark.parametrize("keep", [True, False])

@@ -164,3 +164,20 @@ def test_an_output_in_exported_host_memory_is_not_copied():
         results = [session.run({"x": floats(n, n)})["y"] for n in range(3)]
     assert all(map(np.shares_memory, results, made))
     assert (factory.downloads, [y[0] for y in results]) == (0, [0, -1, -2])
+
+
+@pytest.mark.parametrize("keep", [True, False])
+def test_no_view_is_given_of_memory_that_a_workload_took_from_its_manager(keep):
+    class Memory(armnn.MemoryManager):
+        def release(self):
+            buffer[:] = np.nan
+
+    buffer = floats(0, 0)
+    backend = new_backend(
+        **with_handles(SharingFactory()), create_memory_manager=lambda _: Memory()
+    )
+    armnn.operation("Neg", target=backend.id)(lambda x: Boxed(np.negative(x.values, out=buffer)))
+    model = model_from("(float[2] x) => (float[2] y) { y = Neg(x) }")
+    with armnn.Session(model, backend.id, registry=registry_with(backend)) as session:
+        y = np.asarray(session.run({"x": floats(1, 2)}, keep=keep)["y"])
+    assert y.tolist() == [-1, -2]

@@ -130,8 +130,8 @@ class _Tensors(TensorHandleFactory):
         return array if is_on_device and array.flags.writeable else array.copy()
 
     def import_tensor(self, tensor: Array) -> _Handle | None:
-        # NumPy calls an array contiguous whatever the strides of its axes of size 1 are.
-        is_dense = tensor.flags.c_contiguous and all(stride > 0 for stride in tensor.strides)
+        # In a contiguous array, an axis of size 1 may still have a negative stride.
+        is_dense = tensor.flags.c_contiguous and all(stride >= 0 for stride in tensor.strides)
         if not (is_dense and tensor.flags.aligned):
             return None
         return _Handle(tensor.shape, tensor.dtype, self._backend.from_numpy(tensor))

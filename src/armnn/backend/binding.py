@@ -72,7 +72,7 @@ def read_parameters(kernel: Workload) -> Parameters:
 @lru_cache(maxsize=1024)
 def _read_parameters(kernel: Workload) -> Parameters:
     if isinstance(kernel, np.ufunc):
-        # Its further parameters, such as `out`, are no inputs.
+        # A ufunc's further parameters, such as `out`, are not inputs.
         names = tuple(f"x{index}" for index in range(kernel.nin))
         return Parameters(names, frozenset(), frozenset(), frozenset(names), False, False)
     try:

@@ -56,7 +56,7 @@ def find_matches(expression: Expression, last: Layer, rtol: float) -> Iterator[M
 
 
 def find_leak(match: Match) -> str | None:
-    """Return why an inner value of the match must be computed after all, if one must."""
+    """Return why the match cannot be fused, if something outside it needs an inner value."""
     members = {node_of(layer) for layer in match.layers}
     for layer in match.layers[:-1]:
         (tensor,) = filter(None, layer.outputs)

@@ -22,7 +22,7 @@ class Allocator(Protocol):
 
 
 class MemoryManager:
-    """A backend's own allocator, unless the user registers another. This one uses host memory."""
+    """A backend's allocator, unless the user registers another. The default uses host memory."""
 
     alignment: int = 64
     """Every tensor starts at a multiple of this many bytes."""
@@ -47,7 +47,7 @@ class MemoryManager:
         """Called when the network is loaded, before anything is allocated."""
 
     def release(self) -> None:
-        """Called when it is unloaded or has failed to load, after everything is freed."""
+        """Called when the network is unloaded or has failed to load, after everything is freed."""
 
     def allocate(self, size: int, alignment: int) -> Any:
         """Return a buffer of `size` bytes. By default it is a uint8 array."""

@@ -57,7 +57,7 @@ class Expression:
 
     calls: tuple[Call, ...]  # in running order, so the last gives the result
     inputs: tuple[str, ...]  # the variables that stand for values, in the order of the text
-    attributes: tuple[str, ...]  # those that stand for attributes
+    attributes: tuple[str, ...]  # the names that stand for attributes
 
 
 def parse_pattern(text: str) -> Expression:

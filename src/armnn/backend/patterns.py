@@ -65,7 +65,7 @@ class Pattern:
         if self._kernel is not None:
             raise InvalidArgumentError(f"The pattern {self._name!r} has a kernel already.")
         self._check_signature(kernel)
-        # By `__wrapped__` the registry knows a kernel that a notebook defines again.
+        # The registry reads `__wrapped__` to recognize a kernel that a notebook defines again.
         self._kernel = self.__wrapped__ = kernel
         declare_operation(PATTERN_ENTRY, self._target, self, self._name)
         return kernel
@@ -104,7 +104,7 @@ class Pattern:
     def _bind(
         self, match: Match, part: SubgraphView, backend: object
     ) -> tuple[Workload, list[Array]]:
-        """Return a workload that takes the part's inputs and then some constants, and those."""
+        """Return the match's workload, and the constants that it takes after the part's inputs."""
         assert self._kernel is not None
         supplied = _SUPPLIED & read_parameters(self._kernel).keyword_only
         settings = {"backend": backend} if "backend" in supplied else {}
@@ -164,13 +164,13 @@ def declaration_of(declared: Pattern) -> DeclaredPattern:
 
 
 def declared_patterns(backend_id: str) -> Sequence[Pattern]:
-    """Return a backend's patterns, in the order of their declaring."""
+    """Return a backend's patterns, in the order in which they were declared."""
     entries = find_kernels(PATTERN_ENTRY, backend_id)
     return [entry for entry, _ in entries if isinstance(entry, Pattern)]
 
 
 def claim_matches(backend_id: str, layer: Layer, alone: Support) -> Support:
-    """Claim the largest match that ends in the layer. The others, then `alone`, stand behind it."""
+    """Claim the largest match that ends in the layer. Smaller ones and `alone` are alternatives."""
     matches: list[tuple[Match, bool]] = []
     reasons = []
     for declared in declared_patterns(backend_id):

@@ -110,7 +110,7 @@ class QuantizedGroup:
 
 
 def quantized_group(layer: Layer) -> QuantizedGroup | None:
-    """Return the quantized group whose operator is this layer, or `None` if it is none's.
+    """Return the quantized group whose operator is this layer, or `None` if there is none.
 
     Each float input must come from a `DequantizeLinear`, and each float output must go to one
     `QuantizeLinear` and nowhere else, with at most a `Relu` or `Clip` between. Their scales and
@@ -181,7 +181,7 @@ def _read_output(layer: Layer, index: int, members: list[Layer]) -> QuantizedTen
 
 
 def _only_reader(layer: Layer, index: int) -> Layer:
-    """Return the layer that alone needs an output, and takes it as its first input."""
+    """Return an output's only reader, if the output is that reader's first input."""
     tensor = layer.outputs[index]
     readers = graph_of(layer).consumers.get(tensor.name, ()) if tensor else ()
     if tensor is None or layer.is_model_output(index) or len(readers) != 1:

@@ -37,8 +37,9 @@ class ExportOutput:
         if (view := host_view(factory, handle)) is None:
             return factory.download(handle)
         # In a broadcast view, the caller could not change one element alone.
-        is_shared = 0 in view.strides or _may_overlap(view, self.bases, bases)
-        return view.copy() if is_shared or not _outlives_run(self.output) else view
+        is_broadcast = 0 in view.strides and not view.flags.c_contiguous
+        is_shared = is_broadcast or _may_overlap(view, self.bases, bases)
+        return view.copy() if is_shared or not _has_lasting_memory(self.output) else view
 
 
 @dataclass(frozen=True)
@@ -80,15 +81,12 @@ class KeepOutput:
         most_bytes = _MOST_SPARE_BYTES + _MOST_TIMES_OWN_SIZE * own_bytes
         if len(allocations) > _MOST_BUFFERS_HELD or sum(a.size for a in allocations) > most_bytes:
             return None
-        is_shareable = not allocations and all(map(_has_lasting_memory, bases))
+        is_shareable = not allocations and all(map(_has_lasting_memory, (self.output, *bases)))
         return OnDevice(handle, factory, allocations, is_shareable, kept)
 
 
-def _outlives_run(operand: Operand) -> bool:
-    return operand.location.key is None or _has_lasting_memory(operand)
-
-
 def _has_lasting_memory(operand: Operand) -> bool:
+    """A workload that finds its own memory may take that from the memory manager too."""
     plan = operand.location.plan
     return plan is None or plan.pool.is_garbage_collected
 

@@ -1,4 +1,4 @@
-"""What must hold of a network beyond one right result."""
+"""The checks of a network beyond its first result: later runs, threads and kept tensors."""
 
 import copy
 import sys
@@ -54,7 +54,7 @@ class Run:
 
 
 def run_on_copies(session: Session, inputs: Values) -> Values:
-    """Run the network, and see that it leaves its inputs alone."""
+    """Run the network, and check that it does not change its inputs."""
     given = copy.deepcopy(inputs)
     outputs = session.run(given)
     if changed := _find_changed(given, inputs):
@@ -65,7 +65,7 @@ def run_on_copies(session: Session, inputs: Values) -> Values:
 
 
 class LaterRunError(BrokenRuleError):
-    """A run on other inputs failed. They may be to blame, or the run before it."""
+    """A later run failed, either because of its own inputs or because of an earlier run."""
 
     def __init__(self, run: Run, text: str) -> None:
         super().__init__(KitRule.STABLE_RESULTS, text)
@@ -100,7 +100,7 @@ def check_later_runs(session: Session, outputs: Values, first: Run, later: Seque
             )
     for value in (*outputs.values(), *latest.values()):
         if isinstance(value, np.ndarray):
-            value[...] = np.ones((), value.dtype)  # the caller owns them
+            value[...] = np.ones((), value.dtype)  # a caller may write to outputs
     outputs = first.check(session, KitRule.STABLE_RESULTS, "when the first run was repeated")
     if name := _find_changed(given, later[-1].inputs):
         raise BrokenRuleError(

@@ -117,7 +117,7 @@ def _run_cases(
             for _ in range(settings.jobs or min(os.cpu_count() or 1, _MOST_JOBS)):
                 runners.append(stack.enter_context(closing(CaseRunner(backend, settings.timeout))))
         if settings.operators is None or settings.operators:
-            node_cases()  # slow, so it is done while the children start, and before the budget does
+            node_cases()  # slow, so load them while the children start, outside the budget
         summary = runners[0].summary()
         if summary.bad_argument:
             raise InvalidArgumentError(summary.bad_argument)

@@ -23,7 +23,7 @@ _WATCH_IMPORT = """
 import importlib.machinery, json, pkgutil, sys, time
 import armnn, armnn.plugins.loader, armnn.plugins.registry, armnn.plugins.registry.version
 
-# A version that follows this one is not the backend's own.
+# If get_version() returns this made-up version, the backend has copied the host's.
 shifted = armnn.BackendVersion(armnn.BACKEND_API_VERSION.major, 999)
 for module in (armnn, armnn.plugins.registry, armnn.plugins.registry.version):
     module.BACKEND_API_VERSION = shifted

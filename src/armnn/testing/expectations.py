@@ -1,4 +1,4 @@
-"""The runs of a case: their inputs, the outputs that those must give, and the tolerance."""
+"""The runs of a case: their inputs, the expected outputs, and the tolerance."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -44,7 +44,7 @@ class Expectations:
             raise UnusableCaseError(str(error)) from error
 
     def inputs(self) -> list[Values]:
-        """Return those of each run."""
+        """Return the inputs of each run."""
         first = _converted(self._graph.inputs, self._case.inputs, "inputs")
         later = self._job.later_inputs(self._case, first)
         return [first, *(_converted(self._graph.inputs, each, "inputs") for each in later)]

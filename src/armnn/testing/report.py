@@ -26,7 +26,7 @@ class Failure:
     count: int = 1
     model: str = ""  # in ONNX's text syntax, if it is short
     folder: str | None = None  # with the files that reproduce it
-    command: str | None = None  # that runs them
+    command: str | None = None  # the command that replays those files
 
     @property
     def title(self) -> str:
@@ -68,7 +68,7 @@ class Report:
         return rows
 
     def capability_rows(self) -> list[tuple[str, str, str]]:
-        """Return what it was seen to take. Those with the same types share a row."""
+        """Return what the backend ran correctly. Operators with the same types share a row."""
         rows: dict[tuple[str, str], list[str]] = {}
         for name in sorted({each.name for each in self.capabilities}):
             seen = [each for each in self.capabilities if each.name == name]
