@@ -30,11 +30,11 @@ _KINDS = ("special", "ranges", "nodes", "graphs")
 @click.option("--only", type=click.Choice(_KINDS), multiple=True, help="One kind of case.")
 @click.option("--graphs", default=300, show_default=True, help="How many random graphs.")
 @click.option("--names", default="", help="A regular expression that a case's name must match.")
-@click.option("--verbose", is_flag=True, help="Print a line for each case.")
+@click.option("--portable", is_flag=True, help="For OnnxRuntime: compile here, and run there.")
 def main(
-    engine: str, python: Path, only: tuple[str, ...], graphs: int, names: str, verbose: bool
+    engine: str, python: Path, only: tuple[str, ...], graphs: int, names: str, portable: bool
 ) -> None:
-    emulated = EmulatedEngine(python, engine)
+    emulated = EmulatedEngine(python, engine, portable=portable)
     sources = {
         "special": sweeps.special_values,
         "ranges": sweeps.wide_ranges,
@@ -47,7 +47,7 @@ def main(
         for source in (each for each in sources[kind]() if re.search(names, each.name)):
             verdict, text = sweeps.judge(emulated, source)
             counts[verdict] += 1
-            if text or verbose:
+            if text:
                 print(f"{source.name}: {verdict}. {text}", flush=True)
         wrong += counts["wrong"]
         summary = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.most_common())

@@ -40,6 +40,7 @@ printf 'home = %s\ninclude-system-site-packages = false\n' "$here/root/usr/bin" 
 cat > "$venv/bin/python" <<END
 #!/bin/sh
 export QEMU_CPU=\${QEMU_CPU:-cortex-a72}
+export QEMU_TB_SIZE=1024  # in MiB; an engine outgrows the default, and is translated again and again
 ulimit -c 0
 unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE  # they would name an x86 CPU
 exec "$here/qemu-aarch64" -L "$here/root" -0 "\$0" "$here/root/usr/bin/python$version" "\$@"

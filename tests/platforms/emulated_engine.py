@@ -25,19 +25,29 @@ class Answers(NamedTuple):
 
 
 class EmulatedEngine:
-    """A child process with `engine` in front of CpuRef. It is started again after a crash."""
+    """A child process with `engine` in front of CpuRef. It is started again after a crash.
 
-    def __init__(self, python, engine):
+    With `portable`, this process saves each network, and the child only opens it.
+    """
+
+    def __init__(self, python, engine, *, portable=False):
+        self._engine, self._is_portable = engine, portable
         self._command = [python, __file__, engine]
         self._child = None
 
     def run(self, model, runs, *, saved=False, threads=1):
         """Return the `Answers`, or the text of an error or a crash."""
+        data = model.SerializeToString()
+        if self._is_portable:
+            try:
+                data = _as_saved(_optimize(self._engine, data, portable=True))
+            except armnn.ArmNNError as error:
+                return f"{type(error).__name__}: {error}"
         self._child = self._child or subprocess.Popen(
             self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE
         )
         try:
-            pickle.dump((model.SerializeToString(), runs, saved, threads), self._child.stdin)
+            pickle.dump((data, runs, saved, threads), self._child.stdin)
             self._child.stdin.flush()
             reply = pickle.load(self._child.stdout)
         except (EOFError, BrokenPipeError):
@@ -53,15 +63,23 @@ class EmulatedEngine:
         return None
 
 
-def _answer(engine, model, runs, saved, threads):
-    options = {engine: {"threads": threads}}
-    network = armnn.optimize(
-        armnn.load_model(model), [engine, "CpuRef"], options=options, strict=True
-    )
+def _optimize(engine, model, **options):
+    listed = [engine, "CpuRef"]
+    return armnn.optimize(armnn.load_model(model), listed, options={engine: options}, strict=True)
+
+
+def _as_saved(network):
     with tempfile.TemporaryDirectory() as folder:
-        if saved:
-            network.save(network := Path(folder, "model.armnn"))
-        session = armnn.Session(network, options=options, strict=True, verify=False)
+        network.save(path := Path(folder, "model.armnn"))
+        return path.read_bytes()
+
+
+def _answer(engine, network, runs, saved, threads):
+    if not network.startswith(b"\x89ARMNN"):
+        network = _optimize(engine, network, threads=threads)
+        network = _as_saved(network) if saved else network
+    options = {engine: {"threads": threads}}
+    session = armnn.Session(network, options=options, strict=True, verify=False)
     results, handed_over = [], 0
     with session:
         for inputs in runs:

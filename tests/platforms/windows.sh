@@ -1,6 +1,6 @@
 #!/bin/bash
 # A Windows CPython under Wine, all inside FOLDER. Nothing is installed machine-wide.
-#   windows.sh FOLDER [ARGUMENT_OF_PIP_DOWNLOAD...]     then: FOLDER/python -m armnn demo
+#   windows.sh FOLDER [ARGUMENT_OF_PIP_INSTALL...]     then: FOLDER/python -m armnn demo
 # FOLDER/wine runs any other program, and FOLDER/stop ends this folder's Wine processes.
 # Needs an x86-64 Debian 12 with apt, dpkg-deb, micromamba and a python3 that has pip.
 set -euo pipefail
@@ -58,12 +58,9 @@ if [ ! -d "$python" ]; then
     mv "$here/conda" "$python"
 fi
 
-
 if [ $# -gt 0 ]; then
-    # This pip judges markers as for Linux, so colorama is named. Wine's pip then makes armnn.exe.
-    python3 -m pip download -q --only-binary=:all: --python-version "$version" \
-        --platform win_amd64 --dest "$here/wheels" colorama "$@" 2> >(grep -v 'is ignored' >&2)
-    (cd "$here/wheels" && env -u PIP_CERT -u PIP_FIND_LINKS "$here/python" -m pip --isolated install \
-        -q --no-index --no-deps --no-compile --no-warn-script-location --force-reinstall ./*.whl)
-    rm -rf "$here/wheels"
+    # Wine's own pip would take minutes. This one judges markers as for Linux, so colorama is named.
+    python3 -m pip install -q --root-user-action=ignore --no-warn-conflicts --no-compile --upgrade \
+        --only-binary=:all: --python-version "$version" --platform win_amd64 \
+        --target "$python/Lib/site-packages" colorama "$@" 2> >(grep -v 'is ignored' >&2)
 fi
