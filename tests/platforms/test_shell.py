@@ -39,7 +39,7 @@ def test_cmd_gets_double_quotes():
     assert quote_for_cmd(r"C:\backends\acme") == r"C:\backends\acme"
     assert quote_for_cmd("C:\\my backends\\") == '"C:\\my backends\\\\"'
     assert quote_for_cmd('device="GPU"') == '"device=""GPU"""'
-    assert quote_for_cmd("%PATH%") == '""^%"PATH"^%""'
+    assert quote_for_cmd("%PATH%") == '^"^%PATH^%^"'
 
 
 @pytest.mark.skipif(sys.platform != "win32", reason="click expands arguments on Windows alone")

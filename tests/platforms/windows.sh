@@ -13,7 +13,7 @@ python=$here/prefix/drive_c/Python
 cat > "$here/environment" <<END
 export WINEPREFIX="$here/prefix" WINEDEBUG=\${WINEDEBUG:--all} LC_ALL=C.UTF-8
 # No Mono, no Gecko, no crash dialogue. Wine 8's own C runtime lacks functions that NumPy 2 calls.
-export WINEDLLOVERRIDES="mscoree,mshtml=;winedbg.exe,winemenubuilder.exe=;ucrtbase,msvcp140,msvcp140_1,msvcp140_2,vcruntime140,vcruntime140_1,concrt140=n,b"
+export WINEDLLOVERRIDES="mscoree,mshtml=;winedbg.exe,winemenubuilder.exe,explorer.exe=;ucrtbase,msvcp140,msvcp140_1,msvcp140_2,vcruntime140,vcruntime140_1,concrt140=n,b"
 export WINELOADER="$here/root/usr/lib/wine/wine64" WINESERVER="$here/root/usr/lib/wine/wineserver64"
 export LD_LIBRARY_PATH="$libraries" WINEPATH='C:\\Python;C:\\Python\\Scripts;C:\\Python\\Library\\bin'
 unset DISPLAY PYTHONDONTWRITEBYTECODE

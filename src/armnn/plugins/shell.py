@@ -13,7 +13,7 @@ def format_command(words: Iterable[str]) -> str:
 def format_assignment(name: str, value: str) -> str:
     """Return what sets an environment variable."""
     if sys.platform == "win32":
-        return f"set {name}=" + re.sub(r'[&|<>^%"()]', r"^\g<0>", value)
+        return f"set {name}={_with_carets(value)}"
     return f"{name}={shlex.quote(value)}"
 
 
@@ -21,11 +21,12 @@ def quote_for_cmd(word: str) -> str:
     """Return text that passes both cmd.exe and the C runtime's parser as this one argument."""
     if re.fullmatch(r"[\w@+=:,./\\-]+", word):
         return word
-    # cmd.exe expands `%NAME%` even in quotes, and only outside them can `%` be escaped.
-    return "^%".join(map(_in_double_quotes, word.split("%")))
+    # Backslashes count double before a quote. A quote is doubled too, since cmd.exe would take \"
+    # for the end of the quoted text.
+    quoted = '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""') + '"'
+    # cmd.exe expands %NAME% even in quotes, where no caret can escape it.
+    return _with_carets(quoted) if word.count("%") > 1 else quoted
 
 
-def _in_double_quotes(text: str) -> str:
-    """A quote is doubled, since cmd.exe takes `\\"` for the end of the quoted text."""
-    text = re.sub(r'(\\+)(?="|\Z)', r"\1\1", text)
-    return '"' + text.replace('"', '""') + '"'
+def _with_carets(text: str) -> str:
+    return re.sub(r'[&|<>^%"()]', r"^\g<0>", text)
