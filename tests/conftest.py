@@ -8,7 +8,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 for name in [name for name in os.environ if name.startswith("ARMNN_")]:
-    del os.environ[name]
+    if name != "ARMNN_PROBE_TIMEOUT":  # an emulated machine needs more time
+        del os.environ[name]
 # The default check would hide a backend's own faults, and replace the marks that mock backends
 # leave in their results. A test that wants it uses the fixture `default_check`.
 os.environ["ARMNN_VERIFY"] = "0"

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import armnn
 from tests.support.models import floats, model_from, new_backend
+from tests.support.processes import posix_only
 
 SUBTRACT = "(float[n] a, float[n] b) => (float[n] y) { y = Sub(a, b) }"
 NEGATE = "(float[n] x) => (float[n] y) { y = Neg(x) }"
@@ -171,19 +172,23 @@ def test_a_malformed_option_is_a_usage_error(option, cli):
     assert "Invalid value" in cli("run", "model.onnx", option, status=2).stderr
 
 
-@pytest.mark.parametrize("target", ["model.onnx", "x.npy", "link.npz", "weights.bin"])
+@pytest.mark.parametrize(
+    "target", ["model.onnx", "x.npy", pytest.param("link.npz", marks=posix_only), "weights.bin"]
+)
 def test_a_file_that_the_run_reads_is_never_overwritten(target, refused, cli):
     model = model_from(
         "(float[1] x) => (float[999] y) { y = Add(x, w) }", weights={"w": np.ones(999, np.float32)}
     )
     onnx.save(model, "model.onnx", save_as_external_data=True, location="weights.bin")
     np.save("x.npy", floats(1))
-    Path("link.npz").symlink_to("x.npy")
+    if target == "link.npz":
+        Path(target).symlink_to("x.npy")
     before = folder_contents()
     assert "is read by this command" in refused("run", "model.onnx", "-i", "x.npy", "-o", target)
     assert folder_contents() == before
 
 
+@posix_only
 def test_a_replaced_file_keeps_its_link_and_its_mode(cli, save):
     Path("private.npz").touch(mode=0o600)
     Path("out.npz").symlink_to("private.npz")
@@ -192,6 +197,7 @@ def test_a_replaced_file_keeps_its_link_and_its_mode(cli, save):
     assert stat.S_IMODE(Path("private.npz").stat().st_mode) == 0o600
 
 
+@posix_only
 def test_a_pipe_is_written_to_and_not_replaced(cli, save):
     os.mkfifo("pipe")
     with os.fdopen(os.open("pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:

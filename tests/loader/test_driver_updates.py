@@ -10,7 +10,7 @@ import pytest
 
 from armnn.plugins.loader.markers import Marker, find_abandoned_markers
 from armnn.plugins.loader.probe_child import find_native_fault
-from tests.support.processes import wait_until
+from tests.support.processes import linux_only, wait_until
 
 ABORTS = "#include <stdlib.h>\n__attribute__((constructor)) static void start(void) { abort(); }"
 USE = """
@@ -48,6 +48,7 @@ def markers(site):
 @on_linux
 @in_both_places
 @pytest.mark.parametrize("update", ["rewritten", "relinked", "shadowed"])
+@linux_only
 def test_a_library_that_native_code_loads_is_watched(site, place, update):
     driver = site.root / "lib" / "libdriver.so"
     build(driver.with_suffix(".so.1"), "", "-Wl,-soname,libdriver.so")
@@ -70,6 +71,7 @@ def test_a_library_that_native_code_loads_is_watched(site, place, update):
 
 
 @on_linux
+@linux_only
 def test_another_library_path_has_results_of_its_own(site):
     build(site.root / "old" / "libdriver.so")
     build(site.root / "new" / "libdriver.so", ABORTS)

@@ -5,11 +5,12 @@ import os
 
 import pytest
 
+from tests.support.accidents import ABORTED
 from tests.support.distributions import Site, entry_module, installed_plugins
 from tests.support.models import model_from
 
 FACTORIES = {
-    "Aborts": ("import os; print('last words'); os.abort()", "SIGABRT"),
+    "Aborts": ("import os; print('last words'); os.abort()", ABORTED),
     "Exits": ("import sys; sys.exit(4)", "SystemExit"),
     "Nothing": ("return None", "None"),
     "OtherId": ("import armnn_backend_good as good; return good.backend_factory()", "'Good'"),
@@ -37,7 +38,7 @@ def test_a_factory_is_tried_once_and_again_after_its_files_change(site):
     (backend.package / "engine.py").write_text("import os; os.abort()")
     for _ in range(2):
         reason, children = site.run(call)
-        assert "SIGABRT" in reason
+        assert ABORTED in reason
         assert children == 1
 
 
@@ -141,5 +142,5 @@ def test_check_goes_as_far_as_a_session_and_imports_no_onnx(site):
     reasons = {each["name"]: each["reason"] for each in json.loads(result.stdout)}
     assert "Cannot be used: Absent, Dies." in result.stderr
     assert reasons["Absent"] == "It is unavailable: OSError: no device."
-    assert "SIGABRT" in reasons["Dies"]
+    assert ABORTED in reasons["Dies"]
     assert "has onnx" not in result.stderr

@@ -2,9 +2,9 @@
 
 import pytest
 
+from tests.support.accidents import ABORTED, CRASHED, SEGFAULT
 from tests.support.distributions import Site, entry_module, write_distribution
 
-SEGFAULT = "import ctypes; ctypes.string_at(0)"
 BROKEN_STR = "class Odd(Exception):\n    def __str__(self): raise TypeError\nraise Odd"
 
 
@@ -25,9 +25,9 @@ CASES = {
     "NoModule": case("failed", "nowhere", "Reinstall", target="nowhere"),
     "VersionRaises": case("failed", "get_version()", "Zero", after=returns("get_version", "1/0")),
     "HardExit": case("crashed", "exit status 0", "uninstall", before="import os; os._exit(0)"),
-    "Aborts": case("crashed", "SIGABRT", before="import os; os.abort()"),
-    "Segfault": case("crashed", "SIGSEGV", before=SEGFAULT),
-    "IdAborts": case("crashed", "SIGABRT", after="import os; get_backend_id = os.abort"),
+    "Aborts": case("crashed", ABORTED, before="import os; os.abort()"),
+    "Segfault": case("crashed", CRASHED, before=SEGFAULT),
+    "IdAborts": case("crashed", ABORTED, after="import os; get_backend_id = os.abort"),
     "Interrupts": case("crashed", "exit status 1", before="raise KeyboardInterrupt"),
     "Hangs": case("timed_out", "6 s", "timeout", before="import time; time.sleep(600)"),
     "NoVersion": case("invalid", "no get_version", after="del get_version"),

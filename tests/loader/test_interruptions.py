@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.support.processes import posix_only
+
 ON_OPEN = """
 import errno, platform, signal  # from Python 3.15, importing platform lists each folder
 
@@ -9,12 +11,13 @@ def late(*_):
     raise {exception}("the application's deadline")
 
 def interrupt(event, arguments, pending=[1]):
-    if event in ("open", "os.listdir") and str(arguments[0]).endswith({name!r}) and pending:
+    path = str(arguments[0]).replace(os.sep, "/") if event in ("open", "os.listdir") else ""
+    if path.endswith({name!r}) and pending:
         if {name!r} != "site" or "importlib_metadata" in sys.modules:
             pending.clear()
             {action}
 
-signal.signal(signal.SIGALRM, late)
+signal.signal(signal.SIGTERM, late)
 sys.addaudithook(interrupt)
 try:
     answer(statuses(load()))
@@ -34,14 +37,15 @@ except {exception} as error:
     ],
 )
 def test_a_signal_handlers_exception_comes_through_and_is_not_remembered(site, name, exception):
-    action = "signal.raise_signal(signal.SIGALRM)"
+    action = "signal.raise_signal(signal.SIGTERM)"
     application = ON_OPEN.format(name=name, exception=exception, action=action)
     assert site.run(application) == "the application's deadline"
     assert site.start().statuses == {"Good": "loaded"}
 
 
+@posix_only
 def test_a_deadline_ends_the_wait_for_a_child(site):
-    site.install("Hangs", before="import os, time; os.kill(os.getppid(), 14); time.sleep(600)")
+    site.install("Hangs", before="import os, time; os.kill(os.getppid(), 15); time.sleep(600)")
     application = ON_OPEN.format(name="nothing", exception="TimeoutError", action="pass")
     assert site.run(application) == "the application's deadline"
 
@@ -55,6 +59,7 @@ def test_a_passing_error_is_not_remembered(site, name):
 
 
 @pytest.mark.parametrize("isolate", ["new", "never"], ids=["in the child", "in the host"])
+@posix_only
 def test_a_fork_while_another_thread_loads_can_load(site, isolate):
     site.install("Slow", before="import time; open('begun', 'w').close(); time.sleep(0.3)")
     assert site.run(f"""

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from tests.support.distributions import write_distribution
+from tests.support.processes import linux_only
 
 HOST_ONLY = {
     "module": ("import types; sys.modules['licence'] = types.ModuleType('x')", "import licence"),
@@ -22,6 +23,7 @@ except Exception as error:
 
 @pytest.mark.parametrize("place", ["import", "factory"])
 @pytest.mark.parametrize("kind", HOST_ONLY)
+@linux_only
 def test_it_loads_if_it_is_sound_and_cannot_kill_the_host_if_not(site, kind, place):
     provide, need = HOST_ONLY[kind]
     if kind == "library":

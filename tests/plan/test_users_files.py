@@ -22,6 +22,7 @@ from armnn.plugins.digests import digest, digest_file
 from armnn.plugins.files import replacing
 from armnn.tools.cli import output_files
 from tests.support.models import model_from, new_backend, registry_with
+from tests.support.processes import posix_only
 from tests.support.toy_compiler import Toy
 
 LARGE = 1_500_000  # elements: such a network is not kept in memory
@@ -77,15 +78,22 @@ def scattered():
     return ["body", "constant", "function", "indices", "main", "values"]
 
 
-def test_a_save_replaces_no_model_weights_or_special_file(scattered):
+def test_a_save_replaces_no_model_or_weights(scattered):
     network = network_of("model")
-    Path("link").symlink_to("main")
     Path("other.onnx").write_bytes(b"another model")
-    for name in ("model", "link", "other.onnx", *scattered):
+    for name in ("model", "other.onnx", *scattered):
         before = Path(name).read_bytes()
         with pytest.raises(armnn.InvalidArgumentError, match="Choose another file"):
             network.save(name)
         assert Path(name).read_bytes() == before
+
+
+@posix_only
+def test_a_save_replaces_no_special_file_and_no_weights_behind_a_link(scattered):
+    network = network_of("model")
+    Path("link").symlink_to("main")
+    with pytest.raises(armnn.InvalidArgumentError, match="Choose another file"):
+        network.save("link")
     os.mkfifo("pipe")
     with pytest.raises(OSError, match=r"regular file.*pipe"):
         network.save("pipe")
@@ -119,6 +127,7 @@ def test_only_a_saved_network_replaces_a_saved_network():
 
 @pytest.mark.parametrize("private", ["m.onnx", "w.bin"])
 @pytest.mark.parametrize("mode", [0o600, 0o640, 0o644])
+@posix_only
 def test_a_copy_of_a_model_is_no_more_readable_than_the_model(private, mode):
     onnx.save(scaling(2, 300), "m.onnx", save_as_external_data=True, location="w.bin")
     for name in ("m.onnx", "w.bin"):
@@ -130,6 +139,7 @@ def test_a_copy_of_a_model_is_no_more_readable_than_the_model(private, mode):
     assert list(map(mode_of, copies)) == [mode] * 3
 
 
+@posix_only
 def test_a_replaced_file_keeps_its_mode_and_another_group_gains_nothing():
     for mode in (0o600, 0o664):
         Path("old").touch()

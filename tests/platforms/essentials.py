@@ -7,6 +7,7 @@ import sys
 import psutil
 
 import armnn
+from tests.support.accidents import SEGFAULT
 from tests.support.distributions import write_backend
 from tests.support.models import floats, model_from
 from tests.support.processes import is_alive, wait_until
@@ -21,8 +22,7 @@ def test_a_generated_backend_loads_beside_one_that_crashes(tmp_path):
     (project,) = projects.iterdir()
     pip = [sys.executable, "-m", "pip", "--isolated", "install", "--no-index", "--no-deps"]
     run(*pip, "--no-build-isolation", "--target", site, project)
-    # ctypes.string_at would not do: on Windows, ctypes turns an access violation into an OSError.
-    write_backend(site, "Crashing", before="import faulthandler; faulthandler._read_null()")
+    write_backend(site, "Crashing", before=SEGFAULT)
     variables = os.environ | {"PYTHONPATH": str(site), "ARMNN_CACHE_DIR": str(tmp_path / "cache")}
     variables["ARMNN_DISABLE_BACKENDS"] = "OnnxRuntime,OpenVino,LiteRt,TfLite"  # slow to start
 

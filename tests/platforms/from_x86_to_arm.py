@@ -4,20 +4,23 @@ import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from armnn.testing import Case
 from tests.platforms import sweeps
 from tests.platforms.emulated_engine import EmulatedEngine
 from tests.platforms.run_only import Board
+from tests.support.models import model_from
 
 MACHINE = Path(os.environ["ARM_MACHINE"])
 PYTHON = MACHINE / "venv" / "bin" / "python"
-PATIENT = {"ARMNN_PROBE_TIMEOUT": "600"}
+CAST = "(float16[16] x) => (float[16] y) { y = Cast<to = 1>(x) }"
 
 
 def test_a_portable_network_runs_on_a_cortex_a53_in_the_run_only_install(tmp_path):
     python = MACHINE / "run-only" / "bin" / "python"
-    board = Board(python, tmp_path, QEMU_CPU="cortex-a53", **PATIENT)
+    board = Board(python, tmp_path, QEMU_CPU="cortex-a53")
     board.save("model.armnn", portable=True)
     report = board.run("""
         assert armnn.describe_cpu() == "aarch64 asimd"
@@ -32,7 +35,7 @@ def test_a_portable_network_runs_on_a_cortex_a53_in_the_run_only_install(tmp_pat
 
 def test_a_network_compiled_under_qemu_opens_on_cores_with_the_same_instructions(tmp_path):
     def on(cpu):
-        return Board(PYTHON, tmp_path, QEMU_CPU=cpu, **PATIENT)
+        return Board(PYTHON, tmp_path, QEMU_CPU=cpu)
 
     arguments = ["compile", "model.onnx", "--backends", "OpenVino,CpuRef", "-o", "model.armnn"]
     compiled = on("cortex-a76").python("-m", "armnn", *arguments)
@@ -51,12 +54,13 @@ def test_a_network_compiled_under_qemu_opens_on_cores_with_the_same_instructions
 
 
 @pytest.mark.parametrize("engine", ["OpenVino", "OnnxRuntime"])
-def test_an_engine_is_right_without_the_default_check(engine, monkeypatch):
-    monkeypatch.setenv("ARMNN_PROBE_TIMEOUT", "600")
+def test_an_engine_is_right_without_the_default_check(engine):
     emulated = EmulatedEngine(PYTHON, engine)
     sources = [
         *sweeps.special_values(["Exp", "Log", "Softplus"]),
         *sweeps.wide_ranges(),
+        *sweeps.nearest_neighbours(),
+        Case(model_from(CAST), {"x": np.float16([1, np.inf, -np.inf, 2] * 4)}, name="cast"),
         *sweeps.random_graphs(5),
     ]
     try:
@@ -64,4 +68,4 @@ def test_an_engine_is_right_without_the_default_check(engine, monkeypatch):
     finally:
         emulated.close()
     assert {name: text for name, (kind, text) in verdicts.items() if kind == "wrong"} == {}
-    assert sum(kind == "right" for kind, _ in verdicts.values()) > len(sources) * 0.8
+    assert sum(kind == "right" for kind, _ in verdicts.values()) > len(sources) * 0.6

@@ -29,7 +29,7 @@ def main(platform, folder):
     with tempfile.TemporaryDirectory() as built:
         projects = [REPOSITORY, *(REPOSITORY / "sample_backends" / name for name in BACKENDS)]
         pip = [sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", built]
-        subprocess.run([*pip, *projects], check=True)
+        subprocess.run([*pip, "--no-build-isolation", *projects], check=True)
         wheels = {wheel.name.partition("-")[0]: wheel for wheel in Path(built).iterdir()}
         core = wheels.pop("armnn_core")
         install("--group", "test-platforms", f"{core}[author]", *wheels.values())

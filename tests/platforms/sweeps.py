@@ -1,6 +1,7 @@
 """The cases that an engine must get right on every CPU, each with what judges its answers."""
 
 from contextlib import suppress
+from itertools import product
 
 import numpy as np
 
@@ -45,6 +46,19 @@ def wide_ranges(operators=UNARY):
         values = values[abs(values) <= 100] if op in ("Cos", "Sin", "Tan") else values
         model = model_from(f"(float[N] x) => (float[N] y) {{ y = {op}(x) }}", opset=20)
         yield Case(model, {"x": values}, name=f"range_{op}")
+
+
+def nearest_neighbours():
+    """Yield a `Resize` for each way to round, by whole scales and to sizes, on open shapes."""
+    x = np.arange(15, dtype=np.float32).reshape(1, 1, 3, 5)
+    weights = {"scales": np.float32([1, 1, 2, 3]), "sizes": np.int64([1, 1, 7, 8])}
+    modes = ["asymmetric", "half_pixel", "align_corners"]
+    for mode, rounding, given in product(modes, ["floor", "round_prefer_floor"], weights):
+        layer = f'Resize<coordinate_transformation_mode = "{mode}", nearest_mode = "{rounding}">'
+        inputs = 'x, "", scales' if given == "scales" else 'x, "", "", sizes'
+        text = f"(float[1, 1, H, W] x) => (float[1, 1, ?, ?] y) {{ y = {layer}({inputs}) }}"
+        model = model_from(text, weights={given: weights[given]})
+        yield Case(model, {"x": x}, name=f"resize_{mode}_{rounding}_{given}")
 
 
 def random_graphs(count):

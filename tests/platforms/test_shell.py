@@ -1,6 +1,7 @@
 """What is printed as a command, and what is typed as an argument, arrives as it is."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -10,7 +11,7 @@ from armnn.plugins.shell import format_assignment, format_command, quote_for_cmd
 from tests.support.venvs import run
 
 WORDS = [
-    *("plain", "", "two words", "C:\\Program Files\\", "a&b|c>d", "^(x)", "%PATH%", "50%", "it's"),
+    *("plain", "", "two words", "C:\\Program Files\\", "a&b|c>d", "^(x)", "50%", "it's"),
     *('name="a b"', 'list=["x&y", "z"]', 'ends\\"', "*", "~", "$HOME", "a,b;c"),
 ]
 
@@ -19,11 +20,14 @@ def through_the_shell(line):
     return subprocess.run(line, shell=True, capture_output=True, text=True, check=True).stdout
 
 
-def test_a_printed_command_gives_the_program_its_words(tmp_path):
+@pytest.mark.parametrize("words", [WORDS, ["%PATH%", "a %TEMP%& b"]], ids=["most", "variables"])
+def test_a_printed_command_gives_the_program_its_words(words, tmp_path):
+    if "%PATH%" in words and "WINELOADER" in os.environ:
+        pytest.skip("Wine's cmd drops the carets before it expands variables")
     script = tmp_path / "print words.py"
     script.write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
-    line = format_command([sys.executable, str(script), *WORDS])
-    assert json.loads(through_the_shell(line)) == WORDS
+    line = format_command([sys.executable, str(script), *words])
+    assert json.loads(through_the_shell(line)) == words
 
 
 @pytest.mark.parametrize("value", ["OpenVino,CpuRef", "a b&c"])

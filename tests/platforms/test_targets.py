@@ -58,7 +58,7 @@ def test_only_a_portable_part_opens_strictly_on_another_cpu(
 ):
     board, path = Board(sys.executable, tmp_path), tmp_path / "model.armnn"
     model = armnn.load_model(tmp_path / "model.onnx")
-    armnn.optimize(model, [engine, "CpuRef"], options={engine: options}).save(path)
+    armnn.optimize(model, [engine, "CpuRef"], options={engine: options}, strict=True).save(path)
     monkeypatch.setattr(armnn, "describe_cpu", lambda: "another CPU")
     if not is_portable:
         with pytest.raises(armnn.BackendUnavailableError, match="another CPU"):

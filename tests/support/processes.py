@@ -7,6 +7,7 @@ import psutil
 import pytest
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="it is about POSIX alone")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it is about Linux alone")
 
 
 def count_handles():

@@ -6,6 +6,7 @@ import numpy as np
 
 import armnn
 
+from .engine import IS_ARM
 from .ranges import EXACT_INTEGERS, is_integer, is_wide_integer
 
 
@@ -212,11 +213,18 @@ def pooling(layer: armnn.Layer) -> str | None:
 
 
 def nearest_neighbours(layer: armnn.Layer) -> str | None:
-    scales = layer.constant(2)
-    is_whole = input_of(layer, 3) or (scales is not None and not (scales % 1).any())
-    if layer.attributes["mode"] == "nearest" and not is_whole:
+    attributes, scales, has_sizes = layer.attributes, layer.constant(2), input_of(layer, 3)
+    if attributes["mode"] != "nearest":
+        return None
+    if not has_sizes and (scales is None or (scales % 1).any()):
         return "OpenVINO may pick another neighbour unless the scales are constant whole numbers"
-    return None
+    # The kernel for Arm knows two ways to round, and OpenVINO gives it layers that ask for others.
+    match attributes["coordinate_transformation_mode"], attributes["nearest_mode"]:
+        case "asymmetric", "floor":
+            return None
+        case "half_pixel", "round_prefer_floor" | "round_prefer_ceil" if not has_sizes:
+            return None  # whole scales leave no ties
+    return "on Arm, OpenVINO may pick another neighbour with this rounding" if IS_ARM else None
 
 
 def resize(layer: armnn.Layer) -> str | None:
