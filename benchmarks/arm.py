@@ -37,7 +37,7 @@ def main(
     emulated = EmulatedEngine(python, engine, portable=portable)
     sources = {
         "special": sweeps.special_values,
-        "ranges": lambda: [*sweeps.wide_ranges(), *sweeps.nearest_neighbours()],
+        "ranges": lambda: [*sweeps.wide_ranges(), *sweeps.nearest_neighbours(), *sweeps.casts()],
         "nodes": sweeps.all_node_cases,
         "graphs": lambda: sweeps.random_graphs(graphs),
     }

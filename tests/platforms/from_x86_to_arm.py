@@ -4,18 +4,14 @@ import json
 import os
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from armnn.testing import Case
 from tests.platforms import sweeps
 from tests.platforms.emulated_engine import EmulatedEngine
 from tests.platforms.run_only import Board
-from tests.support.models import model_from
 
 MACHINE = Path(os.environ["ARM_MACHINE"])
 PYTHON = MACHINE / "venv" / "bin" / "python"
-CAST = "(float16[16] x) => (float[16] y) { y = Cast<to = 1>(x) }"
 
 
 def test_a_portable_network_runs_on_a_cortex_a53_in_the_run_only_install(tmp_path):
@@ -60,7 +56,7 @@ def test_an_engine_is_right_without_the_default_check(engine):
         *sweeps.special_values(["Exp", "Log", "Softplus"]),
         *sweeps.wide_ranges(),
         *sweeps.nearest_neighbours(),
-        Case(model_from(CAST), {"x": np.float16([1, np.inf, -np.inf, 2] * 4)}, name="cast"),
+        *sweeps.casts(),
         *sweeps.random_graphs(5),
     ]
     try:

@@ -61,6 +61,27 @@ def nearest_neighbours():
         yield Case(model, {"x": x}, name=f"resize_{mode}_{rounding}_{given}")
 
 
+def casts():
+    """Yield casts that keep an infinity, and casts on either side of arithmetic."""
+    x = np.float32([-1.5, 0.3, 1.2, 2.2, 3.7, 300.5, -2, 0])
+    integers = np.int32([-200, 0, 1, 2, 3, 300, -2, 1000])
+    inputs = {"x": x, "i": integers, "b": x > 1, "u": integers.astype(np.uint8)}
+    inputs["h"] = np.float16([1, np.inf, -np.inf, 2] * 2)
+    declared = {"x": "float", "i": "int32", "b": "bool", "u": "uint8", "h": "float16"}
+    for name, (names, result, layers) in {
+        "infinity": ("h", "float", "y = Cast<to = 1>(h)"),
+        "mask": ("xb", "float", "c = Cast<to = 1>(b)  y = Mul(x, c)"),
+        "sum": ("xi", "float", "c = Cast<to = 1>(i)  y = Add(x, c)"),
+        "bytes": ("xu", "float", "c = Cast<to = 1>(u)  y = Sub(x, c)"),
+        "wider": ("iu", "int32", "c = Cast<to = 6>(u)  y = Add(i, c)"),
+        "truncated": ("xi", "int32", "c = Cast<to = 6>(x)  y = Mul(c, i)"),
+        "threshold": ("x", "float", "y = ThresholdedRelu(x)"),
+    }.items():
+        parameters = ", ".join(f"{declared[each]}[8] {each}" for each in names)
+        model = model_from(f"({parameters}) => ({result}[8] y) {{ {layers} }}")
+        yield Case(model, {each: inputs[each] for each in names}, name=f"cast_{name}")
+
+
 def random_graphs(count):
     return (RandomGraph(0, number) for number in range(count))
 

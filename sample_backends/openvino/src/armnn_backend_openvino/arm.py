@@ -1,4 +1,4 @@
-"""Replaces the nodes whose kernels for Arm CPUs are wrong.
+"""Avoids the kernels and the fusion that OpenVINO gets wrong on Arm CPUs.
 
 This edits OpenVINO's own graph, since its reader also makes such nodes for other operators, as it
 makes a `Log` for `ReduceLogSum`.
@@ -18,6 +18,32 @@ def replace_if_wrong(node: ov.Node) -> None:
     spell_out = _REPLACEMENTS.get(node.get_type_name())
     if spell_out and node.get_output_element_type(0) == ov.Type.f32:
         node.output(0).replace(spell_out(node.input_value(0)).output(0))
+
+
+def readers_to_fence(conversion: ov.Node) -> list[ov.Input]:
+    """OpenVINO merges a conversion into the arithmetic behind it, always as the first operand.
+
+    So in `x * Cast(mask)` it makes integers of `x`. The first step of a dequantization is safe, and
+    the integer kernels need it as it is.
+    """
+    source, result = conversion.input_value(0), conversion.output(0)
+    types = {source.element_type.get_type_name(), result.element_type.get_type_name()}
+    if len(types) == 1 or types == {"i32", "i64"} or _is_constant(source):
+        return []
+    is_quantized = types in ({"i8", "f32"}, {"u8", "f32"}) and result.element_type == ov.Type.f32
+    return [port for port in result.get_target_inputs() if not (is_quantized and _is_scaling(port))]
+
+
+def _is_scaling(port: ov.Input) -> bool:
+    node = port.get_node()
+    return node.get_type_name() in ("Multiply", "Subtract") and _is_constant(node.input_value(1))
+
+
+def _is_constant(value: ov.Output) -> bool:
+    node = value.get_node()
+    while node.get_type_name() in ("Convert", "ConvertLike", "Reshape", "Squeeze", "Unsqueeze"):
+        node = node.input_value(0).get_node()
+    return bool(node.get_type_name() == "Constant")
 
 
 def _log(x: ov.Output) -> ov.Node:

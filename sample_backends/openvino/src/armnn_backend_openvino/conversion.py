@@ -61,6 +61,9 @@ def make_exact(model: ov.Model) -> None:
                 node.get_rt_info()["nonconvertable_divide_0"] = True
             case "TopK":  # of equal values, ONNX wants the first
                 node.set_attribute("stable", True)
+            case "Convert" | "ConvertLike" if IS_ARM:
+                for reader in arm.readers_to_fence(node):
+                    _fence(reader)
             case _ if IS_ARM:
                 arm.replace_if_wrong(node)
 
