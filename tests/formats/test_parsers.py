@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from tests.docs.test_pages import ROOT, examples_in
+from tests.docs.pages import REPOSITORY, blocks_in
 from tests.support.distributions import installed_plugins, write_backend, write_distribution
 from tests.support.venvs import plain_variables, run
 
-(GAIN_PARSER,) = examples_in(ROOT / "docs" / "writing-a-parser.md")
+(GAIN_PARSER,) = blocks_in(REPOSITORY / "docs" / "writing-a-parser.md", "python")
 GAIN_BACKEND = """
 MODEL_FORMAT = "Gain"
 
