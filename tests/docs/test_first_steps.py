@@ -1,17 +1,18 @@
 """The commands of the README and of the first tutorial work as they are written."""
 
 import re
+import shutil
 
 import pytest
 
-from tests.docs.pages import blocks_in, copy_examples, name_of, run_commands
+from tests.docs.pages import blocks_in, name_of, run_commands
 from tests.support.venvs import REPOSITORY, Environment, committed_copy, run
 
 README, TUTORIAL = REPOSITORY / "README.md", REPOSITORY / "docs" / "getting-started.md"
 
 
 def test_the_readme_with_the_installed_project(tmp_path, default_check):
-    copy_examples(tmp_path)
+    shutil.copytree(REPOSITORY / "examples", tmp_path / "examples")
     printed = run_commands(README, tmp_path, installs=False)
     assert re.search(r"^OnnxRuntime .* loaded", printed, re.M)
     assert "SampleDynamic" in (tmp_path / "split.html").read_text("utf-8")

@@ -6,9 +6,20 @@ import sys
 
 import pytest
 
-from tests.docs.pages import PAGES, blocks_in, name_of
+from tests.docs.pages import PAGES, blocks_in, name_of, run_commands
 from tests.support.opencl import require_opencl
-from tests.support.venvs import REPOSITORY, run
+from tests.support.venvs import REPOSITORY, copy_of_the_working_tree, run
+
+# These pages install packages, so tests/{docs,install,template} follow each in a new environment.
+TUTORIALS = {
+    "README.md",
+    "docs/getting-started.md",
+    "docs/writing-a-backend.md",
+    "docs/writing-a-parser.md",
+    "docs/writing-an-accelerator.md",
+    "docs/writing-an-operator.md",
+}
+WITH_COMMANDS = [p for p in PAGES if blocks_in(p, "sh") and name_of(p) not in TUTORIALS]
 
 
 @pytest.fixture
@@ -25,6 +36,12 @@ def test_python_examples_run(page, folder):
         require_opencl()
     (folder / "page.py").write_text("\n".join(blocks_in(page, "python")), "utf-8")
     run(sys.executable, "page.py", cwd=folder)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", WITH_COMMANDS, ids=name_of)
+def test_shell_examples_run(page, folder):
+    run_commands(page, copy_of_the_working_tree(folder), installs=False)
 
 
 def test_the_example_model_replaces_no_file(folder):

@@ -9,7 +9,7 @@ import pytest
 from tests.support.venvs import (
     REPOSITORY,
     Environment,
-    copy_of_the_core,
+    committed_copy,
     core_wheel,
     environment_with_the_wheel,
     run,
@@ -44,12 +44,8 @@ def test_exec_reaches_a_child_whose_pythonpath_a_script_has_replaced(tmp_path_fa
 
 @pytest.mark.slow
 def test_from_a_git_url(tmp_path):
-    repository = copy_of_the_core(tmp_path / "repository")
-    git = ("git", "-C", repository, "-c", "user.name=Test", "-c", "user.email=test@example.com")
-    run(*git, "init")
-    run(*git, "add", ".")
-    run(*git, "commit", "--no-gpg-sign", "--no-verify", "--message", "The working tree")
-    commit = run(*git, "rev-parse", "HEAD").stdout.strip()
+    repository = committed_copy(tmp_path / "repository")
+    commit = run("git", "-C", repository, "rev-parse", "HEAD").stdout.strip()
     url = f"git+{repository.as_uri()}"
     environment = Environment.create(tmp_path / "venv")
     environment.install("--no-compile", url)

@@ -88,10 +88,16 @@ def copy_of_the_core(folder):
     return folder
 
 
+def copy_of_the_working_tree(folder):
+    """Copy the files that git does not ignore, committed or not."""
+    patterns = (REPOSITORY / ".gitignore").read_text("utf-8").splitlines()
+    ignored = shutil.ignore_patterns(".git", *(pattern.strip("/") for pattern in patterns))
+    return shutil.copytree(REPOSITORY, folder, ignore=ignored, dirs_exist_ok=True)
+
+
 def committed_copy(folder):
-    """Make a git repository of the working tree, committed or not, and return its folder."""
-    ignored = shutil.ignore_patterns(".git", ".venv", ".tox", ".*_cache", "__pycache__", "build")
-    shutil.copytree(REPOSITORY, folder, ignore=ignored)
+    """Make a git repository of the working tree, and return its folder."""
+    copy_of_the_working_tree(folder)
     git = ("git", "-C", folder, "-c", "user.name=Test", "-c", "user.email=test@example.com")
     run(*git, "init")
     run(*git, "add", ".")
