@@ -78,16 +78,6 @@ class Environment:
         return [record.name.partition("-")[0] for record in records]
 
 
-def copy_of_the_core(folder):
-    """Copy what a build of the core needs from the working tree, committed or not."""
-    shutil.copytree(
-        REPOSITORY / "src", folder / "src", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    for name in (".gitignore", "LICENSE", "README.md", "pyproject.toml"):
-        shutil.copy(REPOSITORY / name, folder)
-    return folder
-
-
 def copy_of_the_working_tree(folder):
     """Copy the files that git does not ignore, committed or not."""
     patterns = (REPOSITORY / ".gitignore").read_text("utf-8").splitlines()
