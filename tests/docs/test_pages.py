@@ -34,6 +34,8 @@ def folder(tmp_path, monkeypatch, default_check):
 def test_python_examples_run(page, folder):
     if page.parent.name == "opencl":
         require_opencl()
+    if page.name == "tensorflow-lite.md":
+        runpy.run_path(REPOSITORY / "examples" / "make_tflite.py")
     (folder / "page.py").write_text("\n".join(blocks_in(page, "python")), "utf-8")
     run(sys.executable, "page.py", cwd=folder)
 

@@ -349,6 +349,20 @@ def test_custom_options_that_are_no_map_stay_bytes(with_kernel):
     assert y.ravel().tolist() == [-3] * 4
 
 
+def test_with_open_sizes_too_litert_leaves_an_operator_that_it_lacks_to_the_next(with_kernel):
+    graph, options = File().main, list(flexbuffers.Dumps({"name": "n", "inputs": 2}))
+    y = graph.tensor("float32", [None])
+    graph.add("Repeat", [graph.input("float32", [None])], [y], customOptions=options)
+
+    def repeat(x, **attributes):
+        assert attributes == {"name": "n", "inputs": 2}
+        return np.repeat(x, 2)
+
+    python, _ = with_kernel("Repeat", repeat, domain="tflite")
+    (result,) = run(graph.returns(y), ["LiteRt", python], np.float32([1, 2]))
+    assert result.tolist() == [1, 1, 2, 2]
+
+
 def test_the_scratch_memory_of_a_custom_operator_is_an_omitted_input(with_kernel):
     graph = File().main
     inputs = [graph.tensor("uint8", [64]), graph.input("float32", [2])]

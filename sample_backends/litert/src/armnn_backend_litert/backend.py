@@ -11,6 +11,7 @@ import armnn
 from .settings import DEFAULT_OPTIONS, Settings, read_settings
 
 if TYPE_CHECKING:
+    from .program import Program
     from .workload import Workload
 
 
@@ -38,10 +39,9 @@ class LiteRtBackend(
         )
 
     def compile(self, part: armnn.SubgraphView) -> bytes:
-        from .compiler import compile_part
         from .workload import Workload
 
-        program = compile_part(part)
+        program = self._compile(part)
         # A trial shows which operators LiteRT lacks. With delegates it would need their device.
         if not self._settings.delegates:
             Workload(program, part.inputs, self._settings)
@@ -54,13 +54,23 @@ class LiteRtBackend(
         return Workload(Program.decode(compiled.data), compiled.inputs, self._settings)
 
     def compile_and_load(self, part: armnn.SubgraphView) -> "Workload | None":
-        from .compiler import compile_part
         from .workload import Workload
 
         try:
-            return Workload(compile_part(part), part.inputs, self._settings)
+            return Workload(self._compile(part), part.inputs, self._settings)
         except armnn.BackendUnavailableError:  # a host without the device can still compile
             return None
+
+    def _compile(self, part: armnn.SubgraphView) -> "Program":
+        from .compiler import compile_part
+        from .engine import check_custom_operators
+
+        program = compile_part(part)
+        # With open sizes, a workload would find a missing operator only at its first run.
+        is_open = any(tensor.fixed_shape is None for tensor in part.inputs)
+        if is_open and not self._settings.delegates and any(layer.domain for layer in part):
+            check_custom_operators(program.model)
+        return program
 
     @cached_property
     def _settings(self) -> Settings:

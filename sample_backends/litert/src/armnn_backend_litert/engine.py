@@ -29,5 +29,14 @@ def create_interpreter(model: bytes, settings: Settings) -> Any:
     return interpreter
 
 
+def check_custom_operators(model: bytes) -> None:
+    """Raise LiteRT's error if it lacks one. Others may come from the placeholders of open sizes."""
+    try:
+        create_interpreter(model, Settings()).allocate_tensors()
+    except ENGINE_ERRORS as error:
+        if "unresolved custom op" in str(error):
+            raise
+
+
 def plain_message(error: Exception) -> str:
     return " ".join(str(error).split())

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from onnx import helper
 
 from ..tflite.reading import is_custom, options_of
 from ..tflite.tensors import Tensor
@@ -24,8 +25,9 @@ def add_opaque_node(
     results = [
         Value(each.dtype, each.declared_shape if each.has_rank else None) for each in outputs
     ]
-    node = build.declared("", inputs, results, **attributes)
-    node.proto.op_type, node.proto.domain = name, DOMAIN
+    node = build.declared(name, inputs, results)
+    node.proto.domain = DOMAIN
+    node.proto.attribute.extend(helper.make_attribute(*each) for each in attributes.items())
     return results
 
 
