@@ -138,7 +138,7 @@ def tuned_model(name: str, folder: str) -> float:
     first_look = interleave(turns, 3, SPIN_PAUSE)
     best = min(first_look, key=first_look.get)
     turns = {"ours": turn(ours), "best": turns[best], "control": turn(makers[best]())}
-    seconds = interleave(turns | {"plain": turn(plain)}, 24, SPIN_PAUSE)
+    seconds = interleave(turns | {"plain": turn(plain)}, 12, SPIN_PAUSE)
     mine, theirs, control, engine = (1e3 * value for value in seconds.values())
     print_row(Row(f"{name} ({choice}), against {best}", mine, theirs, "ms", control, 1.1))
     print_row(Row(f"{name}, against ONNX Runtime", mine, engine, "ms"))
