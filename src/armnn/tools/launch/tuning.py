@@ -26,7 +26,7 @@ Run = Callable[[Mapping[str, Any]], object]
 _LEAST_GAIN = 0.95  # less does not pay for a slower start and for answers that differ in rounding
 _THREAD_COUNTS = sorted({1, max((os.cpu_count() or 1) // 2, 1)})
 _TURN_SECONDS = 0.05
-_PAUSE_SECONDS = 0.05  # an engine's threads spin for a while after a run
+_PAUSE_SECONDS = 0.1  # an engine's threads spin for a while after a run
 _COMPARISON_SECONDS = 4
 
 
