@@ -1,6 +1,7 @@
 """The site builds without a warning, and its reference describes all that is public."""
 
 import html
+import pkgutil
 import re
 import sys
 
@@ -20,6 +21,19 @@ def descriptions_in(markup):
     return {name: text_of(text) for name, text in re.findall(entries, markup, re.S)}
 
 
+def is_described(name, described):
+    if name in described:
+        return not described[name].startswith("Since API")  # the mark alone is no description
+    owner, _, member = name.rpartition(".")
+    if owner not in described:
+        return False
+    # An inherited member is described with its base class, and a field perhaps as a parameter.
+    bases = pkgutil.resolve_name(owner).__mro__[1:]
+    return any(f"armnn.{base.__name__}.{member}" in described for base in bases) or bool(
+        re.search(rf"\b{member} \N{{EN DASH}}", described[owner])
+    )
+
+
 # One test, since each worker of pytest-xdist would build the site again for a fixture.
 def test_the_site_builds_and_has_every_public_name(tmp_path):
     flags = ("--fail-on-warning", "--quiet", "--conf-dir", "docs/site")
@@ -27,9 +41,9 @@ def test_the_site_builds_and_has_every_public_name(tmp_path):
     pages = {path.stem: path.read_text("utf-8") for path in tmp_path.glob("docs/*.html")}
 
     described = descriptions_in(pages["api"] + pages["backend-api"])
-    names = {name for name in PINNED if re.fullmatch(r"armnn(\.[A-Za-z]\w*){1,2}", name)}
-    names = {name for name in names if name.count(".") == 1 or name.split(".")[1].islower()}
-    assert sorted(names - set(described)) == [], "List these in docs/api.md or docs/backend-api.md"
+    names = [name for name in PINNED if re.fullmatch(r"armnn(\.[A-Za-z]\w*)+", name)]
+    missing = [name for name in names if not is_described(name, described)]
+    assert missing == [], "List these in docs/api.md or docs/backend-api.md, with docstrings"
 
     assert described["armnn.DeviceTensor"].endswith("Since API 1.2.")
     assert "Since API 1.0. New in 1.1: outputs" in text_of(pages["api"])
