@@ -17,13 +17,15 @@ def text_of(markup):
 
 def descriptions_in(markup):
     """Map each name to its own text, without that of its members."""
-    entries = r'<dt class="sig sig-object py" id="([\w.]+)">.*?<dd>(.*?)(?=<dl class="py |</dd>)'
+    entries = r'<dt class="sig sig-object py" id="([\w.]+)">.*?</dt>(.*?)(?=<dl class="py |</dd>)'
     return {name: text_of(text) for name, text in re.findall(entries, markup, re.S)}
 
 
 def is_described(name, described):
     if name in described:
-        return not described[name].startswith("Since API")  # the mark alone is no description
+        return not re.match(
+            r"(Bases: \S+ )?Since API", described[name]
+        )  # the mark alone is no description
     owner, _, member = name.rpartition(".")
     if owner not in described:
         return False
