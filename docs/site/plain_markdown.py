@@ -11,6 +11,7 @@ from tests.compatibility.releases import PINNED
 
 LISTED_PAGE = re.compile(r"^- \[(.+?)\]\((\S+\.md)\)", re.M)
 LISTED_NAME = re.compile(r"^- `(armnn\.[\w.]+)`(?:: (.*(?:\n  .*)*))?$", re.M)
+NOT_ON_THE_SITE = re.compile(r"^<!-- not on the site -->\n(.+\n)+", re.M)
 LISTED_COMMAND = re.compile(r"^- `armnn (\w+)`$", re.M)
 
 
@@ -60,7 +61,7 @@ def with_readme_links(text, folder):
 
 
 def expand(app, page, source):
-    text = with_readme_links(source[0], Path(app.srcdir, page).parent)
+    text = with_readme_links(NOT_ON_THE_SITE.sub("", source[0]), Path(app.srcdir, page).parent)
     if page == app.config.root_doc:
         text = with_navigation(text)
     elif page in ("docs/api", "docs/backend-api"):
@@ -80,7 +81,14 @@ def hide_private_parameters(app, kind, name, value, options, signature, returns)
     return None
 
 
+def keep_colons(app, kind, name, value, options, lines):
+    """Give an attribute an empty type, or Napoleon takes the words before a colon for one."""
+    if kind in ("attribute", "property") and lines and ":" in lines[0]:
+        lines[0] = f": {lines[0]}"
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", keep_colons, priority=400)
     app.connect("autodoc-process-signature", hide_private_parameters)
     app.connect("source-read", expand)
     return {"parallel_read_safe": True}

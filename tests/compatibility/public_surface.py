@@ -35,9 +35,12 @@ MADE_BY_THE_CORE = {
     "Transfer",
 }
 PROTOCOL_METHODS = {
+    "__array__",
     "__bool__",
     "__call__",
     "__contains__",
+    "__dlpack__",
+    "__dlpack_device__",
     "__enter__",
     "__exit__",
     "__iter__",
@@ -125,7 +128,9 @@ def describe_commands():
             if isinstance(parameter, click.Argument):
                 words = parameter.human_readable_name
             else:
-                words = ", ".join(parameter.opts) + ("" if parameter.is_flag else " VALUE")
+                words = ", ".join(parameter.opts + parameter.secondary_opts) + (
+                    "" if parameter.is_flag else " VALUE"
+                )
             choices = "".join(f" {choice}" for choice in getattr(parameter.type, "choices", ()))
             yield f"$ armnn {name} {words}" + (f" of{choices}" if choices else "")
 
