@@ -20,7 +20,6 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # Real machines are fast enough for the longer of the two lists, which is Windows'.
         os: [ubuntu-24.04-arm, windows-latest, macos-latest]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
@@ -38,7 +37,7 @@ jobs:
           python -m pip install --group test-platforms ".[author]" \
             ./sample_backends/{sample,onnxruntime,openvino,litert}
       - name: Test
-        run: python -m pytest @tests/platforms/windows.txt
+        run: python -m pytest @tests/platforms/arm.txt @tests/platforms/windows.txt
       - name: Sweep both engines
         if: ${{ !cancelled() && runner.arch == 'ARM64' }}
         run: |

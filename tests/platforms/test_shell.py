@@ -52,3 +52,11 @@ def test_no_command_expands_its_arguments(word, tmp_path):
     (tmp_path / "a file").touch()
     result = run(sys.executable, "-m", "armnn", word, cwd=tmp_path, check=False)
     assert f"No such command '{word}'" in result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="click expands arguments on Windows alone")
+def test_a_program_under_armnn_exec_gets_its_arguments_as_they_are(tmp_path):
+    (tmp_path / "show.py").write_text("import json, sys; print(json.dumps(sys.argv[1:]))")
+    command = [sys.executable, "-m", "armnn", "exec", "--report", "show.py"]
+    words = ["*", "~", "%PATH%"]
+    assert json.loads(run(*command, *words, cwd=tmp_path).stdout) == words
