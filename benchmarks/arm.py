@@ -21,7 +21,7 @@ import click
 from tests.platforms import sweeps
 from tests.platforms.emulated_engine import EmulatedEngine
 
-_KINDS = ("special", "ranges", "nodes", "graphs")
+_KINDS = ("special", "ranges", "known", "layers", "nodes", "graphs")
 
 
 @click.command(help=__doc__)
@@ -37,7 +37,9 @@ def main(
     emulated = EmulatedEngine(python, engine, portable=portable)
     sources = {
         "special": sweeps.special_values,
-        "ranges": lambda: [*sweeps.wide_ranges(), *sweeps.nearest_neighbours(), *sweeps.casts()],
+        "ranges": sweeps.wide_ranges,
+        "known": sweeps.known_faults,
+        "layers": lambda: sweeps.random_layers(20),
         "nodes": sweeps.all_node_cases,
         "graphs": lambda: sweeps.random_graphs(graphs),
     }

@@ -1,7 +1,7 @@
 """The cases that an engine must get right on every CPU, each with what judges its answers."""
 
 from contextlib import suppress
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from armnn.reference.comparison.noise import UndefinedResultError
 from armnn.reference.comparison.tolerance import Tolerance
 from armnn.testing.cases import Case
 from armnn.testing.expectations import Expectations, UnusableCaseError
-from armnn.testing.generation import ELEMENTWISE, RandomLayer
+from armnn.testing.generation import ELEMENTWISE, RECIPES, RandomLayer
 from armnn.testing.generation.draw import SPECIAL_CASES
 from armnn.testing.generation.graphs import RandomGraph
 from armnn.testing.generation.recipes import all_dtypes_of
@@ -80,6 +80,53 @@ def casts():
         parameters = ", ".join(f"{declared[each]}[8] {each}" for each in names)
         model = model_from(f"({parameters}) => ({result}[8] y) {{ {layers} }}")
         yield Case(model, {each: inputs[each] for each in names}, name=f"cast_{name}")
+
+
+def norms():
+    """Yield each kind of norm on values whose mean is 500 times their spread."""
+    x = (np.random.default_rng(0).integers(-8, 9, (1, 4, 16)) / 4 + 512).astype(np.float32)
+    weights = {"g": np.ones(16, np.float32), "s": np.ones(4, np.float32), "e": np.float32(1e-5)}
+    weights |= {"axes": np.int64([-1]), "two": np.float32(2)}
+    for name, layers in {
+        "layer": "y = LayerNormalization(x, g)",
+        "instance": "y = InstanceNormalization(x, s, s)",
+        "group": "y = GroupNormalization<num_groups = 2>(x, s, s)",
+        "spelled_out": "m = ReduceMean(x, axes)  d = Sub(x, m)  p = Pow(d, two)"
+        "  v = ReduceMean(p, axes)  w = Add(v, e)  r = Sqrt(w)  y = Div(d, r)",
+    }.items():
+        text = f"(float[1, 4, 16] x) => (float[1, 4, 16] y) {{ {layers} }}"
+        model = model_from(text, opset=21, weights=weights)
+        yield Case(model, {"x": x}, name=f"norm_{name}", rtol=1e-3, atol=1e-3)
+
+
+def tile_and_transposed_convolution():
+    random = np.random.default_rng(0)
+    weights = {"repeats": np.int64([3, 2, 1, 3, 1])}
+    model = model_from(
+        "(float[N, 1, 8, 5, 5] x) => (float[?, 2, 8, 15, 5] y) { y = Tile(x, repeats) }",
+        weights=weights,
+    )
+    yield Case(model, {"x": random.standard_normal((2, 1, 8, 5, 5), np.float32)}, name="tile")
+    model = model_from(
+        "(float[1, 5, 4] x) => (float[1, 9, 5] y) { y = ConvTranspose(x, w) }",
+        weights={"w": random.standard_normal((5, 9, 2), np.float32)},
+    )
+    yield Case(model, {"x": random.standard_normal((1, 5, 4), np.float32)}, name="one_axis")
+
+
+def random_layers(count):
+    """Yield generated layers of the operators that have kernels of their own on each CPU."""
+    operators = sorted(RECIPES.keys() - ELEMENTWISE)
+    for number, op in product(range(count), operators):
+        dtypes = [np.dtype(dtype) for dtype in all_dtypes_of(op)]
+        if np.float32 in dtypes:
+            yield RandomLayer(op, 0, 2 * number, recent=True, usual_dtype=dtypes.index(np.float32))
+
+
+def known_faults():
+    """Yield the kinds of case that an engine got wrong on Arm."""
+    yield from special_values(["Log", "Softplus"])
+    yield from chain(nearest_neighbours(), casts(), norms(), tile_and_transposed_convolution())
 
 
 def random_graphs(count):

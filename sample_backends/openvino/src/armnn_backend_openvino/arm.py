@@ -1,26 +1,56 @@
-"""Avoids the kernels and the fusion that OpenVINO gets wrong on Arm CPUs.
+"""Avoids the kernels and the fusions that OpenVINO gets wrong on Arm CPUs.
 
 This edits OpenVINO's own graph, since its reader also makes such nodes for other operators, as it
 makes a `Log` for `ReduceLogSum`.
 """
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import openvino as ov
 from openvino import opset13 as ops
 
+from .nodes import fence
 from .ranges import FINITE
 
 
-def replace_if_wrong(node: ov.Node) -> None:
-    spell_out = _REPLACEMENTS.get(node.get_type_name())
-    if spell_out and node.get_output_element_type(0) == ov.Type.f32:
-        node.output(0).replace(spell_out(node.input_value(0)).output(0))
+def repair(node: ov.Node) -> None:
+    name = node.get_type_name()
+    if name in ("Convert", "ConvertLike"):
+        for reader in _readers_to_fence(node):
+            fence(reader)
+    elif node.get_output_size() and node.get_output_element_type(0) == ov.Type.f32:
+        match name:
+            case "Log":
+                node.output(0).replace(_log(node.input_value(0)).output(0))
+            case "SoftPlus":
+                node.output(0).replace(_softplus(node.input_value(0)).output(0))
+            case "MVN":
+                centred = _centred(node.input_value(0), node.input_value(1))
+                node.input(0).replace_source_output(centred.output(0))
+            case "GroupNormalization":
+                groups = node.get_attributes()["num_groups"]
+                centred = _centred_in_groups(node.input_value(0), groups)
+                node.input(0).replace_source_output(centred.output(0))
+            case "ReduceMean":  # else a norm that is spelled out would be fused to an MVN
+                for reader in node.output(0).get_target_inputs():
+                    if reader.get_node().get_type_name() == "Subtract":
+                        fence(reader)
 
 
-def readers_to_fence(conversion: ov.Node) -> list[ov.Input]:
+def _centred(x: ov.Output, axes: object) -> ov.Node:
+    """The kernel of the norms takes the variance as E[x²] - E[x]², which a large mean ruins."""
+    mean = ops.reduce_mean(x, axes, keep_dims=True)
+    return ops.subtract(x, ops.maximum(mean, mean))
+
+
+def _centred_in_groups(x: ov.Output, groups: int) -> ov.Node:
+    rows = ops.reshape(x, ops.constant([0, groups, -1], np.int64), special_zero=True)
+    centred = _centred(rows.output(0), ops.constant([2], np.int64))
+    return ops.reshape(centred, ops.shape_of(x), special_zero=False)
+
+
+def _readers_to_fence(conversion: ov.Node) -> list[ov.Input]:
     """OpenVINO merges a conversion into the arithmetic behind it, always as the first operand.
 
     So in `x * Cast(mask)` it makes integers of `x`. The first step of a dequantization is safe, and
@@ -69,6 +99,3 @@ def _softplus(x: ov.Output) -> ov.Node:
 
 def _number(value: float) -> ov.Node:
     return ops.constant(np.float32(value))
-
-
-_REPLACEMENTS: dict[str, Callable[[ov.Output], ov.Node]] = {"Log": _log, "SoftPlus": _softplus}

@@ -227,6 +227,14 @@ def nearest_neighbours(layer: armnn.Layer) -> str | None:
     return "on Arm, OpenVINO may pick another neighbour with this rounding" if IS_ARM else None
 
 
+def on_arm(layer: armnn.Layer) -> str | None:
+    if layer.op == "Tile":
+        return "on Arm, OpenVINO's Tile may put elements in the wrong order"
+    if layer.op == "ConvTranspose" and len(shape_of(layer, 1) or ()) <= 3:
+        return "on Arm, OpenVINO's ConvTranspose along one axis is wrong"
+    return None
+
+
 def resize(layer: armnn.Layer) -> str | None:
     return spatial(layer) or _attribute_refusal(
         layer,

@@ -1,16 +1,16 @@
 """Converts an ONNX model to OpenVINO's own graph, and makes the edits that ONNX cannot express."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import onnx
 import openvino as ov
 from numpy.typing import NDArray
-from openvino import opset13
 
 from . import arm
 from .editor import all_onnx_nodes
 from .engine import IS_ARM, shareable, shared_core
+from .nodes import all_nodes, fence
 
 # For this location, OpenVINO's reader takes the offset of external data as an address in memory.
 _IN_MEMORY = "*/_ORT_MEM_ADDR_/*"
@@ -55,28 +55,25 @@ def _give_extensions_constants(model: onnx.ModelProto, weights: Mapping[str, NDA
 
 def make_exact(model: ov.Model) -> None:
     """Set the switches that an ONNX model has no way to set, and avoid Arm's wrong kernels."""
-    for node in _all_nodes(model):
+    for node in all_nodes(model):
         match node.get_type_name():
             case "Divide":  # else OpenVINO multiplies by the reciprocal, and 41 / 41 is less than 1
                 node.get_rt_info()["nonconvertable_divide_0"] = True
             case "TopK":  # of equal values, ONNX wants the first
                 node.set_attribute("stable", True)
-            case "Convert" | "ConvertLike" if IS_ARM:
-                for reader in arm.readers_to_fence(node):
-                    _fence(reader)
             case _ if IS_ARM:
-                arm.replace_if_wrong(node)
+                arm.repair(node)
 
 
 def prevent_fusions_lost_on_export(model: ov.Model) -> None:
     """Fence off the fusions that make a saved part wrong. A trusted backend needs these too."""
-    for node in _all_nodes(model):
+    for node in all_nodes(model):
         match node.get_type_name():
             case "GRUSequence" | "LSTMSequence" | "RNNSequence":
                 # OpenVINO would replace the transposes around it by a note, which is not exported.
-                _fence(node.input(0))
+                fence(node.input(0))
             case "Concat" if _may_be_rotary_embedding(node):
-                _fence(node.input(0))
+                fence(node.input(0))
 
 
 def _may_be_rotary_embedding(concat: ov.Node) -> bool:
@@ -97,7 +94,7 @@ def _may_be_rotary_embedding(concat: ov.Node) -> bool:
 
 
 def is_dynamic(model: ov.Model) -> bool:
-    ports = (port for node in _all_nodes(model) for port in node.outputs())
+    ports = (port for node in all_nodes(model) for port in node.outputs())
     return any(port.partial_shape.is_dynamic for port in ports)
 
 
@@ -112,22 +109,4 @@ def passes_an_input_through(compiled: ov.CompiledModel) -> bool:
 
 def copy_outputs(model: ov.Model) -> None:
     for result in model.get_results():
-        _fence(result.input(0))
-
-
-def _fence(port: ov.Input) -> None:
-    """Put a node before the input that copies the value, and that no fusion looks through."""
-    value = port.get_source_output()
-    copy = opset13.logical_and if value.element_type == ov.Type.boolean else opset13.maximum
-    port.replace_source_output(copy(value, value).output(0))
-
-
-def _all_nodes(model: ov.Model) -> Iterator[ov.Node]:
-    for node in model.get_ops():
-        yield node
-        match node.get_type_name():
-            case "If":
-                yield from _all_nodes(node.get_then_body())
-                yield from _all_nodes(node.get_else_body())
-            case "Loop" | "TensorIterator":
-                yield from _all_nodes(node.get_function())
+        fence(result.input(0))

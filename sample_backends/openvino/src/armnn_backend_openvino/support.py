@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 import armnn
 
+from . import conditions
 from .engine import IS_ARM
 from .ranges import EXACT_INTEGERS, FINITE, is_wide_integer
 from .rules import ANY, INEXACT_FLOATS, NEWEST_DEFINITION, OLDEST_OPSET, Rule, find_rule, rule_of
@@ -66,6 +67,7 @@ def _find_refusal(layer: armnn.Layer) -> str | None:
         _type_refusal(layer, rule)
         or _constant_refusal(layer, rule)
         or (rule.condition(layer) if rule.condition else None)
+        or (conditions.on_arm(layer) if IS_ARM else None)
         or _body_refusal(layer)
     )
 
