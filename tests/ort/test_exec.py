@@ -209,11 +209,12 @@ def test_the_report_file_can_be_read_while_the_program_runs(python, start, tmp_p
 @pytest.mark.parametrize("flags", [[], ["--report"]])
 def test_each_signal_reaches_the_program_once(start, flags):
     code = """
-        import os, signal
+        import os, signal, time
         for number in (signal.SIGINT, signal.SIGHUP, signal.SIGUSR1):
             signal.signal(number, lambda number, _: os.write(1, b"%d\\n" % number))
         print(os.getpid(), flush=True)
-        input()
+        while True:  # Python would put off a signal that comes just before a long wait
+            time.sleep(0.01)
     """
     process, pid = start(code, *flags)
     assert (int(pid) == process.pid) == (not flags)
