@@ -1,7 +1,7 @@
 /* A delegate for the tests. It takes LOGISTIC, on floats or int8, and the custom operator "npu".
  *
- * Its option "mode" can make it "wrong" or "crash", and each run appends a byte to the file that
- * the option "log" names. The structs repeat the layout of LiteRT's C interface, since the wheel
+ * Its option "mode" can make it "wrong", "slow", "absent" or "crash". Each run appends a byte to
+ * the file that "log" names. The structs repeat the layout of LiteRT's C interface, since the wheel
  * has no headers. No two of the operators that it takes may be neighbours.
  */
 #include <math.h>
@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 enum { LOGISTIC = 14, DELEGATE = 51, FLOAT32 = 1, ALLOWS_DYNAMIC_TENSORS = 1 };
 
@@ -127,6 +128,8 @@ static int run_part(Context *context, Node *node) {
         fclose(log);
     }
     if (!strcmp(part->delegate->mode, "crash")) raise(SIGSEGV);
+    clock_t end = clock() + CLOCKS_PER_SEC / 50 * !strcmp(part->delegate->mode, "slow");
+    while (clock() < end) continue;
     double error = strcmp(part->delegate->mode, "wrong") ? 0 : 0.1;
     for (int n = 0; n < part->count; n++) {
         Tensor *x = &context->tensors[part->steps[n].x], *y = &context->tensors[part->steps[n].y];

@@ -187,7 +187,8 @@ import sys
 import numpy as np
 import {module} as tflite
 
-interpreter = tflite.Interpreter(model_path="model.tflite")
+delegates = [tflite.load_delegate(path, {{"mode": "slow"}}) for path in sys.argv[1:] if path]
+interpreter = tflite.Interpreter(model_path="model.tflite", experimental_delegates=delegates)
 interpreter.allocate_tensors()
 for _ in range(3):
     interpreter.set_tensor(0, np.ones((1, 12, 12, 3), np.float32))
@@ -203,9 +204,9 @@ def armnn_exec(tmp_path):
     variables = plain_variables() | {"PYTHONPATH": str(tmp_path / "site")}
     (scores,) = use_state(classifier(), np.ones((1, 12, 12, 3), "f"), litert.Interpreter)[:1]
 
-    def start(*flags, module="ai_edge_litert.interpreter"):
+    def start(*flags, module="ai_edge_litert.interpreter", delegate=""):
         (tmp_path / "app.py").write_text(PROGRAM.format(module=module))
-        command = [sys.executable, "-m", "armnn", "exec", *flags, "app.py"]
+        command = [sys.executable, "-m", "armnn", "exec", *flags, "app.py", delegate]
         child = run(*command, cwd=tmp_path, env=variables)
         assert child.stdout == f"{scores.round(4)}\n"
         return child.stderr
@@ -228,7 +229,9 @@ def test_armnn_exec_serves_tflite_runtime_with_an_installed_kernel(armnn_exec, t
 
 
 @pytest.mark.slow
-def test_armnn_exec_tunes(armnn_exec):
-    assert "model.tflite" in armnn_exec("--tune", "--tune-seconds", "20")
-    report = armnn_exec("--report")
-    assert "Tuned." in report or "Tuning found nothing faster." in report
+def test_armnn_exec_tunes_a_model_away_from_a_slow_delegate(armnn_exec, delegate):
+    flags = "--backends", "LiteRt,OnnxRuntime,CpuRef"
+    armnn_exec("--tune", "--tune-seconds", "40", *flags, delegate=delegate)
+    report = armnn_exec("--report", *flags, delegate=delegate)
+    assert "Tuned." in report
+    assert "OnnxRuntime: " in report

@@ -83,9 +83,10 @@ class Interpreter(litert.Interpreter):  # type: ignore[misc]
             start(None, num_threads, litert.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES)
             self._serve()
         else:
-            start(*given, **keywords)
+            start(given[0], router.engine_threads or num_threads, *given[2:], **keywords)
             router.session = None
-        router.watch(partial(open_baseline, threads or None, delegates), note=self._stays)
+        baseline = partial(open_baseline, delegates=delegates, threads=threads or None)
+        router.watch(baseline, note=self._stays, tunes_threads=True)
         if router.is_recording:
             router.model.keep()
 
@@ -214,7 +215,7 @@ def _names_in_order(named: Mapping[str, Any], listed: list[Any]) -> list[str]:
 
 
 def open_baseline(
-    threads: int | None, delegates: list[Any], path: str
+    path: str, delegates: list[Any], threads: int | None
 ) -> Callable[[Mapping[str, Any]], object]:
     """Return what tuning has to beat: LiteRT as the program would have used it."""
     loaded = [litert.load_delegate(*arguments) for arguments in delegates]
