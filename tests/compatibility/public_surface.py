@@ -81,7 +81,8 @@ def examples():
     network = armnn.optimize(armnn.load_model(model), **arguments)
     with armnn.Runtime() as runtime, armnn.Session(model, **arguments) as session:
         instances = [network, runtime.load_network(network), session, layers[0]]
-    return {type(each): each for each in [*instances, armnn.BackendLoadError("")]}
+    router = armnn.dropin.Router(model.SerializeToString(), "none")
+    return {type(each): each for each in [*instances, router, armnn.BackendLoadError("")]}
 
 
 def members_of(cls, example):

@@ -73,10 +73,11 @@ class Router:
         variant: Any = "",
     ) -> None:
         self.model = ModelFile(model)
+        """The model's file. `reopen()` gives its path or bytes, and `keep()` holds it in memory."""
         self.session: Session | None = None
         """What `open` returned."""
         self.winner: Winner | None = None
-        """The stored winner that is in use."""
+        """The stored result of tuning that is in use, or `None`."""
         self.engine_threads = 0
         """If not 0, tuning found the engine's own object fastest with this many threads."""
 
