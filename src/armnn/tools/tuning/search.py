@@ -128,15 +128,18 @@ class Search:
 
     def _try_options(self) -> None:
         for is_low_precision in (False, True)[: 1 + self._allows_low_precision]:
-            for id in [entry.candidate.backend for entry in self._best_of_each()]:
-                self._vary(id, is_low_precision)
+            # Chosen in advance, since an option that helps the leader may help the others as much.
+            leader = self._contest.leader
+            reach = _WITHIN_REACH * _seconds(leader) if leader else 0
+            for entry in [
+                e for e in self._best_of_each() if is_low_precision or _seconds(e) < reach
+            ]:
+                self._vary(entry.candidate.backend, is_low_precision)
 
     def _vary(self, backend_id: str, is_low_precision: bool) -> None:
         """Try each option that is offered. Once one has won, the others are tried on top of it."""
         best, leader = self._best_of(backend_id), self._contest.leader
-        if not (best and leader):
-            return
-        if is_low_precision or _seconds(best) < _WITHIN_REACH * _seconds(leader):
+        if best and leader:
             tried = self._enter_all(with_offered_options(best, is_low_precision))
             if self._contest.leader is not leader and self._contest.leader in tried:
                 self._vary(backend_id, is_low_precision)
