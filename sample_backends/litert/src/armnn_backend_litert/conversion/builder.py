@@ -119,6 +119,8 @@ class Builder:
     def several(self, op: str, count: int, *inputs: Operand, **attributes: Any) -> list[Value]:
         """Add a node with `count` outputs."""
         values = self._as_values(inputs)
+        while values and values[-1] is None:  # engines mishandle an omitted input at the end
+            values.pop()
         names = [f"in{position}" if value else "" for position, value in enumerate(values)]
         proto = helper.make_node(op, names, [f"out{n}" for n in range(count)], **attributes)
         outputs = _infer(proto, values, self.opset)
