@@ -104,6 +104,18 @@ def test_a_cast_to_integers_keeps_large_values():
     assert run(session, x=floats(2**40)) == ([2**40], False)
 
 
+@pytest.mark.parametrize("layer", ["Tile(x, repeats)", "LRN <size = 1, bias = 1.5> (x)"])
+def test_a_tile_of_open_size_and_an_lrn_with_a_fractional_bias_are_right(layer):
+    text = f"(float[5, 1, 1, n] x) => (y) {{ y = {layer} }}"
+    model = model_from(text, weights={"repeats": ints(1, 2, 1, 2)})
+    inputs = {"x": np.arange(15, dtype=np.float32).reshape(5, 1, 1, 3)}
+    actual, expected = (
+        armnn.Session(model, listed, verify=False).run(inputs)["y"]
+        for listed in (["OpenVino", "CpuRef"], ["CpuRef"])
+    )
+    np.testing.assert_allclose(actual, expected, rtol=1e-5)
+
+
 def test_a_slice_to_the_largest_integer_stays_on_the_engine():
     text = "(float[3] x, int64[1] end) => (float[?] y) { y = Slice(x, start, end) }"
     session = session_of(text, start=ints(1))

@@ -138,7 +138,16 @@ def integer_product(layer: armnn.Layer) -> str | None:
 def local_response(layer: armnn.Layer) -> str | None:
     if layer.attributes["size"] % 2 == 0:
         return "OpenVINO places an LRN window of even size differently"
+    if not float(layer.attributes["bias"]).is_integer():
+        return "OpenVINO's LRN is wrong with a bias that is no whole number"
     return image(layer)
+
+
+def tiling(layer: armnn.Layer) -> str | None:
+    shape = shape_of(layer, 0) or ()
+    if len(shape) in (4, 5) and not all(isinstance(size, int) for size in shape):
+        return "with open sizes, OpenVINO's Tile of an image may put elements in the wrong order"
+    return None
 
 
 def layer_normalization(layer: armnn.Layer) -> str | None:
