@@ -69,12 +69,14 @@ print(refusal(b"\\x1c\\0\\0\\0TFL3"))
 """)
     assert lines[:3] == ["Amplifier [6.]", "Amplifier [6.]", "CpuRef [-2.]"]
     assert lines[3] == "The model is cut off. Export it again."
-    assert "is a TensorFlow Lite model. To read it, install armnn-backend-litert" in lines[4]
+    assert lines[4].startswith("The model is a TensorFlow Lite model. ")
+    assert "To read it, install armnn-backend-litert" in lines[4]
 
 
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
+        ("def parser_factory(): import missing", "not usable: ModuleNotFoundError"),
         ("def get_version(): return (1, 99)", "The parser 'Gain' is not usable: "),
         (
             "GainParser.parse = lambda self, data: 1 / 0",

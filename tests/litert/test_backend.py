@@ -53,6 +53,13 @@ print(session.placement[0].declined, *(m for m in sys.modules if "litert." in m 
     assert child.stdout == "{}\n", child.stderr
 
 
+def test_without_litert_the_error_says_what_to_install(monkeypatch):
+    armnn.load_model(model := classifier())
+    monkeypatch.setitem(sys.modules, "ai_edge_litert", None)
+    with pytest.raises(armnn.ModelError, match=r"'TfLite' is not usable: .*pip install ai-edge"):
+        armnn.Session(model)
+
+
 @BOTH
 def test_any_one_layer_can_be_elsewhere(quantized):
     model, image = classifier(quantized), image_for(quantized)
@@ -210,7 +217,7 @@ def test_explain_shows_the_operators_of_the_file(cli, tmp_path):
 
 
 def test_run_compile_and_compare(cli):
-    assert "scores" in cli("run", "model.tflite")
+    assert "'image' has the scale 0.03 and the zero point -5" in cli("run", "model.tflite")
     cli("compile", "model.tflite", "--dim", "batch=2", "-o", "model.armnn")
     assert "[2, 4]" in cli("run", "model.armnn", "--strict")
     assert "is the same" in cli("compare", "model.tflite", "--backends", "LiteRt")

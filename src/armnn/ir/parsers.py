@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from armnn.errors import ArmNNError
+from armnn.errors import describe
 from armnn.ir.graph import Array, LayerSource
 from armnn.plugins.loader import load_parsers
 
@@ -52,8 +52,8 @@ def find_parser(head: bytes, rejections: list[str] | None = None) -> tuple[str, 
     for id, factory in report.factories.items():
         try:
             parser: Parser = factory()
-        except ArmNNError as error:
-            reasons.append((id, str(error)))
+        except Exception as error:  # often a package that the parser needs is missing
+            reasons.append((id, describe(error)))
         else:
             if parser.recognizes(head):
                 return id, parser

@@ -23,6 +23,7 @@ def get_backend_id() -> str:
 
 
 def backend_factory() -> "armnn.Backend":
+    _require_litert()
     from .backend import LiteRtBackend
 
     return LiteRtBackend()
@@ -33,6 +34,16 @@ def get_parser_id() -> str:
 
 
 def parser_factory() -> "armnn.Parser":
+    _require_litert()
     from .parser import TfLiteParser
 
     return TfLiteParser()
+
+
+def _require_litert() -> None:
+    from importlib.util import find_spec
+
+    from armnn import BackendUnavailableError
+
+    if find_spec(ENGINE) is None:
+        raise BackendUnavailableError("it needs LiteRT. Run `pip install ai-edge-litert`")

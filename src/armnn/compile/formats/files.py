@@ -124,4 +124,5 @@ def _parse_with(id: str, parser: Parser, data: bytes) -> ModelFile:
 def _refuse_other_files(head: bytes, rejections: list[str]) -> None:
     for pattern, complaint in _OTHER_FILES.items():
         if re.match(pattern, head):
-            raise ModelError(". ".join([complaint, *rejections]))
+            kind, *advice = complaint.split(". ", 1)
+            raise ModelError(". ".join([kind, *rejections, *advice]))

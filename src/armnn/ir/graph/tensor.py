@@ -29,12 +29,12 @@ class TensorInfo:
     kind: str = "tensor"
     """ "tensor", "sequence", "optional" or "map"."""
     # The serialized ONNX type of a value that is no tensor.
-    _onnx_type: bytes = field(default=b"", repr=False, compare=False)
+    _onnx_type: bytes = field(default=b"", compare=False)
     # What a sequence or an optional holds, or a map's keys and values.
-    _elements: tuple["TensorInfo", ...] = field(default=(), repr=False, compare=False)
-    scale: float | None = field(default=None, repr=False, compare=False)
+    _elements: tuple["TensorInfo", ...] = field(default=(), compare=False)
+    scale: float | None = field(default=None, compare=False)
     """The scale of a model's quantized input or output, else `None`."""
-    zero_point: int | None = field(default=None, repr=False, compare=False)
+    zero_point: int | None = field(default=None, compare=False)
     """The zero point of a model's quantized input or output, else `None`."""
 
     @property
@@ -44,6 +44,11 @@ class TensorInfo:
             return None
         sizes = tuple([size for size in self.shape if isinstance(size, int)])
         return sizes if len(sizes) == len(self.shape) else None
+
+    def __repr__(self) -> str:
+        shown = ["name", "dtype", "shape", "kind"]
+        shown += [] if self.scale is None else ["scale", "zero_point"]
+        return f"TensorInfo({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
     def __str__(self) -> str:
         if self.kind != "tensor":

@@ -33,7 +33,7 @@ _VALUES_SHOWN = 6
 def command(
     request: ModelRequest, timeout: float | None, output: Path | None, trace: Path | None
 ) -> None:
-    """Run MODEL, an ONNX file or a saved network, once.
+    """Run MODEL, a model file or a saved network, once.
 
     The inputs come from .npy or .npz files, or are made up from a seed. A summary of the outputs
     is printed.
@@ -66,6 +66,10 @@ def command(
             for name, array in arrays.items()
         ],
     )
+    for tensor in (*session.inputs.values(), *session.outputs.values()):
+        if tensor.scale is not None:
+            meaning = f"the scale {tensor.scale:.6g} and the zero point {tensor.zero_point}"
+            click.echo(printable(f"{tensor.name!r} has {meaning}."))
     layers = Counter(placed.backend for placed in session.placement)
     shares = ", ".join(f"{count:,} on {backend}" for backend, count in layers.most_common())
     click.echo(f"\nLayers: {printable(shares) or 'none'}.")
