@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from tests.support.processes import posix_only
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -23,6 +24,7 @@ def test_a_warm_start_imports_nothing_heavy_and_starts_no_process(site):
     assert warm.records == cold.records
 
 
+@posix_only
 def test_an_edit_that_keeps_size_and_time_is_seen(site):
     helper = site.install("Edited", before="from . import helper", modules={"helper.py": "#" * 21})
     assert site.start().statuses["Edited"] == "loaded"

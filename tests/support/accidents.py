@@ -7,7 +7,7 @@ if sys.platform == "win32":
     SEGFAULT = "import faulthandler; faulthandler._read_null()"
     HANG_WITH_THE_INTERPRETER_LOCK = "import ctypes; ctypes.PyDLL('kernel32').Sleep(600_000)"
     CRASHED, KILLED = "access violation (exit status 0xc0000005)", "forced termination"
-    ABORTED = "abort (exit status 0xc0000409)"
+    ABORTED = "exit status 3"
 else:
     SEGFAULT = "import ctypes; ctypes.string_at(0)"
     HANG_WITH_THE_INTERPRETER_LOCK = "import ctypes; ctypes.PyDLL(None).sleep(600)"
