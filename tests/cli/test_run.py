@@ -152,7 +152,7 @@ def test_options_reach_the_backend_with_their_types(cli, save):
         ("model.onnx -b cpuref", "Did you mean 'CpuRef'?"),
         ("model.onnx -b SampleDynamic", "it runs Add alone"),
         ("model.onnx --option CpuRef.speed=9", "has no option 'speed'"),
-        ("model.onnx --trace absent/trace.json", "Cannot write 'absent/trace.json'"),
+        ("model.onnx --trace absent/trace.json", "Cannot write 'absent"),
         ("model.onnx --trace ./out.npz", "both name"),
     ],
 )

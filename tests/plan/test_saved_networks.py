@@ -232,7 +232,7 @@ def test_a_failed_save_leaves_the_old_file(path):
         save(path, SPLIT, backend, options={backend.id: {"anything": print}})
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
-    with pytest.raises(FileNotFoundError, match=r"nowhere.model\.armnn"):
+    with pytest.raises(FileNotFoundError, match=r"nowhere.+model\.armnn'$"):
         save(path.parent / "nowhere" / "model.armnn", SPLIT)
 
 

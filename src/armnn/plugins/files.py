@@ -43,7 +43,8 @@ def replacing(
         os.replace(draft, target)
     except OSError as error:
         if error.filename == draft:  # the user knows only the target's name
-            error.filename, error.filename2 = os.fspath(path), None
+            error.filename = os.fspath(path)
+            del error.filename2  # even None would be printed
         raise
     finally:
         if os.path.lexists(draft):
