@@ -123,10 +123,13 @@ def random_layers(count):
             yield RandomLayer(op, 0, 2 * number, recent=True, usual_dtype=dtypes.index(np.float32))
 
 
-def known_faults():
+def known_faults(engine):
     """Yield the kinds of case that an engine got wrong on Arm."""
     yield from special_values(["Log", "Softplus"])
-    yield from chain(nearest_neighbours(), casts(), norms(), tile_and_transposed_convolution())
+    yield from chain(nearest_neighbours(), casts(), tile_and_transposed_convolution())
+    # On every CPU, ONNX Runtime runs the function by which ONNX defines GroupNormalization. That
+    # loses digits to a large mean.
+    yield from (case for case in norms() if (engine, case.name) != ("OnnxRuntime", "norm_group"))
 
 
 def random_graphs(count):
