@@ -4,11 +4,11 @@ import os
 import shutil
 
 import pytest
-from tests.support.processes import posix_only
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from tests.support.distributions import Site, entry_module, write_distribution
+from tests.support.processes import posix_only
 
 ABORT = "import os; os.abort()"
 HEAVY = {"numpy", "onnx", "pluggy", "packaging", "importlib_metadata", "subprocess"}
