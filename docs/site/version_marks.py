@@ -1,5 +1,6 @@
 """Marks each name, parameter, command and flag with the version that brought it."""
 
+import re
 from collections import defaultdict
 
 from docutils import nodes
@@ -35,6 +36,7 @@ def mark_flags(app, context, lines):
     for line in lines:
         if line.startswith(".. option:: "):
             flag = line.split()[2].rstrip(",")
+            line = re.sub(r"<([^[\]>]*\])", r"<[\1", line)  # sphinx-click drops a leading "["
         elif flag and line.strip():  # the first line of the flag's help
             if (version := first_version(f"{command} {flag}")) != first_version(command):
                 indent = line[: len(line) - len(line.lstrip())]

@@ -67,8 +67,12 @@ def test_from_release_1_1(tmp_path_factory, tmp_path, default_check):
     assert {r["name"] for r in records if r["usable"]} == {*SAMPLES.values(), *TEMPLATES.values()}
     version = environment.run("python", "-c", RUN, "strict", *ids, cwd=tmp_path).stdout
     assert not version.startswith("1.1.")
-    for project in projects:
-        environment.run("pytest", "-x", cwd=project)
+    for name, operator in {
+        "Kernels": "LeakyRelu",
+        "Compiler": "Relu",
+        "Accelerator": "Gemm",
+    }.items():
+        environment.run("armnn", "check", name, "--operators", operator)
 
     # New backends too. Their targets may differ, and then the model inside is compiled anew.
     environment.install(*(REPOSITORY / sample for sample in samples))

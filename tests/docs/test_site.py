@@ -51,6 +51,7 @@ def test_the_site_builds_and_has_every_public_name(tmp_path):
     assert "Since API 1.0. New in 1.1: outputs" in text_of(pages["api"])
     for command in (name for name in PINNED if re.fullmatch(r"armnn \w+", name)):
         assert f'id="{command.replace(" ", "-")}"' in pages["commands"]
+    assert "--input <[NAME=]FILE>" in text_of(pages["commands"])
     assert "--tune¶ Since 1.2." in text_of(pages["commands"])
 
 

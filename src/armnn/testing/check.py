@@ -170,7 +170,7 @@ def _why_untested(report: Report) -> str:
         return "it claimed no case before the budget was spent; give it a larger one"
     return (
         "it claimed no case, so nothing was tested; for custom operators or patterns, "
-        "add a model of your own as a case"
+        "add a model of your own, with --case FOLDER or in the project's pytest tests"
     )
 
 

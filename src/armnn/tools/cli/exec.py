@@ -56,7 +56,9 @@ def command(
     program: str,
     arguments: tuple[str, ...],
 ) -> None:
-    """Run a program that uses onnxruntime, with our backends and its tuned networks.
+    """Run an unchanged program with the installed backends and its tuned networks.
+
+    The program may use onnxruntime, or any engine whose drop-in is installed.
 
     PROGRAM is a Python script or any command. What follows it is its own.
     """
