@@ -284,3 +284,14 @@ show(
     assert child.returncode == 0, child.stderr
     zeros = str(np.zeros((1, 2, 2, 2)).tolist())
     assert child.stdout.splitlines() == ["[2.0, 0.0]", "error", "[3]", zeros]
+
+
+@pytest.mark.parametrize("backend", ["OpenVino", "CpuRef"])
+def test_updates_of_a_wrong_shape_are_an_error(backend):
+    text = "(float[3, m] x, int64[n, 1] i, float[k, l] u) => (y) { y = ScatterND(x, i, u) }"
+    session = armnn.Session(model_from(text), backend)
+    inputs = {"x": np.zeros((3, 2), np.float32), "i": [[0], [2]]}
+    assert session.run({**inputs, "u": [[1, 2], [3, 4]]})["y"].tolist() == [[1, 2], [0, 0], [3, 4]]
+    assert not session.fallbacks
+    with pytest.raises(armnn.ExecutionError, match="the updates have the shape"):
+        session.run({**inputs, "u": [[1], [3]]})

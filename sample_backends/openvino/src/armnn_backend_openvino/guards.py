@@ -60,6 +60,8 @@ class Guards:
         match layer.op:
             case "Gather":
                 self._check_indices(layer, node)
+            case "ScatterND" if any(t and t.fixed_shape is None for t in layer.inputs):
+                self._check_updates(layer, node)
             case "Reshape" if self._has_sizes_of_other_inputs(layer):
                 self._reshaped[editor.add("Shape", node.output[0])] = node.input[1]
 
@@ -106,6 +108,18 @@ class Guards:
                 source = layer.inputs[0]
                 if source and source.dtype is not None and not np.can_cast(source.dtype, dtype):
                     editor.require(floats(0), np.float32, limits)
+
+    def _check_updates(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
+        """For updates of a wrong shape, ScatterND gives an answer and no error."""
+        editor, data, indices = self._editor, shape_of(layer, 0), shape_of(layer, 1)
+        if data and indices and isinstance(depth := indices[-1], int):
+            axes = {1: range(len(indices) - 1), 0: range(depth, len(data))}
+            if sizes := [
+                editor.sizes(node.input[n], list(each)) for n, each in axes.items() if each
+            ]:
+                wanted = editor.add("Concat", *sizes, axis=0)
+                excess = editor.add("Sub", editor.add("Shape", node.input[2]), wanted)
+                editor.require(excess, np.int64, Range(0, 0), is_flat=True)
 
     def _check_indices(self, layer: armnn.Layer, node: onnx.NodeProto) -> None:
         """For an index that is out of bounds, Gather gives zeros and no error."""

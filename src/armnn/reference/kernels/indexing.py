@@ -48,6 +48,8 @@ def scatter_elements(
 
 @kernel("ScatterND", supports=_known_reduction)
 def scatter_nd(data: Array, indices: Array, updates: Array, reduction: str = "none") -> Result:
+    if updates.shape != (wanted := (*indices.shape[:-1], *data.shape[indices.shape[-1] :])):
+        raise ValueError(f"the updates have the shape {updates.shape}, not {wanted}")
     return _scatter(data, (*np.moveaxis(indices, -1, 0), ...), updates, reduction)
 
 
