@@ -136,8 +136,9 @@ def test_a_winner_gives_way_to_what_the_user_asks_for(model, tune, monkeypatch):
     assert runs_on(ort.InferenceSession(model)) == Fast.id
     monkeypatch.delenv("ARMNN_BACKENDS")
     newcomer = new_backend()
-    armnn.operation("Neg", target=newcomer.id)(lambda x: -x)
     with armnn.backend_registry().registered(newcomer.id, newcomer):
+        assert runs_on(ort.InferenceSession(model)) == Fast.id  # it takes no layer of this model
+        armnn.operation("Neg", target=newcomer.id)(lambda x: -x)
         assert runs_on(ort.InferenceSession(model)) == newcomer.id
 
 

@@ -293,15 +293,13 @@ class Router:
         return repr(given) if any(given.values()) else ""
 
     def _open_winner(self) -> bool:
-        backends, misfit = self._backends, None
+        misfit = None
         for winner in find_winners(self.model, self._variant):
-            if (
-                not set(winner.backends) <= set(backends.ids)
-                or not set(backends.ahead) <= set(winner.candidates)
-                or self._arguments() not in ("", winner.arguments)
-                or (winner.trust and self._given.get("trust") is False)
-            ):
+            if conflict := self._find_conflict(winner):
+                self._note = f"Its winner is not used, since {conflict}."
                 continue
+            if self._open_for_newcomer(winner):
+                return True
             if not winner.backends:
                 if self._may_use_engine and not self._needs_core():
                     if not self._threads and winner.cores == os.cpu_count():
@@ -314,7 +312,7 @@ class Router:
             except ArmNNError as error:
                 misfit = error
                 continue
-            self.winner = winner
+            self.winner, self._note = winner, ""
             if winner.shapes:
                 self.model.keep()
             return True
@@ -322,6 +320,27 @@ class Router:
             raise misfit
         if misfit:
             self._give_up_winner(misfit)
+        return False
+
+    def _find_conflict(self, winner: Winner) -> str | None:
+        """Tell why the user's arguments rule a winner out."""
+        for id in set(winner.backends).difference(self._backends.ids):
+            return f"{id} is not listed"
+        if self._arguments() not in ("", winner.arguments):
+            return "it was tuned with other options, dims or hints"
+        if winner.trust and self._given.get("trust") is False:
+            return "it needs trust"
+        return None
+
+    def _open_for_newcomer(self, winner: Winner) -> bool:
+        """Open the model untuned, if a layer goes to a backend that was not tuned with the others."""
+        newcomers = set(self._backends.ahead).difference(winner.candidates)
+        if newcomers and (session := self._open_unless_idle()):
+            for id in newcomers.intersection(placed.backend for placed in session.placement):
+                self._note = f"Its winner is not used, since {id} took no part in the tuning."
+                self.session = session
+                return True
+            session.close()
         return False
 
     def _open_tuned(self, winner: Winner, path: str) -> "Session":
