@@ -333,7 +333,7 @@ class Router:
         return None
 
     def _open_for_newcomer(self, winner: Winner) -> bool:
-        """Open the model untuned, if a layer goes to a backend that was not tuned with the others."""
+        """Open the model untuned, if a layer goes to a backend that took no part in the tuning."""
         newcomers = set(self._backends.ahead).difference(winner.candidates)
         if newcomers and (session := self._open_unless_idle()):
             for id in newcomers.intersection(placed.backend for placed in session.placement):
