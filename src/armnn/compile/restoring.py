@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from armnn.backend import CompilerBackend
+from armnn.backend import Backend, CompilerBackend
 from armnn.backend.traits import traits_of
 from armnn.backend.workloads import with_alternatives
 from armnn.errors import BackendUnavailableError, UnsupportedLayerError
@@ -27,17 +27,29 @@ def restore(plan: Plan, backends: ListedBackends) -> BoundPlan:
 
     bound = BoundPlan(plan._replace(request=backends.request), backends, {})
     for backend_id, own in steps.items():
-        is_compiler = isinstance(backends.start(backend_id), CompilerBackend)
-        if is_compiler and all(s.kind != "compiled" or s.compiled is not None for _, s in own):
+        backend = backends.start(backend_id)
+        has_bytes = all(step.kind != "compiled" or step.compiled is not None for _, step in own)
+        if isinstance(backend, CompilerBackend) and has_bytes:
             continue  # nothing that might need the backend's compiler is called
+        _claim_again(backends, backend_id, own)
+        if _has_only_kernels(backend):
+            continue  # without importing the optimizer, which would change nothing
         from armnn.compile.optimizer import recompile
 
-        _claim_again(backends, backend_id, own)
         try:
             bound = recompile(bound, backend_id)
         except UnsupportedLayerError as error:
             raise StalePlanError(str(error)) from error
     return bound
+
+
+def _has_only_kernels(backend: Backend) -> bool:
+    own = type(backend)
+    return (
+        not isinstance(backend, CompilerBackend)
+        and own.get_optimizations is Backend.get_optimizations
+        and own.optimize_subgraph_view is Backend.optimize_subgraph_view
+    )
 
 
 def check_target(plan: Plan, backends: ListedBackends, backend_id: str) -> None:
