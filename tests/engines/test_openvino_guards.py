@@ -295,3 +295,9 @@ def test_updates_of_a_wrong_shape_are_an_error(backend):
     assert not session.fallbacks
     with pytest.raises(armnn.ExecutionError, match="the updates have the shape"):
         session.run({**inputs, "u": [[1], [3]]})
+
+
+def test_a_prelu_of_one_value_is_not_its_slope():
+    model = model_from("(float[1, 1] x, float s) => (y, z) { y = PRelu(x, s) z = Sqrt(x) }")
+    session = armnn.Session(model, ["OpenVino", "CpuRef"])
+    assert session.run({"x": [[4]], "s": 3})["y"] == 4

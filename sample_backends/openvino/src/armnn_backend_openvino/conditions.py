@@ -59,6 +59,8 @@ def prelu(layer: armnn.Layer) -> str | None:
     data, slope = shape_of(layer, 0), shape_of(layer, 1)
     if data is None or slope is None or (len(data) > 2 and len(slope) == 1 and slope != (1,)):
         return "OpenVINO may apply a slope of rank 1 along the channels, and not the last axis"
+    if layer.constant(1) is None and not any(isinstance(n, int) and n > 1 for n in data):
+        return "for a single value and a slope that is no constant, OpenVINO may return the slope"
     return None
 
 
