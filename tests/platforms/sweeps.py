@@ -127,6 +127,7 @@ def known_faults(engine):
     """Yield the kinds of case that an engine got wrong on Arm."""
     yield from special_values(["Log", "Softplus"])
     yield from chain(nearest_neighbours(), casts(), tile_and_transposed_convolution())
+    yield RandomGraph(0, 13)  # a PRelu behind a norm
     # On every CPU, ONNX Runtime runs the function by which ONNX defines GroupNormalization. That
     # loses digits to a large mean.
     yield from (case for case in norms() if (engine, case.name) != ("OnnxRuntime", "norm_group"))

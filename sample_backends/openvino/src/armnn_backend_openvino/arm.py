@@ -25,6 +25,8 @@ def repair(node: ov.Node) -> None:
                 node.output(0).replace(_log(node.input_value(0)).output(0))
             case "SoftPlus":
                 node.output(0).replace(_softplus(node.input_value(0)).output(0))
+            case "PRelu" if not _is_one_constant(node.input_value(1)):
+                node.output(0).replace(_prelu(*node.input_values()).output(0))
             case "MVN":
                 centred = _centred(node.input_value(0), node.input_value(1))
                 node.input(0).replace_source_output(centred.output(0))
@@ -74,6 +76,16 @@ def _is_constant(value: ov.Output) -> bool:
     while node.get_type_name() in ("Convert", "ConvertLike", "Reshape", "Squeeze", "Unsqueeze"):
         node = node.input_value(0).get_node()
     return bool(node.get_type_name() == "Constant")
+
+
+def _is_one_constant(value: ov.Output) -> bool:
+    shape = value.partial_shape
+    return _is_constant(value) and shape.is_static and math.prod(shape.to_shape()) == 1
+
+
+def _prelu(x: ov.Output, slopes: ov.Output) -> ov.Node:
+    """With several slopes, the kernel gives NaN once it is fused with any other arithmetic."""
+    return ops.select(ops.less(x, _number(0)), ops.multiply(x, slopes), x)
 
 
 def _log(x: ov.Output) -> ov.Node:
