@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 import armnn
 
 from .conditions import input_of, shape_of
-from .engine import int8_products_may_saturate
+from .engine import IS_ARM, int8_products_may_saturate
 from .ranges import Range, is_float
 
 _SCALING = ("Div", "Gemm", "Mul", "Sub")
@@ -86,6 +86,8 @@ def has_channels_along(consumer: armnn.Layer, dequantize: armnn.Layer) -> bool:
 
 
 def _has_integer_kernel(layer: armnn.Layer) -> bool:
+    if IS_ARM:  # there an int8 product may give nothing but zeros
+        return False
     if layer.op not in ("Add", "Conv", "Gemm", "MatMul", "MaxPool"):
         return False
     given = _input_parameters(layer, 0)
