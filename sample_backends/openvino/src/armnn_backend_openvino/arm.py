@@ -55,8 +55,8 @@ def _centred_in_groups(x: ov.Output, groups: int) -> ov.Node:
 def _readers_to_fence(conversion: ov.Node) -> list[ov.Input]:
     """OpenVINO merges a conversion into the arithmetic behind it, always as the first operand.
 
-    So in `x * Cast(mask)` it makes integers of `x`. The first step of a dequantization is safe, and
-    the integer kernels need it as it is.
+    So in `x * Cast(mask)` it makes integers of `x`. The first step of a dequantization is safe,
+    since there the conversion is the first operand.
     """
     source, result = conversion.input_value(0), conversion.output(0)
     types = {source.element_type.get_type_name(), result.element_type.get_type_name()}
