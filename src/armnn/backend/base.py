@@ -24,7 +24,7 @@ class Backend:
     """
 
     id: str
-    """The backend's id, such as `OpenVino`. It must equal what `get_backend_id()` returns."""
+    """The backend's id, such as `Foo`. It must equal what `get_backend_id()` returns."""
     default_options: ClassVar[Mapping[str, Any]] = MappingProxyType({})
     """The options that users may set, with their defaults. Any other key is an error."""
 

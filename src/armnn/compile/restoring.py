@@ -32,7 +32,7 @@ def restore(plan: Plan, backends: ListedBackends) -> BoundPlan:
         if isinstance(backend, CompilerBackend) and has_bytes:
             continue  # nothing that might need the backend's compiler is called
         _claim_again(backends, backend_id, own)
-        if _has_only_kernels(backend):
+        if _has_only_kernels(backend) and {step.kind for _, step in own} <= {"layer", "pattern"}:
             continue  # without importing the optimizer, which would change nothing
         from armnn.compile.optimizer import recompile
 
