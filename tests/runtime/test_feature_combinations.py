@@ -17,6 +17,7 @@ IDS = [each.id for each in flawed.CLASSES]
 @pytest.fixture(scope="module")
 def registry(tmp_path_factory):
     """The flawed backends, installed as distributions, so that they can be cached."""
+    armnn.load_dynamic_backends()  # first, or the shared registry would get the flawed ones too
     flawed.install(folder := tmp_path_factory.mktemp("site"))
     registry = armnn.BackendRegistry()
     registry.register("CpuRef", armnn.backend_registry().get_factory("CpuRef"))

@@ -137,6 +137,13 @@ def test_a_warm_up_on_zeros_does_not_use_up_the_check(model, judged):
         assert session.run({"x": floats(value, value)})["y"].tolist() == [2 * value] * 2
 
 
+def test_a_step_behind_a_wrong_one_is_checked_again():
+    backend = new_backend()
+    armnn.operation("Neg", target=backend.id)(lambda x: x.copy())
+    armnn.operation("Sub", target=backend.id)(lambda a, b: b - a)  # right while `a` equals `b`
+    assert session_of(backend).run({"x": [1]})["y"] == 2
+
+
 def test_a_right_backend_compiles_once(tmp_path, monkeypatch):
     monkeypatch.setenv("FLAWED_LOG", str(tmp_path / "log"))
     session_of(flawed.FlawedCompiler).run({"x": [1]})

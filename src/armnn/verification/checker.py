@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from functools import partial
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from armnn.backend import Cancellation
@@ -148,7 +149,8 @@ class Checker:
         wrong = {sample.steps[0] for sample, is_right in verdicts.items() if not is_right}
         unreferenced = {node for finding in comparer.found.unchecked for node in finding.nodes}
         counted: set[object] = set()
-        for sample in verdicts:
+        # The steps behind a wrong one got wrong inputs, which may have hidden their own faults.
+        for sample in takewhile(verdicts.__getitem__, verdicts):
             first, *others = sample.steps
             # A loop gives several samples of a step, and `verify=N` counts runs.
             identity = first if self._policy.runs else (first, sample.shapes)
