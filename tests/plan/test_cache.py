@@ -74,7 +74,9 @@ class Site:
 def site(tmp_path, monkeypatch):
     monkeypatch.setenv("TOY_CALLS", str(tmp_path / "calls"))
     monkeypatch.syspath_prepend(tmp_path / "site")
-    return Site(tmp_path)
+    yield (site := Site(tmp_path))
+    if site.id in armnn.backend_registry():  # a load during the test has found it on the path
+        armnn.backend_registry().deregister(site.id)
 
 
 def test_the_first_start_saves_and_later_ones_load(site):
