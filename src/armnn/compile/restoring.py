@@ -33,7 +33,7 @@ def restore(plan: Plan, backends: ListedBackends) -> BoundPlan:
             continue  # nothing that might need the backend's compiler is called
         _claim_again(backends, backend_id, own)
         if _has_only_kernels(backend) and {step.kind for _, step in own} <= {"layer", "pattern"}:
-            continue  # without importing the optimizer, which would change nothing
+            continue  # compiling again would change nothing, and the optimizer is slow to import
         from armnn.compile.optimizer import recompile
 
         try:

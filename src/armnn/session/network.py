@@ -79,7 +79,7 @@ class Network:
                 self._replacing.take(partial(self._replace, opening, loaded), cancellation)
                 continue
             shapes = [getattr(feed, "shape", None) for feed in feeds]
-            if shapes == checker.settled_shapes:
+            if shapes == checker.checked_input_shapes:
                 try:
                     return executor.execute(feeds, cancellation, outputs, keep)
                 except ArmNNError:
@@ -139,9 +139,9 @@ class Network:
         return checker if checker.pending else None
 
     def _replace(self, opening: Opening, faulty: _Loaded) -> None:
-        """If this is interrupted or fails, the next run finds the same faults and tries again."""
+        """Load a plan without the faults. After an interruption, the next run tries again."""
         if self.loaded is not faulty or faulty.checker is None:
-            return  # another thread has done it
+            return  # another thread has replaced the plan
         opening.note_moves(faulty.checker.plan, faulty.checker.choose_moves(self._replacements))
         with opening.planner.pool.reusing():
             faulty.executor.unload()  # first, since a device may not hold the weights twice
@@ -163,9 +163,9 @@ class Network:
             self._opening, self.loaded = None, _Loaded(executor, facts, None)
         for text in (*_describe_moves(moves), *warnings):
             _log.warning("%s", text)
-        for move in moves if self._settings.log else ():
-            assert self._settings.log
-            self._settings.log.add_move(move.backend, move.layers or (), move.reason)
+        if fallback_log := self._settings.log:
+            for move in moves:
+                fallback_log.add_move(move.backend, move.layers or (), move.reason)
 
 
 class _CheckedSubstitutes(Substitutes):

@@ -32,7 +32,7 @@ class Checker:
         plan = self.plan = bound.plan
         self.faults: Sequence[Finding] = ()  # once there are any, the plan must be replaced
         self.pending: dict[int, set[Shapes]] = {}  # for each step, the shapes that have passed
-        self.settled_shapes: Sequence[object] | None = None  # of inputs that need no recording
+        self.checked_input_shapes: Sequence[object] | None = None  # such a run is not recorded
         self._policy = policy
         self._ledger = ledger
         self._pool = bound.backends.pool
@@ -60,9 +60,13 @@ class Checker:
         return Recording(self._table, self.pending, self._is_wanted, judge_early, feeds)
 
     def note_nothing_recorded(self, shapes: Sequence[object]) -> None:
-        """A whole run on inputs of these shapes gave no sample. Note it, if the next gives none."""
+        """Let later runs with these input shapes skip the recording, if that cannot miss a check.
+
+        Call this after a whole run that gave no sample. A step that reads another step's output
+        may still meet new shapes, so only steps on the model's inputs can be skipped.
+        """
         if self._table.steps_on_inputs.issuperset(self.pending):
-            self.settled_shapes = shapes
+            self.checked_input_shapes = shapes
 
     def judge(
         self,
