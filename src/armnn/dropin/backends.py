@@ -8,13 +8,13 @@ from armnn.dropin.settings import user_keywords
 from armnn.errors import ArmNNError
 from armnn.plugins.loader import ensure_loaded
 from armnn.plugins.registry import CPU_REF, BackendRegistry, backend_registry, environment_list
-from armnn.plugins.registry.backends import get_model_format
+from armnn.plugins.registry.backends import by_priority, get_model_format
 
 
 def default_backends() -> list[str]:
     """Return the backends that take any model, by falling priority and with `CpuRef` last."""
     registry = _registry_of(user_keywords())
-    return [id for id in _by_priority(registry) if get_model_format(registry, id) is None]
+    return [id for id in _ids_by_priority(registry) if get_model_format(registry, id) is None]
 
 
 def is_backend(name: str) -> bool:
@@ -32,7 +32,7 @@ class BackendList:
         """`before` and `after` are the backends that the program itself names around its engine."""
         self._registry = _registry_of(keywords)
         self.workers = _workers_of(keywords)
-        engines = {id: self.declared(id, "ENGINE") for id in _by_priority(self._registry)}
+        engines = {id: self.declared(id, "ENGINE") for id in _ids_by_priority(self._registry)}
         default = [
             id
             for id, wrapped in engines.items()
@@ -106,6 +106,5 @@ def _workers_of(keywords: Mapping[str, Any]) -> list[str]:
     return list(keywords.get("workers", environment_list("ARMNN_WORKERS")))
 
 
-def _by_priority(registry: BackendRegistry) -> list[str]:
-    ids = registry.get_backend_ids()
-    return sorted(ids, key=lambda id: (id == CPU_REF, -registry.get_priority(id), id))
+def _ids_by_priority(registry: BackendRegistry) -> list[str]:
+    return by_priority(registry.get_backend_ids(), registry.get_priority)

@@ -20,13 +20,12 @@ from armnn.ir.plan.records import VERSION_SEPARATOR
 from armnn.plugins.loader import find_rejection
 from armnn.plugins.loader.guard import GuardedFactory
 from armnn.plugins.registry import (
-    CPU_REF,
     BackendRegistry,
     did_you_mean,
     environment_list,
     split_names,
 )
-from armnn.plugins.registry.backends import get_model_format
+from armnn.plugins.registry.backends import by_priority, get_model_format
 from armnn.runtime.pool import BackendPool
 
 _log = logging.getLogger("armnn")
@@ -236,9 +235,9 @@ def list_backends(
     if backends is None:
         own = registry.registry if isinstance(registry, BackendPool) else registry
         ids = registry.get_backend_ids()
-        backends = environment_list("ARMNN_BACKENDS") or sorted(
-            (id for id in ids if get_model_format(own, id) in (None, model_format)),
-            key=lambda id: (id == CPU_REF, -registry.get_priority(id), id),
+        backends = environment_list("ARMNN_BACKENDS") or by_priority(
+            {id for id in ids if get_model_format(own, id) in (None, model_format)},
+            registry.get_priority,
         )
         if not backends:
             raise BackendUnavailableError("No backend is registered.")

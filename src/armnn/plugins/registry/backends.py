@@ -205,6 +205,11 @@ def replace_factory(registry: BackendRegistry, id: str, factory: BackendFactory)
         registry._contents.factories[id] = (factory, former[1])
 
 
+def by_priority(ids: set[str], get_priority: Callable[[str], int]) -> list[str]:
+    """Return the ids in the default order: by falling priority, and with `CpuRef` last."""
+    return sorted(ids, key=lambda id: (id == CPU_REF, -get_priority(id), id))
+
+
 def get_model_format(registry: BackendRegistry, id: str) -> str | None:
     """Return the id of the parser whose models a backend is for, or None if it is for all."""
     return registry._contents.model_formats.get(id)
