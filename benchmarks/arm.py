@@ -38,7 +38,7 @@ def main(
     sources = {
         "special": sweeps.special_values,
         "ranges": sweeps.wide_ranges,
-        "known": lambda: sweeps.known_faults(engine),
+        "known": sweeps.known_faults,
         "layers": lambda: sweeps.random_layers(20),
         "nodes": sweeps.all_node_cases,
         "graphs": lambda: sweeps.random_graphs(graphs),

@@ -341,3 +341,21 @@ def test_a_loop_whose_optimized_form_it_cannot_read_is_saved_all_the_same(tmp_pa
     armnn.optimize(armnn.load_model(model_from(text)), "OnnxRuntime").save(tmp_path / "net")
     inputs = {"n": 2, "go": True, "start": [np.float32(7)]}
     assert armnn.Session(tmp_path / "net", strict=True).run(inputs)["end"] == [7, 0, 1]
+
+
+@pytest.mark.parametrize("in_a_body", [False, True])
+def test_a_group_norm_keeps_its_digits_when_the_mean_is_large(in_a_body):
+    layers = "y = GroupNormalization<num_groups = 2>(x, s, b)"
+    if in_a_body:
+        layers = f"""z = If(c) <
+            then_branch = t () => (float[N, 4, 16] y) {{ {layers} }},
+            else_branch = e () => (float[N, 4, 16] w) {{ w = Neg(x) }}
+        >"""
+    text = f"(float[N, 4, 16] x, bool c) => ({'z' if in_a_body else 'y'}) {{ {layers} }}"
+    model = model_from(text, opset=21, weights={"s": floats(1, 2, 3, 4), "b": floats(0, 1, 0, 1)})
+    x = np.float32(RANDOM.integers(-8, 9, (3, 4, 16)) / 4 + 512)
+    groups = np.float64(x).reshape(3, 2, -1)
+    scaled = (groups - groups.mean(2, keepdims=True)) / np.sqrt(groups.var(2, keepdims=True) + 1e-5)
+    expected = scaled.reshape(x.shape) * [[1], [2], [3], [4]] + [[0], [1], [0], [1]]
+    (y,) = armnn.Session(model, "OnnxRuntime").run({"x": x, "c": True}).values()
+    np.testing.assert_allclose(y, expected, atol=1e-4)

@@ -52,7 +52,7 @@ def test_a_network_compiled_under_qemu_opens_on_cores_with_the_same_instructions
 @pytest.mark.parametrize("engine", ["OpenVino", "OnnxRuntime"])
 def test_an_engine_is_right_without_the_default_check(engine):
     emulated = EmulatedEngine(PYTHON, engine)
-    sources = [*sweeps.known_faults(engine), *sweeps.wide_ranges(), *sweeps.random_graphs(3)]
+    sources = [*sweeps.known_faults(), *sweeps.wide_ranges(), *sweeps.random_graphs(3)]
     try:
         verdicts = {source.name: sweeps.judge(emulated, source) for source in sources}
     finally:

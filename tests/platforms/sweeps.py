@@ -123,15 +123,13 @@ def random_layers(count):
             yield RandomLayer(op, 0, 2 * number, recent=True, usual_dtype=dtypes.index(np.float32))
 
 
-def known_faults(engine):
+def known_faults():
     """Yield the kinds of case that an engine got wrong on Arm."""
     yield from special_values(["Log", "Softplus"])
     yield from chain(nearest_neighbours(), casts(), tile_and_transposed_convolution())
     yield RandomGraph(0, 13)  # a PRelu behind a norm
     yield RandomGraph(0, 91)  # a quantized product
-    # On every CPU, ONNX Runtime runs the function by which ONNX defines GroupNormalization. That
-    # loses digits to a large mean.
-    yield from (case for case in norms() if (engine, case.name) != ("OnnxRuntime", "norm_group"))
+    yield from norms()
 
 
 def random_graphs(count):

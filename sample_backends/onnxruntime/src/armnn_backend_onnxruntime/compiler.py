@@ -15,6 +15,7 @@ import armnn
 
 from . import saved
 from .errors import RefusedError
+from .group_norms import center_group_norms
 from .native import OrtValue
 from .optimizers import faulty_optimizers
 from .providers import CPU
@@ -78,10 +79,12 @@ class Compiler:
     def _prepare(self, part: armnn.SubgraphView) -> tuple[onnx.ModelProto, Settings]:
         settings = without_saturation(self._settings)
         self._refuse_narrow_types_at_the_edge(part)
+        model = self._export(part, "external")
         if not self._trusted:
             disabled = settings.disabled_optimizers | faulty_optimizers(part)
             settings = settings._replace(disabled_optimizers=disabled)
-        model = self._export(part, "external")
+            if any(layer.bodies or layer.op == "GroupNormalization" for layer in part):
+                center_group_norms(model.graph)
         _name_open_sizes(model, part)
         return model, settings
 
