@@ -3,7 +3,6 @@
 import logging
 import os
 import sys
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -15,6 +14,7 @@ from armnn.dropin.model_file import ModelFile
 from armnn.dropin.settings import SAMPLES_VARIABLE, counters_folder, user_keywords
 from armnn.dropin.winners import Winner, find_winners
 from armnn.errors import ArmNNError, ModelError, UnsupportedLayerError, describe
+from armnn.plugins.locks import fork_safe_lock
 
 if TYPE_CHECKING:
     from armnn.dropin.samples import Baseline, Recorder
@@ -93,7 +93,7 @@ class Router:
         self._program_needs_core = needs_core
         self._note = ""
         self._later: dict[str, Session | None] = {}
-        self._opening = threading.RLock()
+        self._opening = fork_safe_lock()
 
         self._recorder: Recorder | None = None
         self._usage = None

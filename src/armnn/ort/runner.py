@@ -21,6 +21,7 @@ from armnn.ort.memory import is_sparse
 from armnn.ort.metadata import ModelMetadata, NodeArg, describe_interface, holds_numbers
 from armnn.ort.providers import CPU
 from armnn.ort.settings import Settings
+from armnn.plugins.locks import fork_safe_lock
 from armnn.session import Session, description_of
 
 # `y = Identity(x)` for one float32.
@@ -55,7 +56,7 @@ class Runner:
         self._changed: dict[Changes, Session | None] = {}
         self._engine: Any = None
         self._has_failed = False
-        self._opening = threading.RLock()
+        self._opening = fork_safe_lock()
         self._profiling_start = time.time_ns() if router.session.profile else 0
 
         self._providers = self._start_providers()
