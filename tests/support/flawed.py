@@ -16,6 +16,7 @@ from tests.support.backends import Boxed, BoxFactory, Claims, values_of
 
 FUNCTIONS = {"Add": np.add, "Sub": np.subtract, "Max": np.maximum, "Neg": np.negative}
 OPTIONS = {"wrong_from": None, "declines": False, "fails": False}
+OPTIONS["table"] = os.environ.get("FLAWED_TABLE")  # a default that names a file
 
 
 def note(event):

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -79,6 +80,18 @@ def test_another_model_target_or_option_is_checked_again(start):
         model_from(MODEL.replace("t = Neg(x)", "t = Neg(x) u = Neg(t)")), start.site.root / "m.onnx"
     )
     assert start([1], **wrong_from(9))[1]
+
+
+@pytest.mark.parametrize("cache", [False, "networks"])
+def test_a_default_option_and_its_file_are_in_both_keys(start, cache, tmp_path):
+    seen = []
+    for name, content in ("a", "1"), ("a", "1"), ("a", "2"), ("b", "2"):
+        (tmp_path / name).write_text(content)
+        (log := tmp_path / "log").write_text("")
+        variables = {"FLAWED_TABLE": str(tmp_path / name)}
+        has_checked = start([1], environment=variables, cache=cache, **wrong_from(9))[1]
+        seen.append((has_checked, "compile" in log.read_text()))
+    assert seen == [(True, True), (False, not cache), (True, True), (True, True)]
 
 
 def test_a_saved_network_is_checked_unless_it_was_compiled_with_a_sample(start, tmp_path):
@@ -198,6 +211,55 @@ def test_a_buffer_that_is_used_for_two_results_is_found():
     armnn.operation("Neg", target=backend.id)(lambda x: np.negative(x, out=buffer))
     text = "(float[1] x, float[1] z) => (float[1] y) { a = Neg(x)  b = Neg(z)  y = Sub(a, b) }"
     assert session_of(backend, text).run({"x": [1], "z": [5]})["y"] == 4
+
+
+def one_array():
+    buffer = np.empty(2, np.float32)
+    return lambda: buffer
+
+
+def views_of_one_array():
+    buffer = np.empty(8, np.float32)
+    return lambda: buffer[:2]
+
+
+def arrays_in_turn():
+    return cycle([np.empty(2, np.float32) for _ in range(3)]).__next__
+
+
+def memory_of_a_driver():
+    memory = bytearray(8)
+    return lambda: np.frombuffer(memory, np.float32)
+
+
+@pytest.mark.parametrize(
+    "buffers", [one_array, views_of_one_array, arrays_in_turn, memory_of_a_driver]
+)
+@pytest.mark.parametrize("layers", ["y = Neg(x)", "t = Neg(x)  y = Identity(t)"])
+def test_a_later_run_does_not_overwrite_a_result(buffers, layers):
+    backend, next_buffer = new_backend(), buffers()
+    armnn.operation("Neg", target=backend.id)(lambda x: np.negative(x, out=next_buffer()))
+    session = session_of(backend, f"(float[2] x) => (float[2] y) {{ {layers} }}")
+    results = [session.run({"x": [n, n]})["y"] for n in range(1, 6)]
+    assert [y[0] for y in results] == [-1, -2, -3, -4, -5]
+    assert "reuses that buffer" in session.fallbacks[0].reason
+
+
+@pytest.mark.parametrize("kernel", [np.copy, lambda x: x, lambda x: x[:], lambda x: x.copy()[:]])
+def test_a_kernel_that_keeps_no_result_is_called_once(kernel):
+    backend, calls = new_backend(), []
+    armnn.operation("Identity", target=backend.id)(lambda x: calls.append(1) or kernel(x))
+    session = session_of(backend, "(float[2] x) => (float[2] y) { y = Identity(x) }")
+    assert session.run({"x": [1, 2]})["y"].tolist() == [1, 2]
+    assert (len(calls), len(session.fallbacks)) == (1, 0)
+
+
+def test_keeping_results_without_reusing_them_is_no_fault():
+    backend, kept = new_backend(), []
+    armnn.operation("Neg", target=backend.id)(lambda x: kept.append(-x) or kept[-1])
+    session = session_of(backend)
+    assert session.run({"x": [1]})["y"] == 2
+    assert not session.fallbacks
 
 
 class ReversingUploads(BoxFactory):

@@ -24,6 +24,7 @@ from armnn.plugins.registry.fingerprint import (
     list_code_of,
 )
 from armnn.runtime import BoundPlan, ListedBackends
+from armnn.runtime.option_files import digest_default_options
 from armnn.session.keys import RequestKey
 
 if TYPE_CHECKING:
@@ -94,6 +95,8 @@ class CacheSlot:
             backends.request = backends.request._replace(backends=plan.request.backends)
             bound = planner.reuse(plan, backends)
             self._check_idle_backends(plan, backends)
+            if notes["defaults"] != _digest_defaults(plan, backends):
+                raise StalePlanError("A default option, or a file that one names, has changed.")
         except ArmNNError as error:
             _log_miss(error)
             return None
@@ -125,8 +128,9 @@ class CacheSlot:
             self._weights = {location: digests[file] for location, file in locations.items()}
         return model
 
-    def write(self, plan: Plan, constraints: Constraints) -> None:
+    def write(self, bound: BoundPlan, constraints: Constraints) -> None:
         """Store a plan of the model that `read` found or `load_model` returned."""
+        plan = bound.plan
         if plan.is_provisional:  # its own warning says that it is not cached
             return
         try:
@@ -141,6 +145,7 @@ class CacheSlot:
                 "model": "(in memory)" if self._path is None else str(self._path),
                 "weights": self._weights,
                 "code": self._imported_code,
+                "defaults": _digest_defaults(plan, bound.backends),
             }
             self._cache.write(self._key(constraints), plan, notes)
         except (OSError, InvalidArgumentError) as error:
@@ -177,6 +182,10 @@ class CacheSlot:
         if backends.strict:  # CpuRef is always there, and takes a while to import
             for id in {*plan.request.backends} - {*plan.targets, CPU_REF}:
                 backends.prepare(id)
+
+
+def _digest_defaults(plan: Plan, backends: ListedBackends) -> dict[str, str]:
+    return {id: digest_default_options(backends.start(id)) for id in plan.targets}
 
 
 def _observe(path: Path) -> tuple[tuple[int, ...], str] | None:

@@ -1,7 +1,6 @@
 """Sums up all that decides a model's plan, for the keys of the cache and of remembered checks."""
 
 import os
-from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from armnn.plugins.registry import CPU_REF
 from armnn.plugins.registry.backends import is_built_in
 from armnn.plugins.registry.fingerprint import core_fingerprint, digest_files, walk_files
 from armnn.runtime import BackendPool
+from armnn.runtime.option_files import plain_values_in
 
 _MOST_FILES_OF_AN_OPTION = 10_000
 
@@ -46,7 +46,7 @@ class RequestKey:
     def _digest_option_files(self) -> dict[str, str]:
         """Return a digest of each file or folder that some text or path in the options names."""
         digests = {}
-        for name in _texts_in(self._options):
+        for name in (each for each in plain_values_in(self._options) if isinstance(each, str)):
             if os.path.isfile(path := os.path.expanduser(name)):  # noqa: PTH111, PTH113
                 digests[name] = digest_file(path)
             elif os.path.isdir(path):  # noqa: PTH112
@@ -76,11 +76,3 @@ def digest_graph(graph: Graph) -> str:
         digest(b"".join(node.encoded for node in nodes)),
     ]
     return digest_json(described)
-
-
-def _texts_in(value: object) -> Iterator[str]:
-    if isinstance(value, str | os.PathLike):
-        yield os.fspath(value)
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from _texts_in(item)

@@ -79,7 +79,7 @@ class Network:
                 self._replacing.take(partial(self._replace, opening, loaded), cancellation)
                 continue
             shapes = [getattr(feed, "shape", None) for feed in feeds]
-            if shapes == checker.checked_input_shapes:
+            if shapes == checker.checked_input_shapes:  # a shortcut, since recording takes time
                 try:
                     return executor.execute(feeds, cancellation, outputs, keep)
                 except ArmNNError:

@@ -197,7 +197,7 @@ class Opening:
             self._recall(lambda: slot.model_digest if slot else digest_graph(graph))
         bound = self.planner.plan(graph, self.request, self.constraints, self.description)
         if slot and not bound.backends.interface_faults:  # those warn at each start until fixed
-            slot.write(bound.plan, self.constraints)
+            slot.write(bound, self.constraints)
         return bound
 
     def _recall(self, get_model_digest: Callable[[], str | None]) -> bool:

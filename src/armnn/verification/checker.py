@@ -13,6 +13,7 @@ from armnn.ir.plan import Exclusion
 from armnn.ir.plan.records import list_some
 from armnn.runtime import BoundPlan
 from armnn.runtime.failures import CancelledError
+from armnn.runtime.option_files import digest_default_options
 from armnn.verification.ledger import Ledger, step_key
 from armnn.verification.policy import DEFAULT_SECONDS, Policy
 from armnn.verification.recording import ON_ZEROS, Recording, Sample, Shapes, StepTable
@@ -45,8 +46,9 @@ class Checker:
         self._low_precision = {id for id in checked if _gives_up_precision(bound, id)}
         if policy.runs is None:
             ledger.add_notes_of(plan)
+        defaults = {id: digest_default_options(bound.backends.start(id)) for id in checked}
         self._keys = {
-            number: step_key(plan, step)
+            number: step_key(plan, step, defaults[step.backend])
             for number, (_, step) in enumerate(self._table.rows)
             if step.backend in checked
         }

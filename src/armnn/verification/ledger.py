@@ -10,10 +10,13 @@ from armnn.plugins.digests import digest_json, recall, remember
 _TOPIC = "checks"  # the folder among the loader's, and the entry among a saved network's notes
 
 
-def step_key(plan: Plan, step: Step) -> str:
-    """Return a name for a step of a model, in the very form in which it is loaded."""
+def step_key(plan: Plan, step: Step, defaults: str) -> str:
+    """Return a name for a step of a model, in the very form in which it is loaded.
+
+    `defaults` is the digest of its backend's default options.
+    """
     tensors = [[tensor and tensor.name for tensor in each] for each in (step.inputs, step.outputs)]
-    form = [step.backend, plan.targets[step.backend], step.compiled is not None]
+    form = [step.backend, plan.targets[step.backend], defaults, step.compiled is not None]
     # A portable part has one target everywhere, but meets other kernels on another CPU.
     return digest_json([*form, describe_cpu(), step.label, tensors])
 

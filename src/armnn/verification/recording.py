@@ -14,6 +14,7 @@ from armnn.ir.graph import Array, Graph, Node
 from armnn.ir.plan import Plan, Step
 from armnn.runtime.instructions import Execute, Instruction, Operand, WrongShapeError
 from armnn.runtime.transfers import HOST
+from armnn.verification.reuse import find_reused_output
 
 Shapes: TypeAlias = tuple[tuple[int, ...] | None, ...]
 """The shapes of a step's inputs, with `None` for one that is no tensor."""
@@ -190,12 +191,15 @@ class Recording:
             with suppress(Exception):  # the step's own error is the one to report
                 self._restore_inputs(sample, inputs)
             raise
-        outputs = [(each, values[each.slot]) for each in instruction.results if each]
-        for operand, value in outputs:
-            self._keep(sample, operand, _copy_of(operand, value))
+        outputs = [each for each in instruction.results if each]
+        for operand in outputs:
+            self._keep(sample, operand, _copy_of(operand, values[operand.slot]))
         self._restore_inputs(sample, inputs)
+        if not sample.misconduct:
+            self._look_for_reuse_by_later_calls(sample, instruction, values)
         sample.steps_seen += 1
-        for operand, value in () if sample.misconduct else outputs:
+        for operand in () if sample.misconduct else outputs:
+            value = values[operand.slot]
             if operand.location.factory is not HOST:
                 self._made_on_device[id(values), operand.slot] = values, sample
             elif type(value) is np.ndarray:
@@ -214,6 +218,16 @@ class Recording:
                 cause = f", or reused the buffer of {maker[1]!r} for its output" if maker else ""
                 sample.misconduct = f"its input {name!r} has changed: it wrote to it{cause}"
                 factory.upload(each.before, each.value)
+
+    def _look_for_reuse_by_later_calls(
+        self, sample: Sample, instruction: Instruction, values: list[Any]
+    ) -> None:
+        nodes = (node for number in sample.steps for node in self._table.rows[number][1].origins)
+        if reused := find_reused_output(instruction, nodes, values):
+            name = reused.tensor.name
+            sample.misconduct = (
+                f"its next call overwrites its output {name!r}: it reuses that buffer"
+            )
 
     def _compare_with_maker(self, operand: Operand, values: list[Any], found: Any) -> None:
         """`found` is what a later reader gets of a value that may be on a device."""
