@@ -60,13 +60,31 @@ def _parse_options(ctx: click.Context, param: object, entries: Iterable[str]) ->
 @click.option("--rtol", default=0.0, help="The least relative tolerance for floats.")
 @click.option("--atol", default=0.0, help="The least absolute tolerance for floats.")
 @click.option("--seed", default=0, help="Another number gives other generated cases.")
-@click.option("--generated", type=int, metavar="N", help="Generated cases for each operator.")
-@click.option("--graphs", type=int, metavar="N", help="Random graphs of 10 to 40 layers.")
+@click.option(
+    "--generated",
+    type=int,
+    metavar="N",
+    help="Generated cases for each operator and group. Default: from 200 for a small backend down "
+    "to 16, and 60 for a pattern.",
+)
+@click.option(
+    "--graphs",
+    type=int,
+    metavar="N",
+    help="Random graphs of 10 to 40 layers. Default: none with --operators, and otherwise the "
+    "value of --generated, or 40.",
+)
 @click.option(
     "--budget", type=float, metavar="SECONDS", help="Spread so much time over the cases, and stop."
 )
 @click.option("--timeout", default=60.0, show_default=True, help="Seconds for each case.")
-@click.option("-j", "--jobs", type=int, metavar="N", help="Child processes that run at once.")
+@click.option(
+    "-j",
+    "--jobs",
+    type=int,
+    metavar="N",
+    help="Child processes that run at once. Default: one for each core, and at most 4.",
+)
 @click.option(
     "--failures-dir",
     type=click.Path(path_type=Path, file_okay=False),
