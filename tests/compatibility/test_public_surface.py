@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import armnn
+from armnn.backend.traits import Traits
 from tests.compatibility import releases
 from tests.compatibility.public_surface import describe_surface
 
@@ -17,6 +18,18 @@ def test_nothing_public_is_gone_or_changed():
 
 def test_all_that_is_public_is_pinned():
     assert sorted(set(describe_surface()) - set(PINNED)) == []
+
+
+def test_the_class_keywords_keep_their_names_and_defaults():
+    assert Traits._field_defaults == {
+        "declines_runs": True,
+        "load_options": (),
+        "target_covers_version": False,
+        "tuning_options": {},
+        "low_precision_options": {},
+        "folding_limit": 0,
+        "least_part_layers": 1,
+    }
 
 
 def test_the_surface_of_each_earlier_release_is_kept():
