@@ -25,7 +25,10 @@ tensors = [int8_rows("x", 0.1, 0), int8_rows("y", 1 / 256, -128)]
 graph = schema.SubGraphT(tensors, [0], [1], [schema.OperatorT(inputs=[0], outputs=[1])])
 logistic = schema.BuiltinOperator.LOGISTIC
 codes = [schema.OperatorCodeT(deprecatedBuiltinCode=logistic, builtinCode=logistic)]
+names = [schema.TensorMapT("logits", 0)], [schema.TensorMapT("scores", 1)]
+signature = schema.SignatureDefT(*names, signatureKey="score")
+model = schema.ModelT(3, codes, [graph], buffers=[schema.BufferT()], signatureDefs=[signature])
 builder = flatbuffers.Builder()
-builder.Finish(schema.ModelT(3, codes, [graph], buffers=[schema.BufferT()]).Pack(builder), b"TFL3")
+builder.Finish(model.Pack(builder), b"TFL3")
 Path("model.tflite").write_bytes(builder.Output())
 print("Wrote model.tflite")

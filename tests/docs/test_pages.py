@@ -14,6 +14,7 @@ from tests.support.venvs import REPOSITORY, copy_of_the_working_tree, run
 TUTORIALS = {
     "README.md",
     "docs/getting-started.md",
+    "docs/platforms.md",
     "docs/writing-a-backend.md",
     "docs/writing-a-parser.md",
     "docs/writing-an-accelerator.md",
@@ -44,6 +45,13 @@ def test_python_examples_run(page, folder):
 @pytest.mark.parametrize("page", WITH_COMMANDS, ids=name_of)
 def test_shell_examples_run(page, folder):
     run_commands(page, copy_of_the_working_tree(folder), installs=False)
+
+
+@pytest.mark.slow
+def test_the_commands_for_boards_run_with_their_installs(folder):
+    clone = copy_of_the_working_tree(folder)
+    printed = run_commands(REPOSITORY / "docs" / "platforms.md", clone, installs=True)
+    assert "aarch64" in printed
 
 
 def test_the_example_model_replaces_no_file(folder):

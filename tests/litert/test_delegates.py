@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import armnn
+from tests.docs.pages import blocks_in
 from tests.litert.building import File, classifier, image_for, run_on_litert
 from tests.support.venvs import REPOSITORY, run
 
@@ -122,3 +123,15 @@ del cycle
 gc.collect()
 """
     run(sys.executable, "-c", program, cwd=REPOSITORY)
+
+
+def test_the_manuals_example_runs_with_a_delegate_of_that_name(delegate, tmp_path, monkeypatch):
+    (example,) = blocks_in(REPOSITORY / "docs" / "tensorflow-lite.md", "py")
+    monkeypatch.chdir(tmp_path)
+    Path("model.tflite").write_bytes(model := classifier())
+    names = {"armnn": armnn}
+    exec(example.replace("libvx_delegate.so", delegate), names)
+    with names["session"] as session:
+        assert_right(session.run({"image": (image := image_for(False))})["scores"], model, image)
+        assert {each.backend for each in session.placement} == {"LiteRt"}
+        assert not session.fallbacks

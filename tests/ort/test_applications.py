@@ -1,6 +1,7 @@
 """Published packages, installed and not changed, give the same results under `armnn exec`."""
 
 import json
+import math
 import os
 import re
 import signal
@@ -14,16 +15,16 @@ import numpy as np
 import onnx
 import pytest
 
+from tests.docs.pages import blocks_in
 from tests.support.applications import environment_with
 from tests.support.models import model_from
 from tests.support.real_models import ALL_MODELS, REAL_MODELS, onnxruntime_outputs, relative_error
-from tests.support.venvs import plain_variables, run
+from tests.support.venvs import REPOSITORY, plain_variables, run
 
 pytestmark = pytest.mark.slow
 
 PACKAGES = [
     "fastembed==0.10.0",
-    "gunicorn",
     "magika==1.0.3",
     "piper-tts==1.8.0",
     "rapidocr==3.10.0",
@@ -43,6 +44,16 @@ WORDS = {
 @pytest.fixture(scope="module")
 def environment():
     return environment_with("applications", PACKAGES)
+
+
+def test_the_manuals_backend_around_pytorch_runs(environment, tmp_path):
+    (example,) = blocks_in(REPOSITORY / "docs" / "array-libraries.md", "py")
+    onnx.save(model_from("(float[1] x) => (y) { y = Erf(x) }"), tmp_path / "model.onnx")
+    use = """
+armnn.backend_registry().register("Torch", Torch)
+print(armnn.Session("model.onnx", "Torch").run({"x": [1]})["y"][0])"""
+    printed = run(environment.python, "-c", example + use, cwd=tmp_path).stdout
+    assert float(printed) == pytest.approx(math.erf(1))
 
 
 @pytest.mark.parametrize("package", WORDS)
