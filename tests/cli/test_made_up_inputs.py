@@ -39,6 +39,10 @@ def test_masks_lengths_and_positions_fit_the_given_input():
     }
 
 
+def test_a_dimension_without_a_symbol_takes_the_size_given_for_its_axis():
+    assert made_up("float[?, 3, ?] x", dims={"x[2]": 48})["x"].shape == (1, 3, 48)
+
+
 def test_ids_cover_their_table_and_stay_inside_it():
     inputs = made_up(
         "int64[T] ids",

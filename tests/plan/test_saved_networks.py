@@ -188,6 +188,21 @@ def test_a_fixed_dimension_stays_fixed(path):
         armnn.Session(path, dims={"N": 3})
 
 
+@pytest.mark.parametrize("nameless", [{}, {"dim_param": "?"}, {"dim_value": -1}])
+def test_a_dimension_without_a_symbol_is_fixed_by_its_axis(nameless, path):
+    model = model_from("(float[?, ?] x) => (float[?, ?] y) { t = Neg(x)  y = Abs(t) }")
+    for dimension in model.graph.input[0].type.tensor_type.shape.dim:
+        dimension.MergeFrom(onnx.TensorShapeProto.Dimension(**nameless))
+    with pytest.raises(armnn.InvalidArgumentError, match=r"dimensions are: x\[0\], x\[1\]"):
+        armnn.Session(model, "CpuRef", dims={"x[2]": 2})
+    save(path, model, dims={"x[1]": 2})
+    for session in armnn.Session(path), armnn.Session(path, outputs=["t"]):
+        (result,) = session.run({"x": np.ones((3, 2))}).values()
+        assert result.shape == (3, 2)
+        with pytest.raises(armnn.InvalidArgumentError, match=r"got the shape \[2, 3\]"):
+            session.run({"x": np.ones((2, 3))})
+
+
 def test_every_kind_of_value_comes_back(path):
     text = """(float[1, 2] x, seq(float[?]) s) => (seq(map(string, float)) z, string[2] t,
             float[2] h, optional(float[2]) o, float[?] c, float[0] e) {

@@ -11,6 +11,7 @@ import pytest
 
 import armnn
 from armnn.tools.timing import paired_timing
+from armnn.tools.tuning.candidates import common_sizes
 from armnn.verification.referee import Referee
 from tests.support.models import floats, model_from, new_backend, registry_with
 from tests.support.real_models import ALL_MODELS, onnxruntime_outputs, relative_error
@@ -247,6 +248,12 @@ def test_fixed_shapes_are_timed_but_win_only_if_allowed_and_all_samples_agree():
 
     tuning = tune_any_length(backend, inputs=[X, longer], fix_shapes=True)
     assert fixed not in [trial.name for trial in tuning.trials]
+
+
+def test_dimensions_without_a_symbol_are_fixed_too():
+    inputs = [armnn.TensorInfo("x", shape=(None, "n", None, 3))]
+    samples = [{"x": np.ones((size, 4, 5, 3))} for size in (1, 2)]
+    assert common_sizes(inputs, samples) == {"n": 4, "x[2]": 5}
 
 
 @pytest.mark.usefixtures("default_check")

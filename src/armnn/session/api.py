@@ -41,7 +41,8 @@ class Session:
             the installed backends are loaded if that has not happened yet.
         options: For each backend id, a dict of its options.
         hints: For each layer name, the backend to ask first.
-        dims: Sizes for symbolic dimensions, for backends that need fixed shapes.
+        dims: Sizes for symbolic dimensions, for backends that need fixed shapes. A dimension
+            without a symbol goes by its input and axis, as in `"x[2]"`.
         import_enabled: Whether tensors may pass between backends without a copy.
         strict: Whether a listed backend that cannot be used, or a saved network that would have
             to be compiled anew, is an error and not a warning.

@@ -23,6 +23,7 @@ from armnn.errors import InvalidArgumentError
 from armnn.ir.graph import Array, Graph, ModelDescription, TensorInfo
 from armnn.ir.graph.description import Origin
 from armnn.ir.graph.structure import with_inner_nodes
+from armnn.ir.graph.tensor import open_dimensions
 from armnn.ir.plan import Plan
 from armnn.ir.plan.file import is_saved_network, read_plan
 from armnn.ir.plan.values import digest_array
@@ -120,7 +121,7 @@ def digest_model(model: Model) -> str:
 
 def graph_of(model: Model, dims: Mapping[str, int]) -> Graph:
     """Return the model's graph, with these symbolic dimensions fixed."""
-    symbols = {s for t in model.inputs.values() for s in t.shape or () if isinstance(s, str)}
+    symbols = {name for each in model.inputs.values() for name in open_dimensions(each).values()}
     for name, size in dims.items():
         if name not in symbols:
             raise InvalidArgumentError(

@@ -8,6 +8,7 @@ from onnx import helper
 from armnn.compile.formats.loop_shapes import infer_with_loops
 from armnn.compile.formats.values import forget_shape, read_size
 from armnn.compile.formats.walk import bodies_of
+from armnn.ir.graph.tensor import name_of_axis
 from armnn.ir.protobuf.schemas import find_schema
 
 
@@ -63,4 +64,8 @@ def infer_types(model: onnx.ModelProto, dims: Mapping[str, int]) -> onnx.ModelPr
             for dimension in value.type.tensor_type.shape.dim:
                 if dimension.dim_param in dims:
                     dimension.dim_value = dims[dimension.dim_param]
+        for value in model.graph.input:
+            for axis, dimension in enumerate(value.type.tensor_type.shape.dim):
+                if (name := name_of_axis(value.name, axis)) in dims:
+                    dimension.dim_value = dims[name]
     return infer_with_loops(model)

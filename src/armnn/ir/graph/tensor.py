@@ -110,3 +110,17 @@ def merged_shape(first: Shape, second: Shape) -> Shape:
         other if size is None or (isinstance(size, str) and isinstance(other, int)) else size
         for size, other in zip(first, second, strict=True)
     )
+
+
+def name_of_axis(input_name: str, axis: int) -> str:
+    """Return what `dims=` calls a dimension of an input that has no symbol."""
+    return f"{input_name}[{axis}]"
+
+
+def open_dimensions(tensor: TensorInfo) -> dict[int, str]:
+    """Return the name in `dims=` of each of an input's dimensions that is not fixed, by axis."""
+    return {
+        axis: size or name_of_axis(tensor.name, axis)
+        for axis, size in enumerate(tensor.shape or ())
+        if not isinstance(size, int)
+    }

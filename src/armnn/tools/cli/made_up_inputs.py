@@ -12,6 +12,7 @@ import numpy as np
 
 from armnn.errors import ArmNNError, InvalidArgumentError
 from armnn.ir.graph import Array, Graph, TensorInfo, format_shape
+from armnn.ir.graph.tensor import name_of_axis
 
 _MOST_VALUES = 2**28
 _MOST_DIMENSIONS = 32  # NumPy 1 has no more
@@ -113,6 +114,7 @@ def _choose_shapes(
             if isinstance(dimension, str):
                 named = (size for word, size in _SIZE_BY_WORD.items() if word in _words(dimension))
                 size = sizes.setdefault(dimension, next(named, size))
+            size = dims.get(name_of_axis(tensor.name, axis), size)
             shape.append(dimension if isinstance(dimension, int) else size)
         shapes.setdefault(tensor.name, tuple(shape))
     return shapes

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from armnn.ir.graph import TensorInfo
+from armnn.ir.graph.tensor import open_dimensions
 from armnn.ir.plan import CORE, Exclusion, Request
 from armnn.plugins.registry import CPU_REF
 
@@ -76,13 +77,12 @@ def join(name: str, base: Candidate, others: Sequence[Candidate], **arguments: A
 def common_sizes(
     inputs: Iterable[TensorInfo], samples: Sequence[Mapping[str, Any]]
 ) -> dict[str, int]:
-    """Return the size of each symbolic dimension of the inputs on which all samples agree."""
+    """Return the size of each open dimension of the inputs on which all samples agree."""
     seen = defaultdict(set)
     for tensor in (each for each in inputs if each.kind == "tensor"):
         for sample in samples:
-            for symbol, size in zip(tensor.shape or (), sample[tensor.name].shape, strict=False):
-                if isinstance(symbol, str):
-                    seen[symbol].add(size)
+            for axis, symbol in open_dimensions(tensor).items():
+                seen[symbol].update(sample[tensor.name].shape[axis : axis + 1])
     return {symbol: sizes.pop() for symbol, sizes in seen.items() if len(sizes) == 1}
 
 
