@@ -219,8 +219,16 @@ def test_the_cache_command_lists_and_removes_winners(model, tune, tmp_path):
     assert all(words in cache() for words in ("model.onnx", Fast.id, "0.5 ms"))
     (listed,) = json.loads(cache("--json"))["winners"]
     assert (listed["backends"], listed["shapes"]) == ([Fast.id], {"x": [2]})
+    assert listed["choice"] == Fast.id
     assert "Winners removed" in cache("clear")
     assert [path.name for path in (tmp_path / "cache" / "winners").iterdir()] == ["notes.json"]
+
+
+def test_the_winner_of_one_model_can_be_removed(model, tune):
+    tune(0.5)
+    for name, winners_left in ("other.onnx", 1), ("model.onnx", 0):
+        assert CliRunner().invoke(main, ["cache", "clear", "--model", name]).exit_code == 0
+        assert len(list(stored_winners())) == winners_left
 
 
 SLOW_KERNEL = """

@@ -203,10 +203,11 @@ class Router:
     ) -> None:
         """Report a run that has succeeded. `note` says why it went to the engine."""
         if self._usage:
-            is_tuned = (
-                self.winner and session and session in (self.session, self._later.get("tuned"))
-            )
-            self._usage.count(session, "Tuned." if is_tuned else note or self._note, runs)
+            if self.winner and session and session is self.session:
+                note = _describe_winner(self.winner)
+            elif self.winner and session and session is self._later.get("tuned"):
+                note = f"{_describe_winner(self.winner)} These runs used its form for other shapes."
+            self._usage.count(session, note or self._note, runs)
         if self._recorder and inputs is not None:
             self._recorder.record(inputs)
 
@@ -304,7 +305,11 @@ class Router:
                 if self._may_use_engine and not self._needs_core():
                     if not self._threads and winner.cores == os.cpu_count():
                         self.engine_threads = winner.threads
-                    self._note = "Tuned." if self.engine_threads else "Tuning found nothing faster."
+                    self._note = (
+                        _describe_winner(winner)
+                        if self.engine_threads
+                        else "Tuning found nothing faster."
+                    )
                     return True
                 continue
             try:
@@ -374,6 +379,10 @@ class Router:
             self.model.name,
             describe(error),
         )
+
+
+def _describe_winner(winner: Winner) -> str:
+    return f"Tuned. The winner is {winner.choice}."
 
 
 def _new_session(model: Any, keywords: Mapping[str, Any]) -> "Session":

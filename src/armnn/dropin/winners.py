@@ -26,6 +26,8 @@ class Winner(SimpleNamespace):
     stem: str
     """The path of its files, without their suffixes."""
     model: str
+    choice: str
+    """The winning candidate's name, such as "OpenVino, fixed shapes"."""
     backends: Sequence[str]
     """Those that run layers. None does if the engine's own object won."""
     listed: Sequence[str]

@@ -19,9 +19,14 @@ from armnn.tools.cli.terminal import format_milliseconds, format_size, print_tab
     "cache=True, and the winners.",
 )
 @click.option("--winners", "only_winners", is_flag=True, help="Only the winners of tuning.")
+@click.option("--model", metavar="NAME", help="Only the winners of the models with this file name.")
 @click.option("--json", "as_json", is_flag=True, help="Print the listed or removed ones as JSON.")
 def command(
-    action: Literal["list", "clear"], cache_dir: Path | None, only_winners: bool, as_json: bool
+    action: Literal["list", "clear"],
+    cache_dir: Path | None,
+    only_winners: bool,
+    model: str | None,
+    as_json: bool,
 ) -> None:
     """List or clear the cache of compiled networks, and the winners of `armnn exec --tune`.
 
@@ -30,12 +35,15 @@ def command(
     from armnn.dropin.winners import stored_winners, winners_folder
     from armnn.ir.plan.cache import NetworkCache
 
+    only_winners = only_winners or model is not None
     if cache_dir and only_winners:
         raise click.UsageError("The winners are in ARMNN_CACHE_DIR. Set that, and not --cache-dir.")
     cache = NetworkCache(cache_dir)
     listed = () if only_winners else cache.entries()
     entries = {entry: entry.describe() or (None, []) for entry in listed}
     stored = [] if cache_dir else list(stored_winners())
+    if model is not None:
+        stored = [each for each in stored if Path(each.model).name == Path(model).name]
     winners = list(map(_describe_winner, stored))
     if action == "clear":
         in_use = [] if only_winners else cache.clear()
@@ -48,13 +56,13 @@ def command(
     if as_json:
         networks = [
             {
-                "model": model,
+                "model": name,
                 "backends": backends,
                 "bytes": entry.size,
                 "last_used": _local_time(entry.last_used).isoformat(timespec="seconds"),
                 "file": str(entry.path),
             }
-            for entry, (model, backends) in entries.items()
+            for entry, (name, backends) in entries.items()
         ]
         report = {"folder": str(cache.folder), "limit_bytes": cache.limit, "networks": networks}
         report |= {"winners_folder": winners_folder(), "winners": winners}
@@ -69,12 +77,12 @@ def command(
                 ["Model", "Backends", "Size", "Last used"],
                 [
                     (
-                        model or "(damaged)",
+                        name or "(damaged)",
                         ", ".join(backends),
                         format_size(entry.size),
                         f"{_local_time(entry.last_used):%Y-%m-%d %H:%M}",
                     )
-                    for entry, (model, backends) in entries.items()
+                    for entry, (name, backends) in entries.items()
                 ],
             )
             click.echo()
@@ -85,7 +93,7 @@ def command(
 
 
 def _describe_winner(winner: Any) -> dict[str, Any]:
-    fields = ("shapes", "milliseconds_before", "milliseconds_after")
+    fields = ("choice", "shapes", "milliseconds_before", "milliseconds_after")
     return {
         "model": winner.model or None,
         "backends": winner.backends,
@@ -102,7 +110,7 @@ def _print_winners(winners: list[dict[str, Any]], folder: str, are_removed: bool
         rows = [
             (
                 winner["model"],
-                ", ".join(winner["backends"]) or "the engine's own session",
+                winner["choice"],
                 format_milliseconds(winner["milliseconds_before"]),
                 format_milliseconds(winner["milliseconds_after"]),
                 format_size(winner["bytes"]),

@@ -34,6 +34,7 @@ def tune_models(folder: str, seconds: float) -> None:
                 print_table(["Model", "Before", "After", "Ratio", "From now on"], rows)
             if any(gains):
                 click.echo(f"\n`armnn exec` finds the winners in {printable(winners_folder())}.")
+                click.echo("`armnn cache clear --winners` removes them.")
             if not all(gains):
                 click.echo("\n`armnn tune MODEL -i SAMPLE.npz` shows each candidate's time.")
 
@@ -45,7 +46,7 @@ def _tune(tuner: ModelTuner, title: str, seconds: float) -> tuple[tuple[str, ...
         report(f"{title}: {stage}", int(min(time.monotonic() - start, seconds)), int(seconds))
 
     start = time.monotonic()
-    with show_progress() as report:
+    with show_progress(unit=" s") as report:
         try:
             choice, before, after = tuner.tune(seconds, show)
         except Exception as error:  # an engine's own errors too: the next model may work

@@ -57,7 +57,7 @@ def command(
     keywords = {**request.flags, "dims": request.dims}
     for target in (output, html):
         check_writable(target, request.files_read())
-    with show_progress() as report, samples[0].advising_on_errors():
+    with show_progress(unit=" s") as report, samples[0].advising_on_errors():
         start = time.monotonic()
         tuning = tune(
             request.path if request.path.is_file() else request.load_model(),

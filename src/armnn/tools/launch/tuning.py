@@ -66,7 +66,7 @@ class ModelTuner:
         Path(folder).parent.mkdir(0o700, parents=True, exist_ok=True)
         Path(folder).mkdir(exist_ok=True)
 
-        progress("Comparing the winner with what ran before")
+        progress("Comparing the fastest candidate with what ran before")
         with self._sessions:
             engine = self._open_engine()
             before = engine if engine and job.ran_on_engine else self._open(job.path, job.keywords)
@@ -85,9 +85,9 @@ class ModelTuner:
             if not choice:
                 winner = self._new_winner(folder, times, {})
                 winner.threads = threads
+                winner.choice += f", threads={threads}" * bool(threads)
                 winner.write()
-                choice = "the engine's own session" + f", threads={threads}" * bool(threads)
-                return Outcome(choice, times.before, times.after)
+                return Outcome(winner.choice, times.before, times.after)
 
             progress("Saving the winner")
             draft = Path(folder, f".{self._key}.{os.getpid()}.tmp")
@@ -99,7 +99,7 @@ class ModelTuner:
             finally:
                 draft.unlink(missing_ok=True)
             winner.backends, winner.trust = plan.busy_backends, list(plan.request.trust)
-            winner.listed = plan.request.backends
+            winner.choice, winner.listed = choice, plan.request.backends
             winner.shapes = _narrowed_shapes(plan, load_model(job.path).inputs)
             if winner.shapes:
                 progress("Trying the winner's settings with open shapes")
@@ -112,6 +112,7 @@ class ModelTuner:
         return Winner(
             stem=str(Path(folder, f"{self._key}-{digest_json(sorted(targets.items()))}")),
             model=job.name,
+            choice="the engine's own session",
             backends=[],
             listed=[],
             candidates=self._candidates(),
