@@ -43,6 +43,12 @@ def test_a_dimension_without_a_symbol_takes_the_size_given_for_its_axis():
     assert made_up("float[?, 3, ?] x", dims={"x[2]": 48})["x"].shape == (1, 3, 48)
 
 
+def test_a_quantized_input_covers_its_type():
+    tensor = armnn.TensorInfo("x", np.dtype(np.int8), (5000,), scale=0.1, zero_point=0)
+    x = make_up_inputs({"x": tensor}, {}, {}, 0, None)["x"]
+    assert (x.dtype, x.min(), x.max()) == (np.int8, -128, 127)
+
+
 def test_ids_cover_their_table_and_stay_inside_it():
     inputs = made_up(
         "int64[T] ids",

@@ -39,6 +39,7 @@ from armnn.testing.series import CaseRecord
 from armnn.testing.tally import add_failures, count_cases
 from armnn.workers import Worker
 
+_ABOUT_CUSTOM_OPERATORS = ' To check only a custom one, pass --case FOLDER and --operators "".'
 _MOST_JOBS = 4
 _FAILING_SAVED_NETWORKS_TO_STOP = 3
 
@@ -73,7 +74,7 @@ class CheckSettings:
         known = {schema.name for schema in defs.get_all_schemas()} if self.operators else set()
         for name in self.operators or ():
             if name not in known:
-                suggestion = did_you_mean(name, known)
+                suggestion = did_you_mean(name, known) or _ABOUT_CUSTOM_OPERATORS
                 raise InvalidArgumentError(f"ONNX has no operator {name!r}.{suggestion}")
 
 

@@ -48,7 +48,9 @@ def compare_model(
     except ArmNNError as error:
         if not steps.compared and not steps.unchecked:
             raise
-        unknown = f"cannot be compared: {str(error).rstrip('.')}"
+        unknown = (
+            f"cannot be compared, since CpuRef alone cannot run the model: {str(error).rstrip('.')}"
+        )
         return ModelComparison(steps, dict.fromkeys(steps.outputs, unknown))
     return ModelComparison(steps, {n: _distance(steps.outputs[n], expected[n]) for n in expected})
 

@@ -145,6 +145,9 @@ def _integers(
         return np.full(shape, length)
     if words & {"position", "positions"} and shape:
         return np.broadcast_to(np.arange(shape[-1]), shape).copy()
+    if tensor.scale is not None and tensor.dtype is not None:  # quantized
+        limits = np.iinfo(tensor.dtype)
+        return random.integers(limits.min, limits.max, shape, endpoint=True)
     usual_end = 256 if tensor.dtype == np.uint8 else 2  # pixels; 0 and 1 suit most other uses
     return random.integers(0, _rows_looked_up(tensor.name, get_graph()) or usual_end, shape)
 

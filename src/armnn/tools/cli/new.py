@@ -43,7 +43,7 @@ def command(name: str, kind: str, output_dir: Path, author: str, core_source: st
     if find_spec("cookiecutter") is None:
         # Only this interpreter's pip is sure to have the core, and so to ask no index for it.
         raise ArmNNError(
-            "`armnn new` needs the author extra. Install it with: "
+            "`armnn new` needs the author extra. This adds it to the installed core: "
             f'{format_command([sys.executable])} -m pip install "armnn-core[author]"'
         )
     core_source = core_source or _installed_source()

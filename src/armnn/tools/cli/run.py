@@ -66,6 +66,8 @@ def command(
             for name, array in arrays.items()
         ],
     )
+    if inputs.made_up:
+        click.echo(printable(f"The inputs {inputs.made_up} were made up. --input takes real ones."))
     for tensor in (*session.inputs.values(), *session.outputs.values()):
         if tensor.scale is not None:
             meaning = f"the scale {tensor.scale:.6g} and the zero point {tensor.zero_point}"
