@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import armnn
+from tests.support.dlpack import needs_writable_dlpack
 from tests.support.models import floats, model_from, new_backend, registry_with
 
 
@@ -52,7 +53,9 @@ def open_session(kind, layers):
     return armnn.Session(model, [id], registry=registry_with(backend)), conversions
 
 
-@pytest.mark.parametrize("kind", [Tensor, HostTensor, DeviceTensor])
+@pytest.mark.parametrize(
+    "kind", [Tensor, pytest.param(HostTensor, marks=needs_writable_dlpack), DeviceTensor]
+)
 def test_tensors_stay_in_the_library_between_layers_and_runs(kind):
     session, conversions = open_session(kind, "s = Add(x, w)  n = Neg(s)  y = Mul(n, w)")
     state = session.run({"x": floats(0, 9, 0)[::-2]}, keep=True)["y"]
@@ -83,6 +86,7 @@ def test_each_element_of_a_broadcast_result_is_the_callers_own():
     assert y.tolist() == [7, 1]
 
 
+@needs_writable_dlpack
 @pytest.mark.parametrize("keep", [True, False])
 def test_host_memory_is_shared_in_both_directions(keep):
     session, conversions = open_session(HostTensor, "y = Add(x, w)")

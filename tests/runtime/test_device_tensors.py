@@ -13,6 +13,7 @@ from tests.support.backends import (
     add_boxed_kernel,
     with_handles,
 )
+from tests.support.dlpack import needs_writable_dlpack
 from tests.support.models import floats, model_from, new_backend, registry_with
 
 STEP = """(float[2] x, float[2] past) => (float[2] y, float[2] present) {
@@ -149,6 +150,7 @@ def test_a_bad_name_is_refused(keep):
         Device().session.run({"x": [1, 2], "past": [1, 2]}, outputs=["present"], keep=keep)
 
 
+@needs_writable_dlpack
 def test_an_output_in_exported_host_memory_is_not_copied():
     made = []
 
