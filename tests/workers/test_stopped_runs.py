@@ -98,10 +98,15 @@ def test_contexts_hear_the_end_of_an_abandoned_run_before_the_unload(open_sessio
 @posix_only
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 @pytest.mark.timeout(120, method="thread")  # the other method needs the alarm
-def test_a_signal_handlers_error_passes_wherever_it_falls(open_session, request):
+@pytest.mark.parametrize("has_memfd", [True, False])
+def test_a_signal_handlers_error_passes_wherever_it_falls(
+    has_memfd, open_session, request, monkeypatch
+):
     def give_up(number, frame):
         raise TimeoutError("the application's own")
 
+    if not has_memfd:  # as on macOS, and in conda's Python
+        monkeypatch.delattr("os.memfd_create", raising=False)
     session, chance, texts = open_session("Kernels"), random.Random(0), set()
     session.run(SOUND)
     workers, before = open_session.workers(), signal.signal(signal.SIGALRM, give_up)

@@ -86,13 +86,16 @@ def _create_file() -> io.FileIO:
         return file
     import tempfile
 
+    # In `tempfile.TemporaryFile`, a signal handler's exception would lose the descriptor.
+    path = os.path.join(tempfile.gettempdir(), f"armnn-{os.urandom(16).hex()}")
+    flags = os.O_RDWR | os.O_CREAT | os.O_EXCL
     if sys.platform == "win32":
         # Windows keeps a short-lived file in memory, and deletes a temporary one with its handles.
-        flags = os.O_SHORT_LIVED | os.O_TEMPORARY | os.O_NOINHERIT | os.O_BINARY
-        path = os.path.join(tempfile.gettempdir(), f"armnn-{os.urandom(16).hex()}")
-        return io.FileIO(os.open(path, flags | os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600), "r+")
-    with tempfile.TemporaryFile() as temporary:
-        return io.FileIO(os.dup(temporary.fileno()), "r+")
+        flags |= os.O_SHORT_LIVED | os.O_TEMPORARY | os.O_NOINHERIT | os.O_BINARY
+    (file,) = map(io.FileIO, map(os.open, [path], [flags], [0o600]), ["r+"])
+    if sys.platform != "win32":
+        os.unlink(path)
+    return file
 
 
 if sys.platform == "win32":  # both processes share the position, but a call has them take turns
