@@ -28,7 +28,6 @@ _SAME_IN_ONNX = {
     "MAXIMUM": "Max",
     "MINIMUM": "Min",
     "PRELU": "PRelu",
-    "SELECT_V2": "Where",
     "SUB": "Sub",
 }
 
@@ -117,13 +116,22 @@ def _gelu(op: Operator) -> None:
     op.result(build("Mul", build("Mul", x, build("Add", curve, 1)), 0.5), channels_first)
 
 
-@converts("SELECT")
+@converts("SELECT", "SELECT_V2")
 def _select(op: Operator) -> None:
-    """Unlike in `SELECT_V2`, a vector of conditions chooses along the first axis."""
-    condition, x, y = map(op.real, range(3))
-    if condition.rank == 1 and x.rank > 1:
-        condition = op.build("Unsqueeze", condition, list(range(1, x.rank)))
-    op.result(op.build("Where", condition, x, y))
+    stored = op.output().stored_shape
+    shapes = [stored, *(op.scope.shape(op.input(position).index) for position in range(3))]
+    if all(shape is not None and set(shape) <= {1} for shape in shapes):
+        # For single values, LiteRT keeps the shape that the file stores for the output.
+        chosen = op.build("Where", *map(op.real, range(3)))
+        op.result(op.build("Reshape", chosen, np.array(stored, np.int64)))
+    elif op.name == "SELECT_V2":
+        operands, channels_first = _operands(op)
+        op.result(op.build("Where", *operands), channels_first)
+    else:  # a vector of conditions chooses along the first axis
+        condition, x, y = map(op.real, range(3))
+        if condition.rank == 1 and x.rank > 1:
+            condition = op.build("Unsqueeze", condition, list(range(1, x.rank)))
+        op.result(op.build("Where", condition, x, y))
 
 
 @converts("CAST")
