@@ -130,7 +130,7 @@ APPLICATION = """
 """
 
 
-def test_an_engine_gets_the_layers_behind_it_in_workers_caches_and_saved_networks(tmp_path):
+def test_onnxruntime_gets_the_layers_behind_it_in_workers_caches_and_saved_networks(tmp_path):
     site = Site(tmp_path)
     site.install("Acme", ENTRY, modules={"backend.py": BACKEND})
     (tmp_path / "model.onnx").write_bytes(model_from(HALVES, domains=["acme"]).SerializeToString())

@@ -45,7 +45,7 @@ def test_every_backend_starts_with_a_read_only_home(run_with_read_only_home):
     ("version", "backends", "selection"),
     [
         # The newest for which there is ONNX Runtime, which many tests compare with.
-        ("3.14", ["sample", "opencl", "onnxruntime", "openvino"], []),
+        ("3.14", ["sample", "opencl", "onnxruntime", "openvino", "litert"], []),
         # The newest that the core's own dependencies support.
         ("3.15", ["sample"], [*CORE_TESTS, "-k", "not (OnnxRuntime or OpenVino or OpenCl)"]),
     ],

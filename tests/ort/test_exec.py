@@ -161,7 +161,8 @@ def test_what_is_no_program_is_refused(python):
 @posix_only
 def test_the_report_adds_up_every_process_however_it_starts_and_ends(python, tmp_path):
     code = f"""{ANSWER}
-import multiprocessing, os, signal, subprocess, sys
+import multiprocessing, os, signal, subprocess, sys, warnings
+warnings.filterwarnings("ignore", ".*use of fork")  # the engine has threads
 if __name__ == "__main__":
     session = onnxruntime.InferenceSession("model.onnx")
     session.run(None, {{"x": [1, 2]}})
