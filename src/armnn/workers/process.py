@@ -15,6 +15,7 @@ from armnn.plugins.processes import DAMAGED, Channel, ChildEndedError, ChildProc
 from armnn.plugins.processes.calls import ServiceProcess
 from armnn.plugins.processes.replies import DAMAGE, expect
 from armnn.plugins.signals import raised_by_signal_handler
+from armnn.runtime.gate import watch_lock
 from armnn.workers.channels import Head, HostStepChannel
 
 _T = TypeVar("_T")
@@ -53,6 +54,7 @@ class WorkerProcess:
         """Is called when an abandoned step has ended the process, to start the next one early."""
         self._calling = threading.RLock()
         self._lock = threading.RLock()  # for `_opener` and `_abandoned`
+        watch_lock(self._lock)
         self._numbers = itertools.count()
         self._idle: list[HostStepChannel] = []
         self._abandoned: dict[HostStepChannel, float] = {}  # since when

@@ -55,11 +55,11 @@ class Inference:
     def run(self, inputs: Sequence[Array], cancellation: armnn.Cancellation | None) -> list[Array]:
         """Return outputs that no later call overwrites, or raise `EngineError`."""
         lock = self._lock
-        if cancellation is None:
-            with lock:
-                return self._infer_once(inputs)
-        while not cancellation.is_cancelled:
+        while cancellation is None or not cancellation.is_cancelled:
             try:
+                if cancellation is None:
+                    lock.acquire()  # in Python 3.14, a signal can leave `with lock` locked
+                    return self._infer_once(inputs)
                 if lock.acquire(timeout=_POLLING_SECONDS):
                     self._running = cancellation
                     try:
