@@ -286,12 +286,14 @@ def test_a_model_over_two_gibibytes(tmp_path):
 @pytest.mark.parametrize("ending", ["pass", "session.close()"])
 def test_a_forked_child_runs_the_session_and_exits(ending):
     code = f"""if True:
-        import gc, os, signal, sys
+        import faulthandler, os, signal, sys, time
         import numpy as np
         from tests.engines.test_onnxruntime import product_session
         session, inputs = product_session(threads=3), {{"x": np.ones((4096, 64))}}
         session.run(inputs)
+        time.sleep(0.5)  # as the engine's threads fall asleep, they hold locks that a fork keeps
         if not (child := os.fork()):
+            faulthandler.register(signal.SIGALRM, chain=True)
             signal.alarm(60)
             assert session.run(inputs)["y"].all()
             {ending}

@@ -27,7 +27,7 @@ class Winner(SimpleNamespace):
     """The path of its files, without their suffixes."""
     model: str
     choice: str
-    """The winning candidate's name, such as "OpenVino, fixed shapes"."""
+    """The winning candidate's name, such as "Npu, fixed shapes"."""
     backends: Sequence[str]
     """Those that run layers. None does if the engine's own object won."""
     listed: Sequence[str]
