@@ -5,6 +5,9 @@ import mmap
 import os
 import sys
 import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any, Self
 
 if sys.platform == "win32":
@@ -78,9 +81,7 @@ def _create_file() -> io.FileIO:
     if sys.platform == "linux" and hasattr(os, "memfd_create"):  # a portable build may lack it
         import fcntl
 
-        # With `map`, no signal handler can raise between the two calls and lose the descriptor.
-        descriptors = map(os.memfd_create, ["armnn"], [os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING])
-        (file,) = map(io.FileIO, descriptors, ["r+"])
+        file = _open(partial(os.memfd_create, flags=os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING), "armnn")
         # This is outside /dev/shm and its limit. If a child shrank it, reading would kill the host.
         fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
         return file
@@ -92,9 +93,27 @@ def _create_file() -> io.FileIO:
     if sys.platform == "win32":
         # Windows keeps a short-lived file in memory, and deletes a temporary one with its handles.
         flags |= os.O_SHORT_LIVED | os.O_TEMPORARY | os.O_NOINHERIT | os.O_BINARY
-    (file,) = map(io.FileIO, map(os.open, [path], [flags], [0o600]), ["r+"])
-    if sys.platform != "win32":
+        return _open(partial(os.open, flags=flags, mode=0o600), path)
+    try:
+        file = _open(partial(os.open, flags=flags, mode=0o600), path)
         os.unlink(path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(path)
+        raise
+    return file
+
+
+def _open(create_descriptor: Callable[[str], int], name: str) -> io.FileIO:
+    """Lose no descriptor if a signal handler raises, which it can even inside `FileIO`."""
+    file, descriptors = io.FileIO.__new__(io.FileIO), list[int]()
+    try:
+        descriptors.extend(map(create_descriptor, [name]))  # no handler runs between the two
+        io.FileIO.__init__(file, descriptors[0], "r+")
+    except BaseException:
+        if descriptors and file.closed:
+            os.close(descriptors[0])
+        raise
     return file
 
 
