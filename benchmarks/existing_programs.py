@@ -121,7 +121,8 @@ def tuned_model(name: str, folder: str) -> float:
         [ARMNN, "exec", "--tune", *program_for(model, folder)], capture_output=True, text=True
     )
     done.check_returncode()
-    choice = done.stderr.splitlines()[-3].split("  ")[-1].strip()
+    row = done.stderr.partition("From now on")[2].splitlines()[2]  # behind the table's heading
+    choice = row.split("  ")[-1].strip()
     ours = partial(ort.InferenceSession(model.path()).run, None, model.inputs())
     plain = partial(EngineSession(model.path()).run, None, model.inputs())
     if not relative_error(ours()[0], plain()[0]) < (0.05 if "qdq" in name else 1e-3):
