@@ -21,7 +21,7 @@ def plain_values_in(value: object) -> Iterator[str | float]:
 def digest_default_options(backend: Backend) -> str:
     """Return a digest of the defaults, which may come from the environment, and of their files.
 
-    Folders are left out. A default names one for the backend to write to, such as `/tmp`.
+    Folders are left out, since a default folder is usually one to write to, such as `/tmp`.
     """
     values = list(plain_values_in(backend.default_options))
     paths = [os.path.expanduser(each) for each in values if isinstance(each, str)]  # noqa: PTH111

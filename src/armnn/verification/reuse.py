@@ -31,7 +31,7 @@ def find_reused_output(
         for result in instruction.results
         if result and result.location.factory is HOST and type(values[result.slot]) is np.ndarray
         if _is_referenced_elsewhere(values, result.slot) or _is_foreign(values[result.slot])
-        if values[result.slot].flags.writeable  # the caller gets a copy of any other
+        if values[result.slot].flags.writeable  # the caller gets a copy of a read-only result
         if not any(np.may_share_memory(values[result.slot], each) for each in arguments)
     ]
     if not suspects or any(map(_may_have_state, with_inner_nodes(nodes))):
@@ -49,7 +49,7 @@ def find_reused_output(
 
 def _is_referenced_elsewhere(values: list[Any], slot: int) -> bool:
     """Tell whether anything but the slot refers to its array, or to the array that it views."""
-    usual = 2  # the one that is meant, and the argument of `getrefcount`
+    usual = 2  # the slot's or the view's reference, and the argument of `getrefcount`
     if sys.getrefcount(values[slot]) > usual:
         return True
     return type(values[slot].base) is np.ndarray and sys.getrefcount(values[slot].base) > usual

@@ -108,7 +108,8 @@ def _open(create_descriptor: Callable[[str], int], name: str) -> io.FileIO:
     """Lose no descriptor if a signal handler raises, which it can even inside `FileIO`."""
     file, descriptors = io.FileIO.__new__(io.FileIO), list[int]()
     try:
-        descriptors.extend(map(create_descriptor, [name]))  # no handler runs between the two
+        # With `map`, no signal handler runs between creating the descriptor and storing it.
+        descriptors.extend(map(create_descriptor, [name]))
         io.FileIO.__init__(file, descriptors[0], "r+")
     except BaseException:
         if descriptors and file.closed:

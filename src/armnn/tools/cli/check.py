@@ -64,8 +64,8 @@ def _parse_options(ctx: click.Context, param: object, entries: Iterable[str]) ->
     "--generated",
     type=int,
     metavar="N",
-    help="Generated cases for each operator and group. Default: from 200 for a small backend down "
-    "to 16, and 60 for a pattern.",
+    help="Generated cases for each operator and group. Default: 16 to 200, fewer if the backend "
+    "has many operators, and 60 for a pattern.",
 )
 @click.option(
     "--graphs",
