@@ -291,7 +291,7 @@ def test_a_forked_child_runs_the_session_and_exits(ending):
         from tests.engines.test_onnxruntime import product_session
         session, inputs = product_session(threads=3), {{"x": np.ones((4096, 64))}}
         session.run(inputs)
-        time.sleep(0.5)  # as the engine's threads fall asleep, they hold locks that a fork keeps
+        time.sleep(0.5)  # until the engine's threads sleep, one may hold a lock at the fork
         if not (child := os.fork()):
             faulthandler.register(signal.SIGALRM, chain=True)
             signal.alarm(60)

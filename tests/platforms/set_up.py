@@ -18,9 +18,8 @@ BACKENDS = ["sample", "onnxruntime", "openvino", "litert"]
 def run_only_packages():
     """Return those that the manual's run-only install takes with their own dependencies."""
     page = (REPOSITORY / "docs" / "platforms.md").read_text("utf-8")
-    return re.search(r"^board/bin/pip install --no-compile (numpy .*)", page, re.MULTILINE)[
-        1
-    ].split()
+    command = re.search(r"^board/bin/pip install --no-compile (numpy .*)", page, re.MULTILINE)
+    return command[1].split()
 
 
 def main(platform, folder):
